@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median, median_low
 from typing import Any
 
-from hostctl.bench.results import Run, Skipped, Test
+from hostctl.history.benchmarks.results import Run, Skipped, Test
 
 Reply = Mapping[str, Any]
 Batch = Sequence[Reply]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hostctl.bench.results import Answer
+from hostctl.history.benchmarks.results import Answer
 
 KEPT_CHARACTERS = 400
 READ_CHARACTERS = 20_000

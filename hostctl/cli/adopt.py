@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.cli import options
 from hostctl.errors import HostctlError
 
 if TYPE_CHECKING:
-    from hostctl.ops.adopt import Adoption
+    from hostctl.onboard.adopt.workflow import Adoption
 
 COLOURS = {"-": "red", "+": "green"}
 
@@ -23,9 +24,9 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
 
     Your unit stays what runs and boots until hostctl's own has been proved, at the next restart or change.
     """
-    from hostctl.ops import adopt
+    from hostctl.onboard.adopt import workflow
 
-    adoption = adopt.plan(options.access(), unit, as_command=as_command)
+    adoption = workflow.plan(options.access(), unit, as_command=as_command)
     if adoption is None:
         click.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
         return
@@ -38,7 +39,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
         raise HostctlError(
             "nothing was changed. --yes accepts what is marked check, and --as-command avoids most of it"
         )
-    for warning in adopt.carry_out(adoption):
+    for warning in workflow.carry_out(adoption):
         output.warn(warning)
     click.echo(f"{output.plain(adoption.label)}: {output.styled('adopted', 'green')}, and not restarted.")
     verb = "restart" if adoption.state == "enabled" else "enable"
@@ -46,7 +47,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
 
 
 def _show(adoption: "Adoption") -> None:
-    from hostctl.inventory.origins import short_path
+    from hostctl.inventory.reading.origins import short_path
 
     click.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
     for section, lines in groupby(adoption.lines, key=lambda line: line.section):

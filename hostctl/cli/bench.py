@@ -11,13 +11,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from hostctl.bench import tables
-from hostctl.bench.results import Settings
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.bench import measure
+from hostctl.bench.workflow import Outcome, bench
+from hostctl.cli import options
 from hostctl.errors import Exit
-from hostctl.ops import measure
-from hostctl.ops.bench import Outcome, bench
-from hostctl.ops.record.history import load_for_recording
+from hostctl.history.benchmarks import tables
+from hostctl.history.benchmarks.results import Settings
+from hostctl.history.collect import load_for_recording
 
 MOST_TOKENS = 2**21
 

@@ -3,12 +3,13 @@ from dataclasses import asdict
 
 import click
 
-from hostctl.checks.findings import ERROR, Finding
-from hostctl.checks.run import check_fleet
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.check.rules.findings import ERROR, Finding
+from hostctl.check.rules.run import check_fleet
+from hostctl.cli import options
 from hostctl.errors import Exit
-from hostctl.inventory.load import load_fleet
-from hostctl.ops.evidence import informed
+from hostctl.history.measurements import informed
+from hostctl.inventory.reading.load import load_fleet
 
 
 @click.command()
@@ -18,7 +19,7 @@ def command(live: bool, as_json: bool) -> None:
     """Find what will not fit or start. It changes nothing."""
     fleet = informed(load_fleet(options.access()))
     if live:
-        from hostctl.ops.check import check_live
+        from hostctl.check.live.run import check_live
 
         report = check_live(fleet)
         findings, unread = report.findings, report.unread

@@ -17,7 +17,7 @@ def command(
 ) -> None:
     """Make the hosts match the inventory."""
     from hostctl.cli.terminal import change_of
-    from hostctl.plan.request import Request
+    from hostctl.deploy.plan.request import Request
 
     request = Request(services=services, overwrite=overwrite, reason=reason)
     sys.exit(change_of(request, dry_run=dry_run, yes=yes).deploy(hosts))

@@ -4,14 +4,15 @@ from contextlib import contextmanager
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.agent.protocol import Json
+from hostctl.cli import options
+from hostctl.deploy.fetch import HostFetch, plan_fetch, run_fetch, services_named
+from hostctl.deploy.plan.artifacts import action_of
+from hostctl.deploy.prepare import Jobs, Narrator, failures_of, progress_of, warnings_of
 from hostctl.errors import Exit
-from hostctl.inventory.load import load_fleet_with_secrets
-from hostctl.node.protocol import Json
-from hostctl.ops.fetch import HostFetch, plan_fetch, run_fetch, services_named
-from hostctl.ops.prepare import Jobs, Narrator, failures_of, progress_of, warnings_of
-from hostctl.ops.record.history import keep_wiki
-from hostctl.plan.needs import action_of
+from hostctl.history.collect import keep_wiki
+from hostctl.inventory.reading.load import load_fleet_with_secrets
 
 OnProgress = Callable[[HostFetch, Jobs], None]
 

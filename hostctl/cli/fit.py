@@ -3,15 +3,16 @@ from typing import Any
 
 import click
 
-from hostctl.checks.evidence import PREDICTED
-from hostctl.cli import options, output
-from hostctl.cli.fit_view import show_fit
+from hostctl import output
+from hostctl.check.rules.evidence import PREDICTED
+from hostctl.cli import options
+from hostctl.engines.memory.estimate import PARTS, Need
 from hostctl.errors import Exit
-from hostctl.fit.estimate import PARTS, Need
-from hostctl.fleet.model import MAIN_MODEL
-from hostctl.inventory.load import load_fleet
-from hostctl.ops.evidence import informed
-from hostctl.ops.fit import Fit, Placement, fit_command, fit_service
+from hostctl.fit.placement import Fit, Placement, fit_command, fit_service
+from hostctl.fit.view import show_fit
+from hostctl.history.measurements import informed
+from hostctl.inventory.model.fleet import MAIN_MODEL
+from hostctl.inventory.reading.load import load_fleet
 
 
 @click.command()
@@ -31,13 +32,13 @@ def command(words: tuple[str, ...], offline: bool, as_json: bool) -> None:
     if len(words) == 1 and len(words[0].split()) == 1:
         fit = fit_service(fleet, fleet.service(words[0]), offline=offline)
     else:
-        from hostctl.importers.report import printable
-        from hostctl.ops import pasted
+        from hostctl.onboard import from_command
+        from hostctl.onboard.parsers.report import printable
 
-        found = pasted.read_command(words)
+        found = from_command.read_command(words)
         for warning in printable(found.warnings, found):
             output.warn(warning)
-        fit = fit_command(fleet, pasted.as_in_inventory(fleet, pasted.service_of(found)), offline=offline)
+        fit = fit_command(fleet, from_command.as_in_inventory(fleet, from_command.service_of(found)), offline=offline)
     if as_json:
         output.print_json(_document(fit))
     else:

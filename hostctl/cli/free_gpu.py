@@ -2,14 +2,15 @@ import sys
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.agent.protocol import Json
+from hostctl.cli import options
 from hostctl.cli.gpu_change import recorded, step
-from hostctl.cli.status_screen import held_by, size
 from hostctl.errors import Exit, HostctlError, InvalidInput
-from hostctl.fleet import values
-from hostctl.inventory.load import load_fleet_with_secrets
-from hostctl.node.protocol import Json
-from hostctl.ops.freeing import GpuChange
+from hostctl.gpus.freeing import GpuChange
+from hostctl.gpus.status_screen import held_by, size
+from hostctl.inventory.model import values
+from hostctl.inventory.reading.load import load_fleet_with_secrets
 
 LONGEST_REASON = 1000
 

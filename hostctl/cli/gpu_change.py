@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import click
 
-from hostctl.cli import output
+from hostctl import output
 from hostctl.errors import Unreadable
-from hostctl.ops.freeing import GpuChange
-from hostctl.ops.record.history import keep_wiki
+from hostctl.gpus.freeing import GpuChange
+from hostctl.history.collect import keep_wiki
 
 
 def step(verb: str, text: str, colour: str | None = None) -> None:

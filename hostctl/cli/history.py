@@ -3,14 +3,15 @@ import textwrap
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.cli import options
 from hostctl.errors import Exit
-from hostctl.inventory.load import load_fleet
-from hostctl.ops.record import record_files
-from hostctl.ops.record.wiki import wiki_of
-from hostctl.wiki import happenings, query
-from hostctl.wiki.dates import parse_day
-from hostctl.wiki.record import Event
+from hostctl.history import query, record_files
+from hostctl.history.dates import parse_day
+from hostctl.history.events import Event
+from hostctl.history.wiki import event_table
+from hostctl.history.wiki.write import wiki_of
+from hostctl.inventory.reading.load import load_fleet
 
 COLOURS = {"done": "green", "refused": "yellow", "rolled-back": "yellow"}
 
@@ -46,10 +47,10 @@ def _lines(events: list[Event]) -> list[str]:
     for event in events:
         subject = "/".join(filter(None, (event.host, event.service)))
         outcome = "" if event.action == "note" else output.styled(event.outcome, COLOURS.get(event.outcome, "red"))
-        words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(happenings.what(event)), outcome]
-        words += [output.plain(f"by {event.by}") if event.by else "", happenings.took(event)]
+        words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(event_table.what(event)), outcome]
+        words += [output.plain(f"by {event.by}") if event.by else "", event_table.took(event)]
         lines.append("  ".join(filter(None, words)))
-        details = happenings.summary(event._replace(error=None))
+        details = event_table.summary(event._replace(error=None))
         if event.error:
             # Each service of a change carries its error, with the engine's log.
             failure = (event.change, event.host, event.error)

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.cli import options
 from hostctl.errors import HostctlError, InvalidInput
 
 if TYPE_CHECKING:
-    from hostctl.importers.entries.draft import VaultReference
-    from hostctl.importers.found import Result
-    from hostctl.inventory.host_editor import HostEditor
-    from hostctl.ops.import_ import Imported
+    from hostctl.onboard.entries.draft import VaultReference
+    from hostctl.onboard.host_editor import HostEditor
+    from hostctl.onboard.import_ import Imported
+    from hostctl.onboard.parsers.found import Result
 
 
 @click.command()
@@ -26,8 +27,8 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
 
     FILE may be a script or a page of Markdown too, and - reads what you paste. Nothing in it is run.
     """
-    from hostctl.importers import report
-    from hostctl.ops import import_
+    from hostctl.onboard import import_
+    from hostctl.onboard.parsers import report
 
     if write and not host:
         raise click.UsageError("--write needs --host, the host that is to run it.")
@@ -60,7 +61,7 @@ def _label(source: str) -> str:
 
 
 def _read(source: str) -> "Result":
-    from hostctl.importers.local import import_file, import_stream
+    from hostctl.onboard.parsers.local import import_file, import_stream
 
     if source == "-" and sys.stdin.isatty():
         output.say("Paste the text, then press Enter and Ctrl-D.")
@@ -73,8 +74,8 @@ def _read(source: str) -> "Result":
 
 
 def _editor(host: str) -> "HostEditor":
-    from hostctl.inventory.host_editor import HostEditor
-    from hostctl.inventory.load import load_fleet
+    from hostctl.inventory.reading.load import load_fleet
+    from hostctl.onboard.host_editor import HostEditor
 
     access = options.access()
     fleet = load_fleet(access)
@@ -82,8 +83,8 @@ def _editor(host: str) -> "HostEditor":
 
 
 def _write(imported: "Imported", editor: "HostEditor") -> None:
-    from hostctl.inventory.origins import short_path
-    from hostctl.ops import import_
+    from hostctl.inventory.reading.origins import short_path
+    from hostctl.onboard import import_
 
     undefined, file = import_.write(imported, editor), short_path(str(editor.file))
     _name_existing(imported)

@@ -3,11 +3,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.cli import options
 from hostctl.errors import Exit
 
 if TYPE_CHECKING:
-    from hostctl.ops.init.description import Description
+    from hostctl.onboard.init.description import Description
 
 
 @click.command()
@@ -19,14 +20,14 @@ def command(hosts: tuple[str, ...], dry_run: bool) -> None:
     A HOST is a name as ssh takes it, or a host of the inventory that you have. The hosts are only read, and no file
     is overwritten.
     """
-    from hostctl.inventory.origins import short_path
-    from hostctl.ops import init
+    from hostctl.inventory.reading.origins import short_path
+    from hostctl.onboard.init import workflow
 
-    outcome = init.plan(options.access(), hosts)
+    outcome = workflow.plan(options.access(), hosts)
     for description in outcome.described:
         _show(description)
     if not dry_run:
-        init.write(outcome.files)
+        workflow.write(outcome.files)
     for path, text in outcome.files.items():
         name = short_path(str(path))
         click.echo(output.plain(f"==> {name} <==\n{text}" if dry_run else f"Wrote {name}"))

@@ -2,10 +2,11 @@ from contextlib import suppress
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.agent.protocol import Json
+from hostctl.cli import options
 from hostctl.errors import HostctlError
-from hostctl.inventory.load import load_fleet
-from hostctl.node.protocol import Json
+from hostctl.inventory.reading.load import load_fleet
 
 
 @click.command()
@@ -14,7 +15,7 @@ from hostctl.node.protocol import Json
 @click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="How many to start with.")
 def command(service: str, follow: bool, lines: int) -> None:
     """Print a service's journal."""
-    from hostctl.remote.ssh import call
+    from hostctl.transport.ssh import call
 
     def show(progress: Json) -> None:
         for line in progress["lines"]:

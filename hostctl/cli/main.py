@@ -6,8 +6,8 @@ from importlib import import_module
 
 import click
 
-from hostctl import __version__
-from hostctl.cli import options, output
+from hostctl import __version__, output
+from hostctl.cli import options
 from hostctl.errors import Exit, HostctlError
 
 COMMANDS = (

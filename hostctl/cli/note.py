@@ -1,8 +1,9 @@
 import click
 
-from hostctl.cli import options, output
-from hostctl.ops.record.history import add_note, load_for_recording
-from hostctl.wiki.dates import parse_day
+from hostctl import output
+from hostctl.cli import options
+from hostctl.history.collect import add_note, load_for_recording
+from hostctl.history.dates import parse_day
 
 
 @click.command()

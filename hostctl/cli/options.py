@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from hostctl.errors import HostctlError
-from hostctl.fleet.model import Fleet
-from hostctl.fleet.values import Secret
-from hostctl.inventory.access import Access
-from hostctl.inventory.load import load_fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.values import Secret
+from hostctl.inventory.reading.load import load_fleet
+from hostctl.inventory.reading.options import InventoryOptions
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
@@ -38,13 +38,13 @@ def access_options(*, hidden: bool) -> list[click.Option]:
     ]
 
 
-def access() -> Access:
+def access() -> InventoryOptions:
     """What those options said. A password is asked for once."""
     given = click.get_current_context().meta
     vault_ids = given.get("hostctl.vault_id", ())
     files = tuple(vault_id for vault_id in vault_ids if vault_id.rpartition("@")[2] != "prompt")
     ask_vault = "hostctl.ask_vault_pass" in given or len(files) < len(vault_ids)
-    return Access(
+    return InventoryOptions(
         sources=tuple(given.get("hostctl.inventory", ())),
         vault_ids=files,
         become_password=_ask("BECOME password: ") if "hostctl.ask_become_pass" in given else None,
@@ -60,7 +60,7 @@ def _ask(prompt: str) -> Secret:
 def completion(names: Callable[[Fleet], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
         with suppress(HostctlError):
-            fleet = load_fleet(Access(sources=tuple(context.meta.get("hostctl.inventory", ()))))
+            fleet = load_fleet(InventoryOptions(sources=tuple(context.meta.get("hostctl.inventory", ()))))
             return [name for name in names(fleet) if name.startswith(typed)]
         return []
 

@@ -1,11 +1,12 @@
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.agent.protocol import Json
+from hostctl.cli import options
 from hostctl.cli.gpu_change import recorded, step
-from hostctl.cli.status_screen import held_by
-from hostctl.inventory.load import load_fleet_with_secrets
-from hostctl.node.protocol import Json
-from hostctl.ops.freeing import GpuChange
+from hostctl.gpus.freeing import GpuChange
+from hostctl.gpus.status_screen import held_by
+from hostctl.inventory.reading.load import load_fleet_with_secrets
 
 
 @click.command()

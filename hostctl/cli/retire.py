@@ -21,9 +21,9 @@ def command(
     The unit is archived, the model's files stay, and the wiki page gets a banner.
     """
     from hostctl.cli.terminal import change_of
-    from hostctl.ops.change.states import to_retire
-    from hostctl.plan.request import Request
-    from hostctl.wiki.dates import parse_day
+    from hostctl.deploy.plan.request import Request
+    from hostctl.deploy.states import to_retire
+    from hostctl.history.dates import parse_day
 
     request = Request(action="retire", reason=reason, date=parse_day(date).isoformat() if date else None)
     edits_for = partial(to_retire, reason=reason, successor=successor)

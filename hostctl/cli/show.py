@@ -2,8 +2,9 @@ import shlex
 
 import click
 
-from hostctl.cli import options, output
-from hostctl.inventory.load import load_fleet
+from hostctl import output
+from hostctl.cli import options
+from hostctl.inventory.reading.load import load_fleet
 
 
 @click.command()
@@ -16,7 +17,7 @@ def command(service: str, as_json: bool) -> None:
     """
     import yaml
 
-    from hostctl.ops.show import describe
+    from hostctl.deploy.show import describe
 
     fleet = load_fleet(options.access())
     shown = describe(fleet, fleet.service(service))

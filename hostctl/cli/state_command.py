@@ -15,8 +15,8 @@ def state_command(action: str, summary: str) -> click.Command:
     @options.yes
     def command(services: tuple[str, ...], reason: str | None, dry_run: bool, yes: bool) -> None:
         from hostctl.cli.terminal import change_of
-        from hostctl.ops.change.states import EDITS_FOR
-        from hostctl.plan.request import Request
+        from hostctl.deploy.plan.request import Request
+        from hostctl.deploy.states import EDITS_FOR
 
         change = change_of(Request(action=action, reason=reason), dry_run=dry_run, yes=yes)
         sys.exit(change.set_states(services, EDITS_FOR[action]))

@@ -6,14 +6,15 @@ from contextlib import suppress
 
 import click
 
-from hostctl.cli import options, output
-from hostctl.cli.status_screen import screen
+from hostctl import output
+from hostctl.agent.protocol import Json
+from hostctl.cli import options
 from hostctl.errors import Exit, HostctlError
-from hostctl.inventory.access import Access
-from hostctl.inventory.load import load_fleet
-from hostctl.node.protocol import Json
-from hostctl.ops.status import exit_code, read_status
-from hostctl.remote.bundle import bundle
+from hostctl.gpus.status import exit_code, read_status
+from hostctl.gpus.status_screen import screen
+from hostctl.inventory.reading.load import load_fleet
+from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.transport.bundle import bundle
 
 WATCH_INTERVAL_S = 2
 _HOME_AND_CLEAR = "\x1b[H\x1b[J"
@@ -40,12 +41,12 @@ def command(targets: tuple[str, ...], free: bool, watch: bool, as_json: bool) ->
     sys.exit(exit_code(hosts, free=free))
 
 
-def _read(access: Access, targets: tuple[str, ...]) -> list[Json]:
+def _read(access: InventoryOptions, targets: tuple[str, ...]) -> list[Json]:
     # Compiling the bundle takes 18 MB for a moment, which would otherwise come on top of Ansible's 45.
     return read_status(load_fleet(access, before_ansible=bundle), targets)
 
 
-def _watch(access: Access, targets: tuple[str, ...]) -> None:
+def _watch(access: InventoryOptions, targets: tuple[str, ...]) -> None:
     """Each frame has a process of its own, since within one Ansible remembers which files an inventory has."""
     with suppress(KeyboardInterrupt):
         while True:
@@ -58,7 +59,7 @@ def _watch(access: Access, targets: tuple[str, ...]) -> None:
             time.sleep(WATCH_INTERVAL_S)
 
 
-def _draw(access: Access, targets: tuple[str, ...]) -> None:
+def _draw(access: InventoryOptions, targets: tuple[str, ...]) -> None:
     columns, rows = shutil.get_terminal_size()
     try:
         lines = screen(_read(access, targets), columns).split("\n")

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import click
 
-from hostctl.cli import options, output
-from hostctl.inventory.state_edit import StateEdit
-from hostctl.node.change.journal import ROLLED_BACK, STARTING
-from hostctl.ops.change.applying import Ending
-from hostctl.ops.change.changing import Change
-from hostctl.plan.fleet_plan import FleetPlan
-from hostctl.plan.needs import action_of
-from hostctl.plan.request import Request
-from hostctl.plan.steps import Step
+from hostctl import output
+from hostctl.agent.transaction.journal import ROLLED_BACK, STARTING
+from hostctl.cli import options
+from hostctl.deploy.plan.artifacts import action_of
+from hostctl.deploy.plan.fleet_plan import FleetPlan
+from hostctl.deploy.plan.request import Request
+from hostctl.deploy.plan.steps import Step
+from hostctl.deploy.rollout import Ending
+from hostctl.deploy.workflow import Change
+from hostctl.inventory.editing.state_edit import StateEdit
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,13 @@ from dataclasses import asdict
 
 import click
 
-from hostctl.cli import options, output
+from hostctl import output
+from hostctl.cli import options
 from hostctl.errors import Exit, InvalidInput
-from hostctl.inventory.load import load_fleet
-from hostctl.ops.record import history, wiki
-from hostctl.ops.record.vault_files import shown
+from hostctl.history import collect
+from hostctl.history.vault_files import shown
+from hostctl.history.wiki import write
+from hostctl.inventory.reading.load import load_fleet
 
 FILES_NAMED = 20
 
@@ -24,11 +26,11 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
     if check and overwrite:
         raise InvalidInput("--check writes nothing, so it does not go with --overwrite; leave one out")
     asks_hosts = not (check or offline)
-    fleet = history.load_for_recording(options.access()) if asks_hosts else load_fleet(options.access())
-    folder = shown(wiki.wiki_of(fleet))
-    collection = history.collect(fleet, list(fleet.hosts) if asks_hosts else [])
-    collection.problems += [] if check else history.add_events(fleet, [])
-    report = wiki.check(fleet) if check else wiki.rewrite(fleet, overwrite)
+    fleet = collect.load_for_recording(options.access()) if asks_hosts else load_fleet(options.access())
+    folder = shown(write.wiki_of(fleet))
+    collection = collect.collect(fleet, list(fleet.hosts) if asks_hosts else [])
+    collection.problems += [] if check else collect.add_events(fleet, [])
+    report = write.check(fleet) if check else write.rewrite(fleet, overwrite)
     problems = list(dict.fromkeys(collection.problems + report.problems))
     errors = sum(problem.severity == "error" for problem in problems)
 
@@ -40,7 +42,7 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
             label = output.styled(f"{problem.severity}:", "red" if problem.severity == "error" else "yellow")
             click.echo(f"{label} {output.plain(problem)}", err=not check)
         for host, cause in collection.unreachable.items():
-            output.error(history.not_collected(host, cause))
+            output.error(collect.not_collected(host, cause))
         for line in _summary(folder, collection.added, report.written, sound=not errors):
             click.echo(output.plain(line))
     sys.exit(Exit.UNKNOWN if collection.unreachable else Exit.FAILED if errors else Exit.DONE)

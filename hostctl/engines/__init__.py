@@ -3,13 +3,13 @@
 from importlib import import_module
 
 from hostctl.engines.base import Engine
-from hostctl.fleet.model import Service
+from hostctl.inventory.model.fleet import Service
 
 NAMES = ("llamacpp", "vllm", "sglang", "command")
 
 
 def engine_named(name: str) -> Engine:
-    engine: Engine = import_module(f"{__name__}.{name}").ENGINE
+    engine: Engine = import_module(f"{__name__}.{name}.engine").ENGINE
     return engine
 
 

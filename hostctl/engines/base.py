@@ -7,7 +7,7 @@ from typing import Any
 
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
-from hostctl.fleet.model import Service
+from hostctl.inventory.model.fleet import Service
 
 
 @dataclass(frozen=True)

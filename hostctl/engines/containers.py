@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from hostctl.engines import engine_of
 from hostctl.engines.models import hf_home
 from hostctl.engines.runtimes import container_engine, place_name
-from hostctl.fleet.model import Container, Host, Service
+from hostctl.inventory.model.fleet import Container, Host, Service
 
 DEFAULT_SHM_MIB = 16384
 STOP_TIMEOUT_S = 30

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hostctl.engines.given import Version
+from hostctl.engines.parsed_flags import Version
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from hostctl.agent.state.store import SERVICE_USER
 from hostctl.engines import containers, engine_of
 from hostctl.engines.models import model_environment, model_path
 from hostctl.engines.pipelines import ranks_of
 from hostctl.engines.runtimes import container_engine, image_tag, program_path, with_search_paths
-from hostctl.fleet.model import RETIRED, Container, Fleet, Service
-from hostctl.fleet.rules import DEVICE_VARIABLES
-from hostctl.fleet.values import Secret
-from hostctl.node.store import SERVICE_USER
+from hostctl.inventory.model.fleet import RETIRED, Container, Fleet, Service
+from hostctl.inventory.model.rules import DEVICE_VARIABLES
+from hostctl.inventory.model.values import Secret
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Where a model is on a host, known before it is downloaded."""
 
 from hostctl.engines.runtimes import place_name
-from hostctl.fleet.model import Host, Model
+from hostctl.inventory.model.fleet import Host, Model
 
 DEFAULT_HF_HOME = "/var/lib/huggingface"
 DEFAULT_REVISION = "main"

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hostctl.fleet.model import Fleet, Service
+from hostctl.inventory.model.fleet import Fleet, Service
 
 
 @dataclass(frozen=True)

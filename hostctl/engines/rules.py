@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from hostctl.agent.redact import SECRET_FLAG
 from hostctl.engines import engine_of
 from hostctl.engines.containers import container_faults
 from hostctl.engines.pipelines import pipeline_faults
-from hostctl.fleet.model import RETIRED, Fleet, Service
-from hostctl.fleet.problems import Problem
-from hostctl.node.secret_signs import SECRET_FLAG
+from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
+from hostctl.inventory.model.problems import Problem
 
 
 def fleet_problems(fleet: Fleet, *, whole: bool = True) -> list[Problem]:

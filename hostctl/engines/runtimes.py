@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.engines import engine_of
 from hostctl.errors import InvalidInput
-from hostctl.fleet.model import Gpu, Runtime, Service
-from hostctl.node.programs import SYSTEM_PATH
+from hostctl.inventory.model.fleet import Gpu, Runtime, Service
 
 RUNTIMES = "/opt/hostctl/runtimes"
 TOOLKIT = {"nvidia": "/usr/local/cuda", "amd": "/opt/rocm"}

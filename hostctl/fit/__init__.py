@@ -1,1 +1,1 @@
-"""Model shapes and memory arithmetic. Pure."""
+"""`hostctl fit`: where in the fleet a service would fit."""

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from hostctl import engines
-from hostctl.fleet.build import SETTINGS, SPLIT_TABLES, TABLES
-from hostctl.fleet.model import Settings, Strict
-from hostctl.fleet.values import PREFIX
-from hostctl.inventory.variables import RUN_VARIABLE
+from hostctl.inventory.model.build import SETTINGS, SPLIT_TABLES, TABLES
+from hostctl.inventory.model.fleet import Settings, Strict
+from hostctl.inventory.model.values import PREFIX
+from hostctl.inventory.reading.variables import RUN_VARIABLE
 
 TEMPLATE = {"type": "string", "pattern": r"\{[{%]"}
 

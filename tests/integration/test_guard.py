@@ -92,7 +92,7 @@ def test_the_guard_refuses_only_for_want_of_room_waits_for_what_is_late_and_show
     assert "module is not loaded" in host.output("journalctl -u chat -o cat")
     assert sorted(host.holders()[RTX].values()) == [400, 3000, 18000]
 
-    host.run("systemctl stop chat; sed -i '1i raise SystemError' /usr/local/lib/hostctl/node-*/hostctl_node/guard.py")
+    host.run("systemctl stop chat; sed -i '1i raise SystemError' /usr/local/lib/hostctl/*/*/*/services/guard.py")
     assert bare_start(host)[0] != "active"
     broken = services(project)["chat"]
     assert broken["actual"] == "failed"

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
-from hostctl.remote import bundle
+from hostctl.transport import bundle
 from tests.lab import pythons
 from tests.lab.project import changes
 from tests.lab.scenes import CRASH, assert_alone, declare, declared_states, large, outcomes
@@ -25,8 +25,8 @@ CELLS = [
 IMPORT_ALL = """
 import importlib, pkgutil, sys
 sys.path.insert(0, sys.argv[1])
-import hostctl_node, pynvml
-for module in pkgutil.walk_packages(hostctl_node.__path__, "hostctl_node."):
+import hostctl.agent, pynvml
+for module in pkgutil.walk_packages(hostctl.agent.__path__, "hostctl.agent."):
     print(importlib.import_module(module.name).__name__)
 """
 PYTEST = ("-m", "pytest", "-q", "-p", "no:cacheprovider")
@@ -88,25 +88,25 @@ def test_the_oldest_pins_are_the_oldest_that_an_install_allows():
 
 
 def test_all_that_is_sent_to_a_host_imports_on_its_oldest_python(tmp_path):
-    (tmp_path / "node.pyz").write_bytes(bundle.build())
+    (tmp_path / "agent.pyz").write_bytes(bundle.build())
 
-    printed = run(pythons.bare("node") / "bin/python3", "-ISB", "-Werror", "-c", IMPORT_ALL, tmp_path / "node.pyz")
+    printed = run(pythons.bare("node") / "bin/python3", "-ISB", "-Werror", "-c", IMPORT_ALL, tmp_path / "agent.pyz")
 
-    assert len(printed.split()) == len(list(REPOSITORY.glob("hostctl/node/**/*.py"))) - 1
+    assert len(printed.split()) == len(list(REPOSITORY.glob("hostctl/agent/**/*.py"))) - 1
 
 
-def test_nodes_unit_tests_pass_on_a_hosts_oldest_python_with_no_packages():
-    files = [file for file in UNIT_TESTS.rglob("test_*.py") if needs_only_node(file)]
+def test_the_agents_unit_tests_pass_on_a_hosts_oldest_python_with_no_packages():
+    files = [file for file in UNIT_TESTS.rglob("test_*.py") if needs_only_the_agent(file)]
     assert files
 
     run(pythons.environment("node") / "bin/python", *PYTEST, "-p", "tests.lab.without_packages", *files, cwd=REPOSITORY)
 
 
-def needs_only_node(file):
+def needs_only_the_agent(file):
     names = set()
     for source in (file, *file.parent.glob("conftest.py")):
         for node in ast.walk(ast.parse(source.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names |= {getattr(node, "module", alias.name) for alias in node.names}
-    others = {name.partition(".")[0] for name in names if not name.startswith("hostctl.node")}
+    others = {name.partition(".")[0] for name in names if not name.startswith("hostctl.agent")}
     return others <= {*sys.stdlib_module_names, "pytest", "hypothesis"}

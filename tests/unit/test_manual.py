@@ -15,10 +15,10 @@ from markdown_it import MarkdownIt
 from hostctl import engines
 from hostctl.cli.main import cli
 from hostctl.engines.rules import fleet_problems
-from hostctl.fleet.build import HostBuilder
-from hostctl.fleet.model import Connection, Fleet
-from hostctl.inventory.variables import is_ours
-from hostctl.inventory.yaml_traps import traps_in
+from hostctl.inventory.model.build import HostBuilder
+from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.reading.variables import is_ours
+from hostctl.inventory.reading.yaml_traps import traps_in
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted(

@@ -1,6 +1,6 @@
 import io
 
-from hostctl.cli.output import labelled
+from hostctl.output import labelled
 
 MESSAGE = "the card is held by someone else; run `hostctl restore-gpu box` first\n  a line of the engine's own long log"
 

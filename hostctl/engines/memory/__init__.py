@@ -6,10 +6,10 @@ from importlib import import_module
 from typing import Any
 
 from hostctl.engines import engine_of
-from hostctl.engines.given import Given, OddValue, given_to
-from hostctl.fit.estimate import Card, Estimate, unknown_estimate
-from hostctl.fit.facts import Facts, facts_from
-from hostctl.fleet.model import MAIN_MODEL, Gpu, Service
+from hostctl.engines.memory.estimate import Card, Estimate, unknown_estimate
+from hostctl.engines.memory.model_info import Facts, facts_from
+from hostctl.engines.parsed_flags import Given, OddValue, given_to
+from hostctl.inventory.model.fleet import MAIN_MODEL, Gpu, Service
 
 RULES = ("llamacpp", "vllm", "sglang")
 
@@ -83,4 +83,4 @@ def other_models(service: Service) -> list[str]:
 
 def _rule(service: Service) -> Any:
     name = engine_of(service).name
-    return import_module(f"{__name__}.{name}") if name in RULES else None
+    return import_module(f"hostctl.engines.{name}.memory") if name in RULES else None

@@ -6,14 +6,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from hostctl.bench import tables
+from hostctl.agent.bench import client
+from hostctl.agent.bench import target as subject
+from hostctl.bench.workflow import bench
 from hostctl.errors import HostctlError
-from hostctl.node import stopwatch, subject
-from hostctl.ops.bench import bench
-from hostctl.ops.record import history, record_files
-from hostctl.ops.record.wiki import check
-from hostctl.remote import ssh
-from tests.unit.wiki.samples import fleet_of, llama, snapshot
+from hostctl.history import collect, record_files
+from hostctl.history.benchmarks import tables
+from hostctl.history.wiki.write import check
+from hostctl.transport import ssh
+from tests.unit.history.samples import fleet_of, llama, snapshot
 
 KEY = "s3cr3t-value"
 QUICK = {"decode": (8,), "prefill": (200,), "concurrency": (2,), "repeats": 2}
@@ -58,14 +59,14 @@ def starts(monkeypatch):
 
     def call(host, command, request, on_progress):
         if command == "stopwatch":
-            return stopwatch.time_batches(request)
+            return client.time_batches(request)
         argv = ["/opt/server", "--model", request["service"]["name"], "--api-key", "on-its-command-line"]
         seen = {"revision": None, "argv": argv, "env": {}, "gpus": [], "served_names": [], "in_flight": 0}
         return {"state": "inactive", "start": starts.get(request["service"]["name"]), **seen}
 
     monkeypatch.setattr(subject, "records_in_force", dict)
     monkeypatch.setattr(ssh, "call", call)
-    monkeypatch.setattr(history, "collect", lambda *_: history.Collection())
+    monkeypatch.setattr(collect, "collect", lambda *_: collect.Collection())
     return starts
 
 

@@ -3,8 +3,9 @@ from random import Random
 
 import pytest
 
-from hostctl.bench import figures, prompts, results, tables
-from hostctl.node.stopwatch import read_stream
+from hostctl.agent.bench.client import read_stream
+from hostctl.bench import figures, prompts
+from hostctl.history.benchmarks import results, tables
 
 DECODE = results.Test("decode 101", "decode", None, 101)
 USAGE = {"prompt_tokens": 120, "completion_tokens": 101, "prompt_tokens_details": {"cached_tokens": 20}}

@@ -3,8 +3,8 @@
 from hostctl import engines
 from hostctl.engines.launch import launch_of
 from hostctl.engines.rules import fleet_problems
-from hostctl.fleet.build import HostBuilder
-from hostctl.fleet.model import Connection, Fleet
+from hostctl.inventory.model.build import HostBuilder
+from hostctl.inventory.model.fleet import Connection, Fleet
 
 CATALOGUE = {
     "hostctl_hf_home": "/mnt/hf",

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hostctl.checks.conflicts import share_a_port
+from hostctl.check.rules.conflicts import share_a_port
 from hostctl.engines import engine_of
 from tests.unit.engines.fleets import faults, fleet_of, launch, launches, pair, service, values
 

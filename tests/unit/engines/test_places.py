@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hostctl import engines
 from hostctl.engines.launch import launch_of
 from hostctl.engines.runtimes import place_name
-from hostctl.fleet.build import HostBuilder
-from hostctl.fleet.model import Connection, Fleet
+from hostctl.inventory.model.build import HostBuilder
+from hostctl.inventory.model.fleet import Connection, Fleet
 
 GPUS = {
     "rtx": {"vendor": "nvidia", "arch": "sm_86"},

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from hostctl.plan.manifest import manifest_of
-from hostctl.plan.ranks import latecomers, mixed_builds
+from hostctl.deploy.plan.manifest import manifest_of
+from hostctl.deploy.plan.ranks import latecomers, mixed_builds
 from tests.unit.engines.fleets import fleet_of, pair
 
 

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from hostctl.engines import engine_named, sglang, vllm
+from hostctl.engines import engine_named
 from hostctl.engines.launch import engine_arguments
-from hostctl.inventory.access import Access
-from hostctl.inventory.load import load_fleet
+from hostctl.engines.sglang import engine as sglang
+from hostctl.engines.vllm import engine as vllm
+from hostctl.inventory.reading.load import load_fleet
+from hostctl.inventory.reading.options import InventoryOptions
 from tests.lab.standins.common import flags_of
 from tests.unit.engines.fleets import launches, pair
 
@@ -38,7 +40,7 @@ def test_every_flag_that_hostctl_writes_exists(release):
 
 def test_every_flag_of_the_example_fleet_exists(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    fleet = load_fleet(Access(sources=(str(EXAMPLE),)))
+    fleet = load_fleet(InventoryOptions(sources=(str(EXAMPLE),)))
     services = [service for service in fleet.services() if service.runtime and service.runtime.engine != "llamacpp"]
 
     found = {

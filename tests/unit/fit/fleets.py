@@ -1,9 +1,9 @@
 """A small fleet whose services are given as in an inventory."""
 
 from hostctl import engines
-from hostctl.fleet.build import HostBuilder
-from hostctl.fleet.model import Connection, Fleet
-from hostctl.ops.evidence import informed
+from hostctl.history.measurements import informed
+from hostctl.inventory.model.build import HostBuilder
+from hostctl.inventory.model.fleet import Connection, Fleet
 from tests.unit.fit.files import CONFIG
 
 HYBRID = {

@@ -8,10 +8,10 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from hostctl.checks.evidence import found_on
+from hostctl.agent.headers.model import describe_path
+from hostctl.check.rules.evidence import found_on
 from hostctl.engines import memory
-from hostctl.fleet.model import MAIN_MODEL, Evidence, Gpu, Model, Runtime, Service
-from hostctl.node.headers.model import describe_path
+from hostctl.inventory.model.fleet import MAIN_MODEL, Evidence, Gpu, Model, Runtime, Service
 from tests.unit.fit.files import MIB, write_checkpoint, write_gguf
 
 LOGS = [json.loads(line) for line in Path(__file__).with_name("logs.jsonl").read_text().splitlines()]

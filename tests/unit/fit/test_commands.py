@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 from hostctl.cli import check, fit
 from hostctl.errors import HostctlError
-from hostctl.inventory.access import Access
-from hostctl.inventory.load import load_fleet
-from hostctl.ops.fit import fit_service
+from hostctl.fit.placement import fit_service
+from hostctl.inventory.reading.load import load_fleet
+from hostctl.inventory.reading.options import InventoryOptions
 from tests.lab import hub
 from tests.unit.fit.files import CONFIG, DENSE, MIB, gguf_header, safetensors_header, write_checkpoint, write_gguf
 from tests.unit.fit.fleets import MODELS, entry, fleet_of
@@ -22,7 +22,7 @@ FP8_ON_A_3090 = (
 
 @pytest.fixture(scope="module")
 def example():
-    return load_fleet(Access(sources=(str(Path(__file__).parents[3] / "inventory"),)))
+    return load_fleet(InventoryOptions(sources=(str(Path(__file__).parents[3] / "inventory"),)))
 
 
 @pytest.fixture(autouse=True)

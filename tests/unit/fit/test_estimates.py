@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostctl.checks.conflicts import must_stop, need_mib
+from hostctl.check.rules.conflicts import must_stop, need_mib
 from hostctl.engines import memory
 from hostctl.engines.launch import revision_of
-from hostctl.fit.estimate import longest_context
+from hostctl.engines.memory.estimate import longest_context
 from tests.unit.fit.files import CONFIG, DENSE, MIB, layers, write_checkpoint, write_gguf
 from tests.unit.fit.fleets import entry, fleet_of
 

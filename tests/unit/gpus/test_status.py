@@ -6,17 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostctl.cli.status_screen import screen
+from hostctl.agent.gpus import occupancy
+from hostctl.agent.gpus.drivers import Card, Holder, Reading
+from hostctl.agent.reports import status
+from hostctl.agent.reports.status import gpu_json
+from hostctl.agent.state.holds import Hold
+from hostctl.agent.system.owners import Owner
 from hostctl.errors import InvalidInput
-from hostctl.fleet.model import Connection, Fleet, Gpu, Host
-from hostctl.node import status, survey
-from hostctl.node.gpus import Card, Holder, Reading
-from hostctl.node.holds import Hold
-from hostctl.node.owners import Owner
-from hostctl.node.status import gpu_json
-from hostctl.ops.pipeline_health import judge_pipeline
-from hostctl.ops.status import exit_code, read_status
-from hostctl.ops.targets import parse_targets
+from hostctl.gpus.pipeline_health import judge_pipeline
+from hostctl.gpus.status import exit_code, read_status
+from hostctl.gpus.status_screen import screen
+from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
+from hostctl.inventory.model.targets import parse_targets
 
 GPUS = {name: Gpu(name=name, vendor="amd") for name in ("a", "b")}
 FLEET = Fleet(
@@ -93,9 +94,9 @@ def test_the_screen_fits_80_columns_and_what_hosts_say_stays_text(text, used):
     text = f"\x1b[2J{text}"[:12]
     holder = Holder(4194304, used, name=text, user="someone")
     card = Card("nvidia", "000f:01:00.0", text, None, None, True, 122570, used, 0, 100, 1000, (holder,))
-    tenants = (survey.Tenant(holder, Owner("a-model-with-a-long-name-and-a-long-context.service", None)),)
+    tenants = (occupancy.Tenant(holder, Owner("a-model-with-a-long-name-and-a-long-context.service", None)),)
     hold = Hold("gb10", None, "alice", "2026-01-01T00:00:00Z", f"{text} " * 9)
-    gpu = gpu_json(survey.Gpu({"name": "000f:01:00.0", "idle_mib": 512}, False, card, None, tenants, hold))
+    gpu = gpu_json(occupancy.Gpu({"name": "000f:01:00.0", "idle_mib": 512}, False, card, None, tenants, hold))
     service = {"name": "a-model-with-a-long-name-and-a-long-context", "wanted": "enabled", "actual": "unhealthy"}
     service |= {"uptime_s": used, "url": "http://box.example.org:8000", "remarks": [f"{text} " * 9]}
     with pytest.MonkeyPatch.context() as patch:
@@ -111,8 +112,8 @@ def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_print
         os.write(1, b"Unable to find libamd_smi.so")
         return Reading((Card("nvidia", "0000:01:00.0", total_mib=24576, used_mib=20000),), {})
 
-    monkeypatch.setattr(survey, "read_cards", read_cards)
-    monkeypatch.setattr(survey, "read_holds", dict)
+    monkeypatch.setattr(occupancy, "read_cards", read_cards)
+    monkeypatch.setattr(occupancy, "read_holds", dict)
     monkeypatch.setattr(status, "records_in_force", dict)
     here = Fleet(hosts={"desk": Host(name="desk", connection=Connection(address="localhost", kind="local"))})
 

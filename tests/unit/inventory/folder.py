@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
 
-from hostctl.fleet.problems import InvalidInventory
-from hostctl.inventory.access import Access
-from hostctl.inventory.load import load_fleet_with_secrets
+from hostctl.inventory.model.problems import InvalidInventory
+from hostctl.inventory.reading.load import load_fleet_with_secrets
+from hostctl.inventory.reading.options import InventoryOptions
 
 CATALOGUE = """\
 hostctl_runtimes: {llama: {engine: llamacpp, path: /opt/llama-server}}
@@ -25,8 +25,8 @@ hostctl_services:
     model: small
     port: 8000
 """
-LOCKED = Access(sources=("inventory",))
-UNLOCKED = Access(sources=("inventory",), vault_ids=("password",))
+LOCKED = InventoryOptions(sources=("inventory",))
+UNLOCKED = InventoryOptions(sources=("inventory",), vault_ids=("password",))
 
 
 def write(name, content):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from hostctl.fleet.values import Secret
-from hostctl.inventory import cache
-from hostctl.inventory.load import load_fleet
+from hostctl.inventory.model.values import Secret
+from hostctl.inventory.reading import cache
+from hostctl.inventory.reading.load import load_fleet
 from tests.unit.inventory.folder import CHAT, LOCKED, UNLOCKED, chat_with, encrypted, read, vaulted, write
 
 
@@ -25,8 +25,8 @@ def test_a_hit_is_the_same_fleet_and_imports_neither_ansible_nor_pydantic():
     chat_with("args: {c: '{{ 1 + 1 }}', day: 2026-01-02, j: {a: [1.5, '{{ inventory_hostname }}']}}", "api_key: k")
     assert load_fleet(LOCKED) == cache.recall(LOCKED)
     program = (
-        "import sys; from hostctl.inventory.load import Access, load_fleet;"
-        "fleet = load_fleet(Access(sources=('inventory',)));"
+        "import sys; from hostctl.inventory.reading.load import InventoryOptions, load_fleet;"
+        "fleet = load_fleet(InventoryOptions(sources=('inventory',)));"
         "print(fleet.service('chat').args['c'], [m for m in sys.modules if m.startswith(('ansible', 'pydantic'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "2 []\n"

@@ -10,7 +10,7 @@ import yaml
 from ansible import constants
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.access import Access
+from hostctl.inventory.reading.options import InventoryOptions
 from tests.unit.inventory.folder import CHAT, KEYS, chat_with, errors, read, write
 
 TWO_HOSTS = "gpu_hosts: {hosts: {a: , b: }}\n"
@@ -86,12 +86,12 @@ def test_files_that_the_playbook_would_not_read_are_not_read():
 
 def test_the_inventory_is_found_as_ansible_finds_it(monkeypatch):
     monkeypatch.setattr(constants.config, "_config_file", None)  # The checkout's own was read at import.
-    assert list(read(Access()).hosts) == ["a"]
+    assert list(read(InventoryOptions()).hosts) == ["a"]
     with pytest.raises(InvalidInput, match="there is no inventory at nowhere"):
-        read(Access(sources=("nowhere",)))
+        read(InventoryOptions(sources=("nowhere",)))
     Path("inventory").rename("elsewhere")
-    assert [host.connection.kind for host in read(Access()).hosts.values()] == ["local"]
-    assert read(Access(sources=("elsewhere/hosts.yml",))).wiki == Path("elsewhere/docs/wiki").absolute()
+    assert [host.connection.kind for host in read(InventoryOptions()).hosts.values()] == ["local"]
+    assert read(InventoryOptions(sources=("elsewhere/hosts.yml",))).wiki == Path("elsewhere/docs/wiki").absolute()
 
 
 def test_every_error_comes_at_once_and_once_with_its_line():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from hostctl.inventory.state_edit import NotEditable, StateEdit, edited_files
+from hostctl.inventory.editing.state_edit import NotEditable, StateEdit, edited_files
 from tests.unit.inventory.folder import CHAT, KEYS, encrypted, read, write
 
 FILE = "host_vars/a.yml"

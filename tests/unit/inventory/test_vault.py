@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from hostctl.fleet.values import Secret
-from hostctl.inventory.load import load_fleet
+from hostctl.inventory.model.values import Secret
+from hostctl.inventory.reading.load import load_fleet
 from tests.unit.inventory.folder import CHAT, LOCKED, chat_with, encrypted, errors, read, vaulted, write
 
 INLINE, WHOLE = vaulted("vault_key", "hunter2\n"), encrypted("vault_key: hunter2\n")

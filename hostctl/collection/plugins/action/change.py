@@ -6,12 +6,12 @@ from pathlib import Path
 from ansible import constants
 from ansible.utils.display import Display
 
-from hostctl.node.protocol import Json
-from hostctl.ops.change.stages import Ballots, Stages
-from hostctl.ops.record.history import add_events
-from hostctl.plan.manifest import secrets_for
-from hostctl.remote.action import FleetAction
-from hostctl.remote.bundle import NodeRefused
+from hostctl.agent.protocol import Json
+from hostctl.deploy.ansible_action import FleetAction
+from hostctl.deploy.plan.manifest import secrets_for
+from hostctl.deploy.stages import Ballots, Stages
+from hostctl.history.collect import add_events
+from hostctl.transport.bundle import AgentRefused
 
 
 class ActionModule(FleetAction):
@@ -19,7 +19,7 @@ class ActionModule(FleetAction):
         plans, stage = self.variables["host_review"], str(self._task.args["stage"])
         work = json.loads(plans["work"][self.host_name])
         if "refusal" in work:
-            raise NodeRefused(f"refused: {work['refusal']}")
+            raise AgentRefused(f"refused: {work['refusal']}")
         steps = [f"{step['kind']} {step['name']}" for step in work["change"]["steps"]]
         shown = {"steps": steps, "diff": work["diff"] if self._task.diff else []} if stage == "finish" else {}
         if self._task.check_mode:

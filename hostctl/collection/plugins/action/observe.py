@@ -5,11 +5,11 @@ import json
 from ansible.errors import AnsibleConnectionFailure
 from ansible.utils.display import Display
 
+from hostctl.agent.protocol import Json
+from hostctl.deploy.ansible_action import FleetAction
+from hostctl.deploy.planning import observe_request, unread_events
 from hostctl.errors import HostctlError
-from hostctl.node.protocol import Json
-from hostctl.ops.change.planning import observe_request, unread_events
-from hostctl.ops.record.history import keep_wiki
-from hostctl.remote.action import FleetAction
+from hostctl.history.collect import keep_wiki
 
 
 class ActionModule(FleetAction):

@@ -5,11 +5,11 @@ import json
 from ansible.errors import AnsibleConnectionFailure
 from ansible.utils.display import Display
 
-from hostctl.node.protocol import Json
-from hostctl.ops.prepare import prepare_for_deploy
-from hostctl.plan.needs import action_of, needs_of
-from hostctl.remote.action import FleetAction
-from hostctl.remote.command_line import Unreachable
+from hostctl.agent.protocol import Json
+from hostctl.deploy.ansible_action import FleetAction
+from hostctl.deploy.plan.artifacts import action_of, needs_of
+from hostctl.deploy.prepare import prepare_for_deploy
+from hostctl.transport.command_line import Unreachable
 
 
 class ActionModule(FleetAction):

@@ -4,9 +4,9 @@ import json
 
 from ansible.utils.display import Display
 
-from hostctl.node.protocol import Json
-from hostctl.ops.change.review import review
-from hostctl.remote.action import FleetAction
+from hostctl.agent.protocol import Json
+from hostctl.deploy.ansible_action import FleetAction
+from hostctl.deploy.playbook_plan import review
 
 
 class ActionModule(FleetAction):

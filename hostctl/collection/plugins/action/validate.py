@@ -1,7 +1,7 @@
 """Validates the whole inventory before any host is contacted. It runs once, so that no host's task reads every host."""
 
-from hostctl.node.protocol import Json
-from hostctl.remote.action import FleetAction
+from hostctl.agent.protocol import Json
+from hostctl.deploy.ansible_action import FleetAction
 
 
 class ActionModule(FleetAction):

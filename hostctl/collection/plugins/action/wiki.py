@@ -1,8 +1,8 @@
 """Rewrites the wiki's pages. It runs once, and contacts no host."""
 
-from hostctl.node.protocol import Json
-from hostctl.ops.record.history import keep_wiki
-from hostctl.remote.action import FleetAction
+from hostctl.agent.protocol import Json
+from hostctl.deploy.ansible_action import FleetAction
+from hostctl.history.collect import keep_wiki
 
 
 class ActionModule(FleetAction):

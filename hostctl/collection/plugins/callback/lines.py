@@ -5,8 +5,8 @@ from typing import Any
 
 from ansible.plugins.callback import CallbackBase
 
+from hostctl.deploy.playbook import MARK
 from hostctl.errors import Exit
-from hostctl.remote.playbook import MARK
 
 DOCUMENTATION = """
 name: lines

@@ -5,8 +5,8 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from hostctl.fleet.problems import InvalidInventory
-from hostctl.inventory.vars_files import GROUP, check_vars_files
+from hostctl.inventory.model.problems import InvalidInventory
+from hostctl.inventory.reading.vars_files import GROUP, check_vars_files
 
 
 class LookupModule(LookupBase):  # type: ignore[misc]

@@ -1,0 +1,83 @@
+"""The host's own amdsmi. Its binding must match the library beside it, so it is never bundled."""
+
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hostctl.agent.gpus.drivers.card import Card, canonical_pci
+
+_GAPS = (0xFFFF, 0xFFFFFFFF)  # How the library says "no reading".
+_POWER_KEYS = ("average_socket_power", "current_socket_power", "socket_power")
+
+
+@dataclass(frozen=True)
+class Report:
+    card: Card
+    clients: dict[int, int]  # Bytes by PID.
+
+
+def read_reports() -> list[Report]:
+    """Empty if amdsmi is missing or broken."""
+    try:
+        smi = _amdsmi()
+        handles = smi.amdsmi_get_processor_handles()
+    except Exception:  # Without its library the import raises KeyError, and with the wrong one AttributeError.
+        return []
+    return [_report(smi, handle, pci) for handle in handles if (pci := _ask(smi, "gpu_device_bdf", handle))]
+
+
+@cache
+def _amdsmi() -> Any:
+    folder = str(Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "share/amd_smi"))
+    if folder not in sys.path:
+        sys.path.insert(0, folder)  # Ahead of any copy from pip.
+    import amdsmi
+
+    amdsmi.amdsmi_init()
+    return amdsmi
+
+
+def _report(smi: Any, handle: Any, pci: str) -> Report:
+    asic = _ask(smi, "gpu_asic_info", handle) or {}
+    vram = _ask(smi, "gpu_vram_usage", handle) or {}
+    power = _ask(smi, "power_info", handle) or {}
+    temperature = _ask(smi, "temp_metric", handle, smi.AmdSmiTemperatureType.EDGE, smi.AmdSmiTemperatureMetric.CURRENT)
+    card = Card(
+        "amd",
+        canonical_pci(pci),
+        model=_text(asic.get("market_name")),
+        uuid=_text(_ask(smi, "gpu_device_uuid", handle)),
+        arch=_text(asic.get("target_graphics_version")),
+        total_mib=_number(vram.get("vram_total")),
+        used_mib=_number(vram.get("vram_used")),
+        temperature_c=_sensor(temperature),
+        power_w=next((watts for key in _POWER_KEYS if (watts := _sensor(power.get(key)))), None),
+    )
+    clients = {}
+    for process in _ask(smi, "gpu_process_list", handle) or []:
+        with suppress(KeyError, TypeError):  # Old releases list handles, not dicts.
+            clients[process["pid"]] = _number(process["memory_usage"]["vram_mem"]) or 0
+    return Report(card, clients)
+
+
+def _ask(smi: Any, what: str, *args: Any) -> Any:
+    try:
+        return getattr(smi, f"amdsmi_get_{what}")(*args)
+    except Exception:  # Each release and card lacks other calls; the kernel's files fill the gap.
+        return None
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) and value not in ("", "N/A") else None
+
+
+def _number(value: Any) -> int | None:
+    return value if isinstance(value, int) and value != _GAPS[-1] else None
+
+
+def _sensor(value: Any) -> int | None:
+    return None if value in _GAPS else _number(value)

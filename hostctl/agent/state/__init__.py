@@ -1,0 +1,1 @@
+"""What a host remembers between calls: records, generations, events, secrets, holds and the lock."""

@@ -1,0 +1,1 @@
+"""The edges to the operating system: systemd, processes, sockets, containers and files."""

@@ -1,0 +1,1 @@
+"""`hostctl check`, and the findings that block a deploy."""

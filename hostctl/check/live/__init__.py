@@ -1,0 +1,1 @@
+"""`check --live`: the findings that need a look at the hosts."""

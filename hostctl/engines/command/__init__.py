@@ -1,0 +1,1 @@
+"""All that hostctl knows about a plain command."""

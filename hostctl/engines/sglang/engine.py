@@ -1,0 +1,101 @@
+"""SGLang's server."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hostctl.engines.base import Engine, KeyFile, bind_address, is_python, openai_probe, package_version, served_name
+from hostctl.engines.flags import FlagRules
+from hostctl.engines.pipelines import Ranks, is_worker
+from hostctl.inventory.model.fleet import Service
+
+ALIASES = {
+    "model": "model-path",
+    "nccl-init-addr": "dist-init-addr",
+    **dict.fromkeys(("tp", "tensor-parallel-size"), "tp-size"),
+    **dict.fromkeys(("dp", "data-parallel-size"), "dp-size"),
+    **dict.fromkeys(("ep", "expert-parallel-size"), "ep-size"),
+    "pipeline-parallel-size": "pp-size",
+}
+NEGATABLE = (
+    *("allow-local-media-files", "allow-private-media-hosts", "dcp-replicate-q-proj", "dllm-fdfo"),
+    *("enable-decoder-swa-bounded-replay", "enable-dsa-fused-indexer", "enable-flashmla-prefill-token-packing"),
+    *("enable-fused-qk-norm-rope", "enable-megamoe-for-layernorm-sp", "enable-tf32-matmul"),
+    *("enable-tp-lm-head-all-to-all", "experts-shared-outer-loras", "lora-strict-loading", "mm-enable-dp-encoder"),
+    *("ple-offload-embedding", "speculative-enable-w4a4-mxfp4-megamoe"),
+)
+DIST_INIT_PORT = 29502
+
+
+class Sglang(Engine):
+    name = "sglang"
+    serves_a_model = True
+    needs_gpu_index = True
+    shares_memory = True
+    # SGLang reads no such variable. The unit copies it into a file for --config, to keep it out of the arguments.
+    key_variable = "SGLANG_API_KEY"
+    # Before 1.0 it logs its key at the level info. A level in `args` wins over the file's.
+    key_file = KeyFile(flag="--config", name="key.yaml", template="log-level: warning\\napi-key: |2-\\n  %s\\n")
+    flags = FlagRules(aliases=ALIASES, lists_follow=True, negatable=frozenset(NEGATABLE))
+    written_flags = {
+        "model-path": "model",
+        "host": "listen",
+        "port": "port",
+        "api-key": "api_key",
+        "served-model-name": "served_name",
+        "enable-metrics": "",
+    }
+    pipeline_flags = frozenset({"nnodes", "node-rank", "dist-init-addr"})
+
+    def program(self, service: Service) -> str:
+        return "python"
+
+    def subcommand(self, program: str | None) -> list[str]:
+        if program is None:
+            return ["python3", "-m", "sglang.launch_server"]  # The official image starts no server by itself.
+        return ["-m", "sglang.launch_server"] if is_python(program) else ["serve"]
+
+    def arguments(self, service: Service, model_path: str | None) -> list[str]:
+        words = ["--model-path", str(model_path), "--served-model-name", served_name(service)]
+        if service.port is not None:
+            words += ["--host", bind_address(service), "--port", str(service.port), "--enable-metrics"]
+        if len(service.gpus) > 1 and not {"tp-size", "pp-size", "dp-size"} & self.given_flags(service):
+            words += ["--tp-size", str(len(service.gpus))]
+        return [*words, *self.flags.words(service.args)]
+
+    def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
+        count = str(len(ranks.members))
+        return [
+            *self.arguments(ranks.own.service, model_path),
+            *(() if "pp-size" in self.given_flags(ranks.own.service) else ("--pp-size", count)),
+            *("--nnodes", count, "--node-rank", str(ranks.own.number)),
+            *("--dist-init-addr", ranks.head.endpoint(DIST_INIT_PORT)),
+        ]
+
+    def build_query(self, program: str | None) -> list[str]:
+        return [program, "version"] if program and not is_python(program) else package_version(program, "sglang")
+
+    def environment(self, ranks: Ranks | None) -> dict[str, str]:
+        # Otherwise each look at /health generates a token, and takes up to 20 s.
+        cheap_health = {"SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION": "0"}
+        return cheap_health | (
+            ranks.own.ip_variable("SGLANG_HOST_IP") | ranks.own.interface_variables() if ranks else {}
+        )
+
+    def probe(self, service: Service) -> dict[str, Any]:
+        if is_worker(service):
+            return {"health": None}  # A worker's /health is 200 whatever happens.
+        return openai_probe(service, "sglang:num_running_reqs", "sglang:num_queue_reqs")
+
+    def faults(self, service: Service) -> Iterator[tuple[str, str]]:
+        yield from super().faults(service)
+        if service.model and ":" in served_name(service):
+            yield "served_name", "SGLang keeps the colon for naming LoRA adapters; leave it out"
+        if service.api_key is None:
+            return
+        if "config" in self.given_flags(service):
+            yield "args", "SGLang takes one --config, which carries api_key; move that file's settings into args"
+        if (service.api_key.value or "").startswith("-"):
+            yield "api_key", "SGLang would read a key that starts with - as a flag; choose another"
+
+
+ENGINE = Sglang()

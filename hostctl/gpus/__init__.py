@@ -1,0 +1,1 @@
+"""`status`, `free-gpu` and `restore-gpu` on the controller."""

@@ -1,0 +1,1 @@
+"""The record of events, and the wiki that is written from it."""

@@ -1,0 +1,1 @@
+"""Benchmark results, as the record keeps them and as tables."""

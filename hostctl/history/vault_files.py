@@ -1,0 +1,99 @@
+"""Reading and writing the files of a wiki."""
+
+import errno
+import fcntl
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from hostctl.history.problems import Problem
+
+
+def vault_root(wiki: Path) -> Path:
+    """The Obsidian vault that the wiki is a folder of, or else the wiki itself."""
+    return next((folder for folder in (wiki, *wiki.parents) if (folder / ".obsidian").is_dir()), wiki)
+
+
+def list_files(root: Path) -> list[str]:
+    """What Obsidian sees: nothing hidden, and a linked folder once."""
+    paths: list[str] = []
+    seen, pending = set(), [(root, "")]
+    for folder, prefix in pending:
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in sorted(entries, key=lambda entry: (entry.is_symlink(), entry.name)):
+                if entry.name.startswith("."):
+                    continue
+                if entry.is_dir():
+                    pending.append((folder / entry.name, f"{prefix}{entry.name}/"))
+                elif entry.is_file():
+                    paths.append(prefix + entry.name)
+    return paths
+
+
+def read_note(root: Path, path: str) -> str:
+    """Bytes that are not UTF-8, and line ends, survive the round trip."""
+    with open(f"{root}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 - a Path each would double a vault's reading time
+        return file.read().decode(errors="surrogateescape")
+
+
+def replace_file(path: Path, old: bytes | None, new: bytes) -> None:
+    """All or nothing, and only if the file still holds `old`: its owner may be typing in it."""
+    path = Path(os.path.realpath(path))
+    if old is not None and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".hostctl-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if old is not None:
+                _take_over(path, draft)
+            file.write(new)
+            file.flush()
+            if old is not None:
+                os.fsync(file.fileno())
+        if (path.read_bytes() if path.exists() else None) != old:
+            raise OSError(errno.EBUSY, "it was changed while hostctl was writing it")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _take_over(original: Path, draft: Path) -> None:
+    shutil.copymode(original, draft)
+    status = original.stat()
+    with suppress(PermissionError):
+        os.chown(draft, status.st_uid, status.st_gid)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One hostctl at a time. The lock is on the folder itself, so that it leaves no file in the vault."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems have no such locks. Appends and renames are safe without them.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def shown(path: Path) -> str:
+    """As short as the working folder allows."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def unwritable(path: Path, error: OSError) -> Problem:
+    message = f"cannot be written: {error.strerror}. Put that right, and run `hostctl wiki`."
+    return Problem(shown(path), None, "unwritable", message)
+
+
+def unreadable(path: Path, error: OSError) -> Problem:
+    return Problem(shown(path), None, "unreadable", f"cannot be read: {error.strerror}.")

@@ -1,0 +1,64 @@
+"""Values as the YAML that a person would write, safe from Ansible's templating."""
+
+import re
+from typing import Any
+
+import yaml
+
+from hostctl.onboard.entries.draft import VaultReference
+from hostctl.onboard.parsers.unknown import plain
+
+_WIDEST_FLOW = 100
+
+
+class Encrypted(str):
+    """Ansible Vault's text for a secret."""
+
+
+def block(mapping: dict[str, Any], indent: int = 0, step: int = 2) -> str:
+    """One key a line. A small value of a few scalars stays on its key's line."""
+    margin, lines = " " * indent, []
+    for key, value in mapping.items():
+        head = f"{margin}{_scalar(str(key), in_flow=False)}:"
+        if isinstance(value, Encrypted):
+            lines += [f"{head} !vault |\n", *(f"{margin}{' ' * step}{line}\n" for line in value.splitlines())]
+        elif not isinstance(value, dict | list):
+            lines.append(f"{head} {_scalar(value, in_flow=False)}\n")
+        elif not value or (indent and _is_small(value) and len(head + flow(value)) < _WIDEST_FLOW):
+            lines.append(f"{head} {flow(value)}\n")
+        elif isinstance(value, dict):
+            lines += [f"{head}\n", block(value, indent + step, step)]
+        else:
+            lines += [f"{head}\n", *(f"{margin}{' ' * step}- {_scalar(item, in_flow=False)}\n" for item in value)]
+    return "".join(lines)
+
+
+def flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{flow(str(key))}: {flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(flow, value)) + "]"
+    return _scalar(value, in_flow=True)
+
+
+def _is_small(value: dict[str, Any] | list[Any]) -> bool:
+    """A service always gets a line for each key, since people edit it."""
+    if isinstance(value, list):
+        return True
+    is_flat = not any(isinstance(item, dict | list) for item in value.values())
+    return is_flat and "state" not in value
+
+
+def _scalar(value: Any, *, in_flow: bool) -> str:
+    if isinstance(value, VaultReference):
+        return f'"{{{{ {value.variable} }}}}"'
+    if not isinstance(value, str):
+        return yaml.safe_dump(value).removesuffix("...\n").strip()
+    text = plain(value)
+    is_template = re.search(r"\{[{%#]|^#jinja2:", text)
+    style = None if text.isprintable() else '"'
+    if is_template and not style:
+        style = "'"
+    dumped = yaml.safe_dump([text], default_flow_style=in_flow, default_style=style, allow_unicode=True, width=2**30)
+    dumped = dumped.strip()[1:-1] if in_flow else dumped.removeprefix("- ").removesuffix("\n")
+    return f"!unsafe {dumped}" if is_template else dumped

@@ -1,0 +1,61 @@
+"""`extends`: a service starts from the settings of another."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hostctl.inventory.model.values import suggestion
+
+MERGED = ("args", "env", "container")
+NEVER_INHERITED = ("state", "reason", "successor")
+LONGEST_CHAIN = 32
+
+
+class BrokenLink(Exception):
+    """The fault lies with `service`, whichever service's lineage led to it."""
+
+    def __init__(self, service: str, message: str) -> None:
+        super().__init__(message)
+        self.service = service
+
+
+def lineage(name: str, services: Mapping[Any, Any]) -> list[str]:
+    """The service, then each that it extends."""
+    chain = [name]
+    while isinstance(entry := services[chain[-1]], dict) and isinstance(parent := entry.get("extends"), str):
+        if parent in chain:
+            loop = sorted(chain[chain.index(parent) :])
+            raise BrokenLink(loop[0], f"these services extend each other in a loop: {', '.join(loop)}; remove one link")
+        if parent not in services:
+            others = (str(other) for other in services if other != chain[-1])
+            raise BrokenLink(chain[-1], f"this host has no service named {parent}; {suggestion(parent, others)}")
+        if len(chain) > LONGEST_CHAIN:
+            raise BrokenLink(name, f"leads through more than {LONGEST_CHAIN} services; extend one nearer the start")
+        chain.append(parent)
+    return chain
+
+
+def bare_flag(spelling: str) -> str:
+    return spelling.lstrip("-").replace("_", "-")
+
+
+def flatten(chain: list[str], services: Mapping[Any, Any], flag: Callable[[str], str] = bare_flag) -> dict[str, Any]:
+    """The first service's settings, with what it inherits. `flag` gives one name for all spellings of a flag."""
+    settings: dict[str, Any] = {}
+    for name in reversed(chain):
+        settings = {key: value for key, value in settings.items() if key not in NEVER_INHERITED}
+        for key, value in services[name].items() if isinstance(services[name], dict) else ():
+            if key == "args" and isinstance(value, dict) and isinstance(settings.get(key), list):
+                raise BrokenLink(name, "args is a mapping here and a list in the service that it extends; use one form")
+            settings[key] = _merge(key, settings.get(key), value, flag)
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _merge(key: str, inherited: Any, own: Any, flag: Callable[[str], str]) -> Any:
+    if key not in MERGED or not isinstance(own, dict):
+        return own
+    inherited = inherited if isinstance(inherited, dict) else {}
+    if key == "args":
+        removed = {flag(str(name)) for name, value in own.items() if value is None}
+        inherited = {name: value for name, value in inherited.items() if flag(str(name)) not in removed}
+    # A key that is not text stays, to be reported: it is what YAML makes of {ts: 1,1}.
+    return {name: value for name, value in (inherited | own).items() if value is not None or not isinstance(name, str)}

@@ -1,0 +1,332 @@
+"""Every inventory key, once: these classes are the validator, the editors' schema and the model that code reads.
+
+Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostctl and is no inventory key.
+"""
+
+import ipaddress
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from hostctl.errors import InvalidInput
+from hostctl.inventory.model import values
+from hostctl.inventory.model.values import (
+    DERIVED,
+    STRING,
+    VARIABLE,
+    Arguments,
+    Environment,
+    HostPath,
+    Line,
+    Location,
+    Parsed,
+    Reference,
+    Seconds,
+    Secret,
+    SecretText,
+    SizeMib,
+    SomeSeconds,
+    Text,
+    Word,
+    matching,
+    one_of,
+    suggestion,
+    whole_number,
+)
+
+FORMAT_VERSION = 1
+MAIN_MODEL = ""
+ENABLED, DISABLED, RETIRED = STATES = ("enabled", "disabled", "retired")
+FINDING_CODES = (
+    *("does-not-fit", "gpu-conflict", "port-conflict", "format-unsupported", "format-emulated", "flag-removed"),
+    *("flag-unknown", "flag-conflict", "open-endpoint", "unified-share-unset", "pipeline-split", "gpu-missing"),
+    *("foreign-holder", "boot-conflict", "drift", "orphan-unit", "not-mounted", "disk-space", "model-damaged"),
+)
+Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
+GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
+Directives = dict[
+    Annotated[str, matching("Unit|Service|Install", "the section Unit, Service or Install")],
+    dict[
+        Annotated[str, matching("[A-Z][A-Za-z0-9-]*", "a systemd directive, like Nice")],
+        Annotated[tuple[str, ...], Parsed(values.directive_values, {"type": ["string", "number", "boolean", "array"]})],
+    ],
+]
+
+
+class Strict:
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry(Strict):
+    name: Annotated[str, DERIVED] = ""
+    origins: Annotated[dict[str, Location], DERIVED] = field(default_factory=dict, compare=False, repr=False)
+
+    def where(self, key: str = "") -> Location | None:
+        """The line that sets this key, or else the entry's own."""
+        return self.origins.get(key) or self.origins.get("")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime(Entry):
+    """An engine, and exactly one of path, pip, git and image."""
+
+    engine: Annotated[str, Reference("engine", values.keyword)]
+    path: Annotated[str, Parsed(values.program_path, STRING)] | None = None
+    """The program, already on the host."""
+    pip: Line | None = None
+    """A requirement to install, like vllm==0.19.0."""
+    git: Line | None = None
+    """A CMake project to build on the host."""
+    ref: GitName | None = None
+    """The tag or commit of `git`."""
+    program: Annotated[str, matching(r"\w[\w.+-]*", "a program's name, with no folder")] | None = None
+    """Which of the programs of `pip` or `git` to run, where it is not the usual one."""
+    image: Line | None = None
+    """A container image."""
+    container_engine: Annotated[str, one_of("podman", "docker")] | None = None
+    version: Line | None = None
+    """The engine's version, where it cannot be read off."""
+    formats: tuple[Format, ...] = ()
+    """Model formats that this build adds."""
+    env: Environment = field(default_factory=dict)
+    cmake_args: tuple[Word, ...] = ()
+    pip_args: tuple[Word, ...] = ()
+    pass_args: bool = True
+    """False for an image whose entrypoint ignores arguments."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Entry):
+    """Exactly one of path and hf."""
+
+    path: HostPath | None = None
+    """A file or folder that is already on the host."""
+    hf: Annotated[str, matching(r"\w[\w.-]*(/\w[\w.-]*)?", "a repository, like Qwen/Qwen3-8B")] | None = None
+    """A Hugging Face repository."""
+    file: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
+    """One file of the repository; for a split GGUF, its first part."""
+    revision: GitName | None = None
+    sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits", lower=True)] | None = None
+    checksums: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
+    """A file of checksums beside the model, like SHA256SUMS."""
+    format: Format | None = None
+    size: SizeMib | None = None
+    """Lets checks run before a download."""
+    shape: dict[str, Annotated[Any, Parsed(values.dimensions, {})]] = field(default_factory=dict)
+    """Keys as in config.json. The files' own headers win."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gpu(Entry):
+    """A card that services may use. With several of one vendor, each needs pci or uuid."""
+
+    vendor: Annotated[str, one_of("nvidia", "amd")]
+    arch: Annotated[str, matching(r"sm_\d+[a-z]?|gfx[0-9a-f]+", "one like sm_86 or gfx1201", lower=True)] | None = None
+    memory: SizeMib | None = None
+    pci: Annotated[str, Parsed(values.pci_address, STRING)] | None = None
+    uuid: Line | None = None
+    model: Line | None = None
+    unified: bool = False
+    """It shares the host's memory, as the DGX Spark's does."""
+    idle_memory: SizeMib = 512
+    """How much may be in use, by a desktop say, while the card counts as free."""
+
+    def for_node(self) -> dict[str, Any]:
+        identity = {"name": self.name, "vendor": self.vendor, "pci": self.pci, "uuid": self.uuid}
+        return {**identity, "unified": self.unified, "memory_mib": self.memory, "idle_mib": self.idle_memory}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(Strict):
+    """One model across hosts. Rank 0 is the head."""
+
+    name: Line
+    rank: Annotated[int, whole_number(0, 1023)]
+    address: Annotated[str, matching(r"[\w:][\w.:-]*", "a host name or an IP address")] | None = None
+    """Where the other ranks reach this one, if not at ansible_host."""
+    port: Annotated[int, whole_number(1, 65535)] | None = None
+    """Where the ranks meet: on the head for vLLM and SGLang, on each worker for llama.cpp."""
+    interface: Line | None = None
+    """The network interface that leads to the other ranks."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Container(Strict):
+    """Settings for a runtime that is an image."""
+
+    network: Line | None = None
+    shm_size: SizeMib | None = None
+    ipc: Line | None = None
+    volumes: tuple[Line, ...] = ()
+    entrypoint: Text | None = None
+    publish: bool = True
+    """Whether the port is published on `listen`."""
+    run_args: tuple[Word, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What was read or measured of a service, as against what the inventory says."""
+
+    headers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Of MAIN_MODEL, and of each other model by the word that names it."""
+    measured_mib: dict[str, int] = field(default_factory=dict)
+    """By GPU, at its last start."""
+    measured_at: str | None = None
+    is_current: bool = False
+    """Whether its settings are still those of that start."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service(Entry):
+    """One systemd unit, named by its key."""
+
+    host: Annotated[str, DERIVED] = ""
+    evidence: Annotated[Evidence, DERIVED] = field(default_factory=Evidence, compare=False, repr=False)
+    state: Annotated[str, one_of(*STATES)]
+    extends: Line | None = None
+    """Another service of this host, whose settings this one starts from."""
+    runtime: Annotated[Runtime, Reference("runtime")] | None = None
+    model: Annotated[Model, Reference("model")] | None = None
+    gpus: tuple[Annotated[Gpu, Reference("GPU")], ...] = ()
+    """With none it runs on the CPU."""
+    port: Annotated[int, whole_number(1, 65535)] | None = None
+    listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
+    api_key: SecretText | None = None
+    args: Arguments = ()
+    """A mapping of flags, or a list of words that are passed as they are."""
+    env: Environment = field(default_factory=dict)
+    secret_env: dict[Annotated[str, VARIABLE], SecretText] = field(default_factory=dict)
+    """Variables that reach the engine through a file that only root can read."""
+    served_name: Line | None = None
+    """The model's name in the API."""
+    user: Annotated[str, matching(r"[A-Za-z_][A-Za-z0-9_.-]*|[0-9]+", "a user's name")] | None = None
+    health: Annotated[str, matching(r"/[!-~]*", "a URL path, like /health")] | None = None
+    memory: SizeMib | None = None
+    """What it needs on each GPU. Overrides the prediction."""
+    ignore: tuple[Annotated[str, one_of(*FINDING_CODES)], ...] = ()
+    start_timeout: SomeSeconds = 900.0
+    drain_timeout: Seconds = 60.0
+    pipeline: Pipeline | None = None
+    container: Container | None = None
+    unit: Directives = field(default_factory=dict)
+    """Extra systemd directives, by section."""
+    managed: bool = True
+    """False for a hand-written unit, which hostctl starts, stops and guards, and never rewrites."""
+    page: Line | None = None
+    """Its note in the wiki."""
+    reason: Text | None = None
+    """Why it was retired."""
+    successor: Line | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.host}/{self.name}"
+
+    @property
+    def enabled(self) -> bool:
+        return self.state == ENABLED
+
+    @property
+    def uses_host_network(self) -> bool:
+        """The ranks of a pipeline open ports that cannot be known in advance, so their containers use it too."""
+        if not (self.runtime and self.runtime.image) or self.pipeline:
+            return True
+        return self.container is not None and self.container.network == "host"
+
+    @property
+    def is_published(self) -> bool:
+        """Whether its port is one of the host's."""
+        return self.container is None or self.container.publish or self.uses_host_network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    """How Ansible would reach the host. Passwords are set only where the inventory was read with its secrets."""
+
+    address: str
+    kind: str = "ssh"
+    port: int | None = None
+    user: str | None = None
+    key_file: str | None = None
+    ssh_executable: str = "ssh"
+    ssh_args: tuple[str, ...] = ()
+    host_key_checking: bool = True
+    timeout: int = 10
+    python: str | None = None
+    password: Secret | None = None
+    become_method: str = "sudo"
+    become_password: Secret | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Strict):
+    """The variables of a host that are single values. Each is written with hostctl_ before it."""
+
+    version: Annotated[int, whole_number(1, 10**6)] = FORMAT_VERSION
+    """The version of the inventory's format."""
+    wiki: Line = "docs/wiki"
+    """Relative to the inventory's folder, or to its parent if that is named inventory."""
+    hf_home: HostPath | None = None
+    """The Hugging Face cache that downloads go into."""
+    hf_endpoint: Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an address, like https://hub.lan")] | None = None
+    """A mirror of the Hugging Face hub."""
+    hf_token: SecretText | None = None
+    mounts: tuple[HostPath, ...] = ()
+    """Nothing is downloaded or started while one of these is not mounted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    name: str
+    connection: Connection
+    settings: Settings = field(default_factory=Settings)
+    gpus: dict[str, Gpu] = field(default_factory=dict)
+    runtimes: dict[str, Runtime] = field(default_factory=dict)
+    models: dict[str, Model] = field(default_factory=dict)
+    services: dict[str, Service] = field(default_factory=dict)
+
+    def url(self, service: Service) -> str | None:
+        """Where clients reach the service. A loopback address works on the host alone."""
+        if service.port is None or not service.is_published:
+            return None
+        address = self.connection.address if ipaddress.ip_address(service.listen).is_unspecified else service.listen
+        return f"http://[{address}]:{service.port}" if ":" in address else f"http://{address}:{service.port}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    hosts: dict[str, Host]
+    wiki: Path | None = None
+    sources: tuple[str, ...] = ()
+    """The inventory as Ansible takes it. Empty where there is none, and the fleet is this machine."""
+
+    def services(self) -> Iterator[Service]:
+        for host in self.hosts.values():
+            yield from host.services.values()
+
+    def host(self, name: str) -> Host:
+        if name not in self.hosts:
+            raise InvalidInput(f"the fleet has no host named {name}; {suggestion(name, self.hosts)}")
+        return self.hosts[name]
+
+    def service(self, reference: str) -> Service:
+        """The service that a user means by `name` or `host/name`."""
+        host, _, name = reference.removesuffix(".service").rpartition("/")
+        candidates = list(self.host(host).services.values() if host else self.services())
+        matches = [service for service in candidates if service.name == name]
+        if len(matches) > 1:
+            raise InvalidInput(f"{name} is on several hosts; say which: {', '.join(s.label for s in matches)}")
+        if not matches:
+            raise InvalidInput(f"there is no service named {name}; {suggestion(name, (s.name for s in candidates))}")
+        return matches[0]
+
+    def members(self, service: Service) -> list[Service]:
+        """The services of its pipeline in rank order, or itself alone."""
+        if service.pipeline is None:
+            return [service]
+        name = service.pipeline.name
+        ranked = [(s.pipeline.rank, s) for s in self.services() if s.pipeline and s.pipeline.name == name]
+        return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]

@@ -1,0 +1,1 @@
+"""Reading the inventory through Ansible, and the cache of what was read."""

@@ -1,0 +1,171 @@
+"""Reads the inventory as ansible-playbook would, without running it."""
+
+import codecs
+import shlex
+import socket
+import warnings
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.inventory.manager import InventoryManager
+from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.vault import VaultSecret, VaultSecretsContext, get_file_vault_secret
+from ansible.plugins.loader import become_loader, connection_loader, init_plugin_loader
+from ansible.plugins.vars import host_group_vars
+from ansible.template import Templar
+from ansible.vars.hostvars import HostVars
+from ansible.vars.manager import VariableManager
+
+from hostctl.errors import InvalidInput
+from hostctl.inventory.model.fleet import Connection, Fleet, Host
+from hostctl.inventory.model.problems import InvalidInventory, Problem
+from hostctl.inventory.model.values import Secret
+from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.inventory.reading.origins import location_of
+from hostctl.inventory.reading.read import address_only, fleet_members, marked_ini, read_fleet
+from hostctl.inventory.reading.vars_files import check_vars_files, load_file
+
+
+class WatchedPassword(VaultSecret):  # type: ignore[misc]
+    """A Vault password that knows whether anything was decrypted with it."""
+
+    used = False
+
+    @property
+    def bytes(self) -> Any:
+        self.used = True
+        return self._bytes
+
+
+class StrictInventory(InventoryManager):  # type: ignore[misc]
+    """Ansible only warns of a file that it cannot parse, and would then lose its hosts in silence."""
+
+    def parse_source(self, source: str, cache: bool = False) -> bool:
+        if Path(source).suffix in (".yml", ".yaml") and Path(source).is_file():
+            # Gives the YAML error alone, not that of each plugin that Ansible tries in turn.
+            load_file(source, self._loader)
+        if not (parsed := bool(super().parse_source(source, cache=cache))) and Path(source).is_file():
+            if Path(source).read_bytes().startswith(codecs.BOM_UTF8):
+                raise marked_ini(source)
+            raise InvalidInput(f"Ansible cannot read {source} as an inventory; correct it as its warnings above say")
+        return parsed
+
+
+def find_sources(access: InventoryOptions) -> tuple[str, ...]:
+    """As Ansible finds them, else ./inventory, else none."""
+    configured, origin = constants.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
+    if not access.sources and origin == "default":
+        return tuple(str(Path(source).absolute()) for source in (*configured, "inventory") if Path(source).exists())[:1]
+    sources = access.sources or tuple(configured)
+    for source in sources:
+        if "," not in source and not Path(source).expanduser().exists():
+            raise InvalidInput(f"there is no inventory at {source}; correct the path, or start one with hostctl init")
+    return tuple(source if "," in source else str(Path(source).expanduser().absolute()) for source in sources)
+
+
+def read_only_plain_files() -> bool:
+    """Whether the last read decrypted nothing, and got no variable from a plugin."""
+    context = VaultSecretsContext.current(optional=True)
+    decrypted = context and any(password.used for _, password in context.secrets)
+    return not decrypted and list(constants.VARIABLE_PLUGINS_ENABLED) == ["host_group_vars"]
+
+
+def read(access: InventoryOptions, sources: tuple[str, ...], *, with_secrets: bool) -> Fleet:
+    if not sources:
+        name = socket.gethostname()
+        connection = Connection(address="localhost", kind="local", become_password=access.become_password)
+        return Fleet(hosts={name: Host(name=name, connection=connection)})
+    try:
+        hostvars, groups, loader = open_inventory(access, sources)
+        connection_of = partial(read_connection, access, with_secrets)
+        names = fleet_members(hostvars, groups)
+        return read_fleet(names, hostvars, loader, sources, with_secrets=with_secrets, connection_of=connection_of)
+    except AnsibleError as error:
+        raise InvalidInventory([Problem(str(error), location=location_of(error.obj))]) from error
+    except RecursionError as error:
+        raise InvalidInput("the inventory is nested too deeply, or contains itself; flatten it") from error
+
+
+def open_inventory(
+    access: InventoryOptions, sources: tuple[str, ...]
+) -> tuple[HostVars, dict[str, list[str]], DataLoader]:
+    _load_plugins()
+    # Ansible remembers which vars files exist, and one may have been written since.
+    host_group_vars.FOUND.clear()
+    host_group_vars.NAK.clear()
+    host_group_vars.CANONICAL_PATHS.clear()
+    loader = DataLoader()
+    loader.set_vault_secrets(_unlock_vault(access))
+    inventory = StrictInventory(loader=loader, sources=list(sources))
+    check_vars_files(sources, groups := inventory.get_groups_dict(), loader)
+    manager = VariableManager(loader, inventory)
+    # Or it reads a group_vars in the working directory, which the playbook does not.
+    manager.safe_basedir = False
+    return HostVars(inventory, manager, loader), groups, loader
+
+
+@cache
+def _load_plugins() -> None:
+    init_plugin_loader()
+    # Ansible's SSH plugin imports ciphers that newer releases of cryptography warn about.
+    with warnings.catch_warnings(action="ignore"):
+        connection_loader.get("ssh", class_only=True)
+    become_loader.get("sudo", class_only=True)
+
+
+def _unlock_vault(access: InventoryOptions) -> list[tuple[str, WatchedPassword]]:
+    default = constants.DEFAULT_VAULT_IDENTITY
+    asked = access.vault_password
+    secrets = [(default, WatchedPassword(asked.reveal().encode().strip()))] if asked else []
+    for vault_id in (*constants.DEFAULT_VAULT_IDENTITY_LIST, *access.vault_ids, constants.DEFAULT_VAULT_PASSWORD_FILE):
+        label, _, file = (vault_id or "").rpartition("@")
+        if file and file != "prompt":
+            secret = get_file_vault_secret(file, vault_id=label or None, loader=DataLoader())
+            secret.load()
+            secrets.append((label or default, WatchedPassword(secret.bytes)))
+    if context := VaultSecretsContext.current(optional=True):
+        context.secrets = secrets
+    else:
+        VaultSecretsContext.initialize(VaultSecretsContext(secrets))
+    return secrets
+
+
+def read_connection(access: InventoryOptions, with_secrets: bool, name: str, templar: Templar) -> Connection:
+    variables = templar.available_variables
+
+    def option(key: str, plugin_type: str = "connection", plugin: str = "ssh") -> Any:
+        names = [entry["name"] for entry in definitions(plugin_type, plugin)[key].get("vars", ())]
+        given = {name: templar.template(variables[name]) for name in names if name in variables}
+        return constants.config.get_config_value(key, plugin_type=plugin_type, plugin_name=plugin, variables=given)
+
+    def variable(key: str, default: Any) -> Any:
+        return templar.template(variables.get(key, default))
+
+    python = str(variable("ansible_python_interpreter", constants.INTERPRETER_PYTHON))
+    password = option("password")
+    become_password = option("become_pass", "become", "sudo") if with_secrets else None
+    return Connection(
+        address=address_only(name, templar).address,
+        kind=str(variable("ansible_connection", constants.DEFAULT_TRANSPORT)).removeprefix("ansible.builtin."),
+        port=int(port) if (port := option("port")) else None,
+        user=str(user) if (user := option("remote_user")) else None,
+        key_file=str(key) if (key := option("private_key_file")) else None,
+        ssh_executable=str(option("ssh_executable")),
+        ssh_args=tuple(
+            shlex.split(" ".join(option(k) or "" for k in ("ssh_args", "ssh_common_args", "ssh_extra_args")))
+        ),
+        host_key_checking=boolean(option("host_key_checking")),
+        timeout=int(option("timeout")),
+        python=None if python.startswith("auto") else python,
+        password=Secret(str(password)) if password else None,
+        become_method=str(variable("ansible_become_method", constants.DEFAULT_BECOME_METHOD)).rpartition(".")[2],
+        become_password=Secret(str(become_password)) if become_password else access.become_password,
+    )
+
+
+def definitions(plugin_type: str, plugin: str) -> Any:
+    return constants.config.get_configuration_definitions(plugin_type, plugin)

@@ -1,0 +1,95 @@
+"""Keeps the last fleet read, for as long as every file that it came from is the same. It holds no secret.
+
+A hit imports neither Ansible nor pydantic, which is most of what makes `status` quick.
+"""
+
+import hashlib
+import importlib.util
+import os
+import pickle
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import hostctl
+from hostctl.folders import cache_folder
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.reading.options import InventoryOptions
+
+VERSION = 1
+CONFIGS = ("ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
+DEFAULT_SOURCES = ("/etc/ansible/hosts", "inventory")
+# Scripts, inventory plugins and these template functions can give another answer from the same bytes.
+DYNAMIC = re.compile(
+    rb"""\A#!|\A\x7fELF|(^|\{|\A\xef\xbb\xbf)\s*["']?plugin["']?\s*:|\b(lookup|query|q|now)\s*\("""
+    rb"|\|\s*(ansible\.builtin\.)?(random|shuffle|strftime|expanduser|expandvars|realpath|fileglob)\b"
+    rb"|\{[{%][^}\n]*\bis\s+(not\s+)?(ansible\.builtin\.)?(is_)?(exists|file|dir|directory|link|mount)\b",
+    re.M,
+)
+
+
+def recall(access: InventoryOptions) -> Fleet | None:
+    try:
+        with _file(access).open("rb") as stream:
+            sources, stamp = pickle.load(stream)
+            fleet: Fleet | None = pickle.load(stream) if stamp == fingerprint(sources) else None
+    except Exception:  # A damaged pickle can raise anything.
+        return None
+    return fleet
+
+
+def remember(access: InventoryOptions, stamp: str, fleet: Fleet) -> None:
+    import tempfile  # Slow to import, and a hit does not need it.
+
+    file = _file(access)
+    with suppress(OSError):
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as stream:
+            stream.write(pickle.dumps((fleet.sources, stamp)) + pickle.dumps(fleet))
+        Path(stream.name).replace(file)
+
+
+def fingerprint(sources: tuple[str, ...]) -> str | None:
+    """Of all that decides the fleet; None if files alone do not decide it."""
+    digest = hashlib.sha256(repr([(str(file), file.stat().st_mtime_ns) for file in _code()]).encode())
+    digest.update(repr([Path(source).exists() for source in DEFAULT_SOURCES]).encode())
+    for file in _inputs(sources):
+        try:
+            content = file.read_bytes()
+        except OSError:
+            return None
+        if DYNAMIC.search(content):
+            return None
+        content = os.path.expandvars(content) if file.suffix == ".cfg" else content
+        digest.update(os.fsencode(file) + hashlib.sha256(content).digest())
+    return digest.hexdigest()
+
+
+def _file(access: InventoryOptions) -> Path:
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("ANSIBLE_"))
+    key = hashlib.sha256(repr((Path.cwd(), access.sources, settings, sys.prefix)).encode()).hexdigest()[:32]
+    return cache_folder() / f"fleet-v{VERSION}-{key}.pickle"
+
+
+def _code() -> list[Path]:
+    package = Path(hostctl.__file__).parent
+    ansible = importlib.util.find_spec("ansible")
+    assert ansible is not None
+    ours = [file for layer in ("fleet", "inventory", "engines") for file in sorted((package / layer).glob("*.py"))]
+    return [*ours, Path(str(ansible.origin)).with_name("release.py")]
+
+
+def _inputs(sources: tuple[str, ...]) -> Iterator[Path]:
+    roots = [Path(config).expanduser() for config in CONFIGS]
+    if config := os.environ.get("ANSIBLE_CONFIG"):
+        roots += [Path(config).expanduser(), Path(config).expanduser() / "ansible.cfg"]
+    yield from (root for root in roots if root.is_file())
+    for source in map(Path, sources):
+        if source.is_file():
+            yield source
+        for root in (source.parent / "group_vars", source.parent / "host_vars") if source.is_file() else (source,):
+            for folder, subfolders, names in os.walk(root, followlinks=True):
+                subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+                yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

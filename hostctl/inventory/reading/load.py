@@ -1,0 +1,44 @@
+"""The two ways to get the fleet: quickly, to look at it, and afresh with its secrets, to change it."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+from hostctl.errors import InvalidInput
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.reading import cache
+from hostctl.inventory.reading.options import InventoryOptions
+
+
+def load_fleet(access: InventoryOptions, before_ansible: Callable[[], object] = lambda: None) -> Fleet:
+    """The fleet without its secrets, from the cache while no file has changed."""
+    if not access.become_password and (fleet := cache.recall(access)):
+        return fleet
+    before_ansible()
+    _load_ansible_settings()
+    from hostctl.inventory.reading import ansible_loader
+
+    sources = ansible_loader.find_sources(access)
+    # Taken before reading, so that an edit made meanwhile spoils the entry.
+    stamp = cache.fingerprint(sources)
+    fleet = ansible_loader.read(access, sources, with_secrets=False)
+    has_password = any(host.connection.password or host.connection.become_password for host in fleet.hosts.values())
+    if stamp and not has_password and ansible_loader.read_only_plain_files():
+        cache.remember(access, stamp, fleet)
+    return fleet
+
+
+def load_fleet_with_secrets(access: InventoryOptions) -> Fleet:
+    _load_ansible_settings()
+    from hostctl.inventory.reading import ansible_loader
+
+    return ansible_loader.read(access, ansible_loader.find_sources(access), with_secrets=True)
+
+
+def _load_ansible_settings() -> None:
+    """Ansible reads ansible.cfg as it is imported."""
+    from ansible.errors import AnsibleError
+
+    try:
+        import_module("ansible.constants")
+    except AnsibleError as error:
+        raise InvalidInput(f"Ansible cannot read its settings; correct them. {error}") from None

@@ -1,0 +1,13 @@
+"""What the command line says about finding the inventory, and unlocking it and its hosts."""
+
+from dataclasses import dataclass
+
+from hostctl.inventory.model.values import Secret
+
+
+@dataclass(frozen=True)
+class InventoryOptions:
+    sources: tuple[str, ...] = ()
+    vault_ids: tuple[str, ...] = ()
+    vault_password: Secret | None = None
+    become_password: Secret | None = None

@@ -1,0 +1,134 @@
+"""Finds where YAML reads something other than what was typed, which only the source text shows."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import yaml
+
+from hostctl.inventory.model.problems import KeyPath, Problem
+from hostctl.inventory.model.values import PREFIX, Location
+from hostctl.inventory.reading.origins import Position
+from hostctl.inventory.reading.variables import is_secret
+from hostctl.inventory.reading.vars_files import LOADER
+
+RETYPED_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float", "tag:yaml.org,2002:timestamp")
+PLAINLY_A_NUMBER = re.compile(r"-?(0?\.\d+|\d\.\d*[eE][-+]\d+)")
+WORD_LISTS = ("args", "cmake_args", "pip_args", "run_args")
+COMMA = "put quotes around a value with a comma in it"
+AS_TYPED = "write that, or put it in quotes to keep it as typed"
+
+Trap = tuple[KeyPath, yaml.Node, str]
+
+
+def traps_in(file: str, text: str, borrowed: Mapping[Position, KeyPath]) -> list[Problem]:
+    """Those in hostctl's variables, and in the numbers that their templates have `borrowed` from others."""
+    try:
+        root = yaml.compose(text, Loader=LOADER)
+    except (yaml.YAMLError, UnicodeError):
+        return list(_ini_traps(file, text))
+    return [
+        Problem(message, ".".join(map(str, path[1:] or path)), Location(file, node.start_mark.line + 1))
+        for path, node, message in (_Walk(file, borrowed).traps(root, ()) if root else ())
+    ]
+
+
+def _ini_traps(file: str, text: str) -> Iterator[Problem]:
+    """Under [GROUP:vars] a value is a Python literal, or else all the rest of its line."""
+    for number, line in enumerate(text.splitlines(), 1):
+        name, _, value = (part.strip() for part in line.partition("="))
+        if not name.startswith(PREFIX):
+            continue
+        where = Location(file, number)
+        try:
+            ast.literal_eval(literal := ast.parse(value, mode="eval"))
+        except (SyntaxError, ValueError):
+            if re.search(r"\s[#;]", value):
+                yield Problem("Ansible reads the comment as part of the value; give it a line of its own", name, where)
+            continue
+        for node in ast.walk(literal):
+            if isinstance(node, ast.Constant) and isinstance(node.value, float):
+                typed = str(ast.get_source_segment(value, node))
+                if typed != str(node.value) and not PLAINLY_A_NUMBER.fullmatch(typed):
+                    yield Problem(f"Ansible reads {typed} as {node.value}; {AS_TYPED}", name, where)
+
+
+@dataclass
+class _Walk:
+    file: str
+    borrowed: Mapping[Position, KeyPath]
+    seen: set[tuple[int, bool]] = field(default_factory=set)
+
+    def traps(self, node: yaml.Node, path: KeyPath) -> Iterator[Trap]:
+        """`path` is empty until the walk enters a hostctl_ variable."""
+        if (id(node), bool(path)) in self.seen:
+            return
+        self.seen.add((id(node), bool(path)))
+        if isinstance(node, yaml.MappingNode):
+            yield from self._mapping_traps(node, path)
+        elif isinstance(node, yaml.SequenceNode):
+            if path and path[-1] in WORD_LISTS:
+                yield from _split_words(node, path)
+            for item in node.value:
+                yield from self.traps(item, path)
+        elif node.tag in RETYPED_TAGS:
+            position = (Location(self.file, node.start_mark.line + 1), node.start_mark.column + 1)
+            if path := path or self.borrowed.get(position, ()):
+                yield from _retyped(node, path)
+
+    def _mapping_traps(self, node: yaml.MappingNode, path: KeyPath) -> Iterator[Trap]:
+        lines: dict[str, int] = {}
+        extends = any(key.value == "extends" for key, _ in node.value)
+        for key, value in node.value:
+            name = str(key.value)
+            inner = path if name == "<<" else (*path, name) if path or name.startswith(PREFIX) else ()
+            if inner and name in lines and name != "<<":
+                yield inner, key, f"is also on line {lines[name] + 1}, which YAML would drop; keep one"
+            elif inner and value.tag.endswith(":null") and value.value == "":
+                if node.flow_style and _follows_closely(node, key):
+                    yield inner, key, f"YAML read this as a key with no value; {COMMA}"
+                elif advice := _advice_for_empty(inner, extends=extends, in_flow=bool(node.flow_style)):
+                    yield inner, key, f"has no value; {advice}"
+            lines[name] = key.start_mark.line
+            yield from self.traps(value, inner)
+
+
+def _advice_for_empty(path: KeyPath, *, extends: bool, in_flow: bool) -> str | None:
+    """YAML reads nothing as null, which removes a key. That is seldom what a forgotten value meant."""
+    if len(path) == 4 and path[2] == "args":
+        return "write true for a bare flag, or null to leave it out"
+    if extends and len(path) == 3:
+        return "remove the line to inherit it, or write null to drop what it inherits"
+    if in_flow or is_secret(path) or (len(path) == 4 and path[2] == "env"):
+        return "give it one, or write null to leave it out"
+    return None
+
+
+def _follows_closely(mapping: yaml.MappingNode, key: yaml.Node) -> bool:
+    return any(_only_a_comma_between(value, key) for _, value in mapping.value)
+
+
+def _only_a_comma_between(one: yaml.Node, other: yaml.Node) -> bool:
+    return bool(one.end_mark.index + 1 == other.start_mark.index)
+
+
+def _split_words(words: yaml.SequenceNode, path: KeyPath) -> Iterator[Trap]:
+    """[--tensor-split, 1,1] is three words. A list with no space after any comma is only a style."""
+    pairs = list(pairwise(words.value)) if words.flow_style else []
+    close = [(one, other) for one, other in pairs if _only_a_comma_between(one, other)]
+    for one, other in close if len(close) < len(pairs) else ():
+        if all(isinstance(word, yaml.ScalarNode) and not word.style for word in (one, other)):
+            yield path, one, f"YAML reads {one.value},{other.value} as two words; {COMMA}, or a space after the comma"
+
+
+def _retyped(node: yaml.Node, path: KeyPath) -> Iterator[Trap]:
+    value = yaml.load(node.value, Loader=LOADER)
+    typed, read = node.value, value.isoformat() if node.tag.endswith("timestamp") else str(value)
+    if read == typed:
+        return
+    if "api_key" in path or "hostctl_hf_token" in path or "secret_env" in path:
+        yield path, node, "YAML reads this secret as another number; put it in quotes"
+    elif not (PLAINLY_A_NUMBER.fullmatch(typed) and {"args", "shape"} & set(path)):
+        yield path, node, f"YAML reads {typed} as {read}; {AS_TYPED}"

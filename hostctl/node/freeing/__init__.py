@@ -1,1 +1,0 @@
-"""Freeing a GPU, and giving it back."""

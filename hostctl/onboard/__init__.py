@@ -1,0 +1,1 @@
+"""Bringing an existing set-up in: `init`, `import` and `adopt`."""

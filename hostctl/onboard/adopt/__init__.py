@@ -1,0 +1,1 @@
+"""`hostctl adopt`: a hand-written unit becomes a managed service."""

@@ -1,0 +1,1 @@
+"""`hostctl init`: an inventory from what is on the hosts."""

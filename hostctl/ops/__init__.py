@@ -1,1 +1,0 @@
-"""Use cases: the steps between a command and the hosts."""

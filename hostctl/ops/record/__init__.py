@@ -1,1 +1,0 @@
-"""Keeping the record of events, and writing the wiki from it."""

@@ -1,1 +1,0 @@
-"""Reaching hosts: SSH fan-out, and running the playbook."""

@@ -1,0 +1,186 @@
+"""Each finding that needs no host: when it is given, when it is not, and that `ignore` silences it."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from hostctl.agent.gpus.drivers import Reading
+from hostctl.agent.headers.reports import damage_of
+from hostctl.agent.reports import live_checks
+from hostctl.agent.services.flag_probe import flags_in, unlisted
+from hostctl.check.rules.boot import Starter, boot_conflicts
+from hostctl.check.rules.flags import misspelt
+from hostctl.check.rules.run import check_fleet
+from hostctl.deploy.plan.manifest import manifest_of
+from hostctl.engines.flag_probe import questions_for
+from hostctl.inventory.model.fleet import FINDING_CODES
+from tests.lab.standins.common import flags_of
+from tests.unit.fit.files import CONFIG, write_checkpoint, write_gguf
+from tests.unit.fit.fleets import entry, fleet_of
+
+SHORT = {"max-model-len": 4096}
+SHARE = {"gpu-memory-utilization": 0.5}
+
+
+def found(**services):
+    return check_fleet(fleet_of(**services))
+
+
+@pytest.mark.parametrize(
+    ("service", "code", "severity", "words"),
+    [
+        (entry("llama", "q6", "a", {"c": 262144}), "does-not-fit", "error", "a has 32.0 GiB; take a smaller"),
+        (entry("llama", "q6", "a", {"c": 262144, "fit": "on"}), "does-not-fit", "warning", "on the CPU"),
+        (entry("llama", "q4", "a", {"c": 4000000}), "does-not-fit", "error", "lower c (ctx-size) to "),
+        (entry("vllm", "dense"), "does-not-fit", "error", "lower max-model-len to 45"),
+        (entry("vllm", "dense", "rtx", SHORT | SHARE), "does-not-fit", "error", "raise gpu-memory-utilization"),
+        (entry("vllm", "dense", state="disabled"), "does-not-fit", "warning", "15.0 GiB of weights"),
+        (entry("comfy", "unseen", memory="30 GiB"), "does-not-fit", "error", "its `memory` is 30.0 GiB"),
+        (entry("llama", "rocm", "a"), "format-unsupported", "error", "formats: [rocmfpx]"),
+        (entry("fork", "rocm"), "format-unsupported", "error", "no AMD card"),
+        (entry("llama", "fp8", "spark"), "format-unsupported", "error", "only GGUF"),
+        (entry("vllm", "nvfp4", "a", SHORT), "format-unsupported", "error", "no NVFP4 kernels"),
+        (entry("sglang", "nvfp4"), "format-unsupported", "error", "sm_86"),
+        (entry("vllm", "nvfp4", "rtx", SHORT), "format-emulated", "warning", "NVFP4"),
+        (entry("vllm", "fp8", "rtx", SHORT | {"cpu-offload-gb": 20}), "format-emulated", "warning", "FP8"),
+        (entry("vllm", "dense", "rtx", SHORT | {"swap-space": 4}), "flag-removed", "warning", "in 0.18"),
+        (entry("llama", "q4", "a", {"no-mmap": True}), "flag-removed", "warning", "--load-mode none"),
+        (entry("b9222", "q4", "a", {"draft-max": 4}), "flag-removed", "warning", "--spec-draft-n-max"),
+        (entry("b9222", "q4", "a", ["-fa", "--jinja"]), "flag-removed", "warning", "write -fa on"),
+        (entry("vllm-old", "nvfp4", "spark", SHARE | {"language-model-only": True}), "flag-unknown", "warning", "0.17"),
+        (entry("llama", "q4", "a", {"ctx-sizee": 9}), "flag-unknown", "warning", "write --ctx-size"),
+        (entry("llama", "q4", "a", ["--ctx-size=4096"]), "flag-unknown", "warning", "takes no ="),
+        (entry("llama", "q4", "a", {"fa": False, "ctv": "q8_0"}), "flag-conflict", "error", "without flash attention"),
+        (entry("llama", "q4", "a", {"context-shift": True}), "flag-conflict", "warning", "cannot shift"),
+        (entry("llama", "q4", "a", {"ts": "1,1"}), "flag-conflict", "warning", "2 parts"),
+        (entry("vllm", "dense", "rtx", {"gpu-memory-utilization": 13.5}), "flag-conflict", "error", "at most 1"),
+        (entry("vllm", "dense", "rtx", SHORT | {"tp": 2}), "flag-conflict", "error", "take 2 GPUs"),
+        (entry("vllm", "fp8", "spark", SHARE | {"max-model-len": 524288}), "flag-conflict", "error", "trained for"),
+        (entry("vllm", "dense", "a", SHORT | {"enable-auto-tool-choice": True}), "flag-conflict", "error", "parser"),
+        (entry("llama", "q4", "a", listen="0.0.0.0"), "open-endpoint", "warning", "set api_key"),
+        (entry("sglang", "fp8", "spark"), "unified-share-unset", "warning", "mem-fraction-static"),
+        (entry("vllm-new", "fp8", "spark"), "unified-share-unset", "error", "take all"),
+    ],
+)
+def test_a_mistake_is_found_with_its_fix_and_can_be_ignored(service, code, severity, words):
+    (finding,) = found(s=service)
+    assert (finding.code, finding.severity) == (code, severity)
+    assert words in str(finding)
+    assert found(s=service | {"ignore": [code]}) == []
+
+
+@pytest.mark.parametrize(
+    "service",
+    [
+        entry("fork", "rocm", "a", {"no-mmap": True}),
+        entry("b9222", "q4", "a", {"no-mmap": True, "fa": True, "ctv": "q8_0", "cache-type-k-draft": "f16"}),
+        entry("llama", "q6", "a", {"c": 262144}, memory="30 GiB"),
+        entry("llama", "q6", "", {"c": 262144}),
+        entry("llama", "unseen", listen="0.0.0.0", api_key="k"),
+        entry("llama", "q6", "rtx", {"c": 262144}, state="retired"),
+        entry("llama", "q6", "rtx", managed=False),
+        entry("vllm-old", "dense", "rtx", SHORT | {"swap-space": 4}),
+        entry("vllm", "fp8", "a b"),
+        entry("vllm", "fp8", "spark", SHARE | {"max-model-len": 524288}, env={"VLLM_ALLOW_LONG_MAX_MODEL_LEN": 1}),
+        entry("sealed", "fp8", "spark", listen="0.0.0.0", container={"publish": False}),
+    ],
+)
+def test_what_is_sound_has_no_finding(service):
+    assert found(s=service) == []
+
+
+def test_the_files_own_header_wins(tmp_path):
+    quantised = write_checkpoint(tmp_path / "m", CONFIG | {"quantization_config": {"quant_method": "fp8"}})
+    assert [each.code for each in found(s=entry("vllm", quantised, "rtx", SHORT))] == ["format-emulated"]
+    forked = write_gguf(tmp_path / "m.gguf", kind=100)
+    assert "type 100" in found(s=entry("llama", forked))[0].message
+    forked.write_text("<html>")
+    assert [each.code for each in found(s=entry("llama", forked))] == ["model-damaged"]
+
+
+def test_the_host_refuses_a_cut_model_or_projector_before_a_stop(tmp_path):
+    model, projector = write_gguf(tmp_path / "m.gguf"), write_gguf(tmp_path / "p.gguf")
+
+    def faults(**keys):
+        fleet = fleet_of(s=entry("llama", model, "rtx", {"mmproj": str(projector)}, **keys))
+        service = fleet.service("s")
+        return list(damage_of(manifest_of(fleet, service) | {"questions": questions_for(fleet, service)}))
+
+    assert faults() == []
+    for path in (model, projector):
+        os.truncate(path, 9000)
+    assert [fault.split(": it is cut short")[0] for fault in faults()] == [str(model), str(projector)]
+    assert faults(ignore=["model-damaged"]) == []
+
+
+def test_ports_and_gpus_are_shared_only_where_they_can_be():
+    half = entry("vllm", "dense", "a", SHORT | {"gpu-memory-utilization": 0.6})
+    assert [(each.code, each.severity) for each in found(one=half, two=half)] == [
+        ("port-conflict", "error"),
+        ("gpu-conflict", "error"),
+    ]
+    assert [each.severity for each in found(one=half, two=entry("llama", "unseen", "a", port=1))] == ["warning"]
+    assert found(one=half, two=entry("llama", "unseen", "a", port=1, memory="8 GiB")) == []
+
+
+def test_the_ranks_of_a_pipeline_must_agree():
+    head = entry("vllm", "dense", "a", pipeline={"name": "p", "rank": 0})
+    worker = entry("vllm", "dense", "b", pipeline={"name": "p", "rank": 1}, port=None)
+    assert found(head=head, worker=worker) == []
+    split = found(head=head, worker=worker | {"state": "disabled"})
+    assert [(each.code, each.severity) for each in split] == [
+        ("pipeline-split", "error"),
+        ("pipeline-split", "warning"),
+    ]
+    assert "runs 0.19.0" in found(head=head, worker=worker | {"runtime": "vllm-new"})[0].message
+
+
+@pytest.mark.parametrize("release", ["vllm-0.19.0", "vllm-0.35.0", "sglang-0.5.14", "sglang-1.0.1"])
+def test_no_real_flag_is_taken_for_a_slip(release):
+    assert [flag for flag in flags_of(release) if misspelt(release.partition("-")[0], flag)] == []
+
+
+def test_a_help_lists_the_flags_that_it_defines():
+    listed = flags_in(
+        "usage: serve [--usage-only]\n"
+        "  --size SIZE, -s SIZE  replaces --prose\n"
+        "                        --wrapped is gone\n"
+        "  \x1b[36m--cache\x1b[0m, --no-cache\n"
+        "  --config CONFIG\n"
+        "-c,    --ctx-size N                     size\n"
+        "--draft, --draft-max N       the argument has been removed. use --other\n"
+    )
+    working = ["--size", "-s", "--cache", "--no-cache", "--config", "-c", "--ctx-size"]
+    assert listed == dict.fromkeys(working, True) | {"--draft": False, "--draft-max": False}
+    flags = dict.fromkeys(["--siz", "--no_cache", "--config.key", "-s3", "--c", "--draft", "--prose"])
+    objections = unlisted({"flags": flags, "abbreviates": True}, listed, "it")
+    assert [(each.message.split()[-1], each.code) for each in objections] == [
+        ("--c", "flag-unknown"),
+        ("--draft", "flag-removed"),
+        ("--prose", "flag-unknown"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("memory", "running", "severities"),
+    [("20 GiB", False, ["error"]), (None, False, ["warning"]), ("2 GiB", False, []), (None, True, [])],
+)
+def test_units_fight_for_a_card_at_boot_unless_they_are_known_to_fit(memory, running, severities):
+    fleet = fleet_of(own=entry("comfy", "unseen", memory="8 GiB"), old=entry("comfy", "unseen", port=1, memory=memory))
+    starters = [Starter(service, running, service.name == "own") for service in fleet.services()]
+    assert [each.severity for each in boot_conflicts(fleet.hosts["h"], starters)] == severities
+
+
+def test_a_newer_kernel_without_the_driver_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_checks, "MODULES", tmp_path)
+    for kernel, modules in {os.uname().release: "dkms/nvidia.ko:", "99.10-1": "gpu/amdgpu.ko.zst:"}.items():
+        (tmp_path / kernel).mkdir()
+        (tmp_path / kernel / "modules.dep").write_text(modules)
+    assert live_checks._lost_drivers({"nvidia", "amd"}, Reading((), {})) == {"nvidia": "99.10-1"}
+
+
+def test_every_code_has_a_section_in_the_manual():
+    manual = Path(__file__).parents[3].joinpath("docs/findings.md").read_text()
+    assert sorted(re.findall(r"^### `(.+)`$", manual, re.MULTILINE)) == sorted(FINDING_CODES)

@@ -1,0 +1,254 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hostctl.deploy.plan.differences import differences
+from hostctl.history.aftermath import aftermath
+from tests.unit.deploy.hosts import Pretend, fleet_of, llama
+
+NAMES = {"a": 8000, "b": 8001, "c": 8002}
+entries = st.fixed_dictionaries(
+    {
+        "state": st.sampled_from(["enabled", "disabled", "retired"]),
+        "args": st.sampled_from([{}, {"ctx-size": 512}]),
+        "start_timeout": st.sampled_from([60, 900]),
+        "page": st.sampled_from(["One", "Other"]),
+    }
+)
+inventories = st.fixed_dictionaries(dict.fromkeys(NAMES, entries))
+
+
+def box(**services):
+    return fleet_of(box=services)
+
+
+def built(inventory):
+    return box(**{name: llama(port=NAMES[name], **entry) for name, entry in inventory.items()})
+
+
+def refusals(plans):
+    return "\n".join(text for plan in plans.hosts.values() for _, text in plan.refusals)
+
+
+@given(st.lists(inventories, min_size=1, max_size=3))
+def test_a_second_deploy_has_nothing_to_do(history):
+    host = Pretend()
+    for inventory in history:
+        assert host.deploy(built(inventory)).steps(built(inventory)) == {}
+
+
+@given(inventories, inventories)
+def test_only_a_changed_process_or_state_stops_or_starts_anything(before, after):
+    steps = Pretend().deploy(built(before)).steps(built(after))
+
+    for name in NAMES:
+        was, now, kind = before[name], after[name], steps.get(f"box/{name}")
+        match was["state"] == "enabled", now["state"]:
+            case True, "enabled":
+                assert (kind == "restart") == (was["args"] != now["args"])
+                assert kind in ("restart", "update", None)
+            case True, state:
+                assert kind == {"disabled": "stop", "retired": "retire"}[state]
+            case False, state:
+                assert (kind == "start") == (state == "enabled")
+
+
+def test_a_unit_that_was_written_after_a_retirement_goes_only_when_asked_for():
+    host, fleet = Pretend(), box(old={"state": "retired"})
+    host.set("box", "old", exists=True, running=True, hand_written=["/etc/systemd/system/old.service"])
+    assert host.steps(fleet) == {"box/old": "retire"}
+
+    host.set("box", "old", was_retired=True)
+
+    assert host.steps(fleet) == {}
+    assert "old.service was written after its retirement" in host.plan(fleet).hosts["box"].notes[0]
+    assert host.steps(fleet, action="retire") == host.steps(fleet, overwrite=True) == {"box/old": "retire"}
+
+
+def test_retiring_a_neighbour_changes_only_the_order_of_loading():
+    def sharing(state):
+        return box(a=llama(state=state, gpus=["rtx"]), b=llama(port=8001, gpus=["rtx"]))
+
+    plan = Pretend().deploy(sharing("disabled")).plan(sharing("retired")).hosts["box"]
+
+    assert [(step.kind, step.changes) for step in plan.steps if step.name == "b"] == [
+        ("update", ("changed the order in which the services on its GPU load",))
+    ]
+
+
+def test_an_upgrade_of_hostctl_touches_nothing():
+    host = Pretend(helper="/old").deploy(fleet := box(a=llama()))
+    host.helper = "/new"
+
+    assert host.steps(fleet) == {}
+    # Hosts store this figure. Should it change, the next deploy would restart every service that users have.
+    assert host.services["box", "a"]["record"]["revision"] == "befabfbe7efc"
+
+
+@pytest.mark.parametrize(
+    ("seen", "kind"),
+    [
+        ({"actual": "starting"}, "await"),
+        ({"actual": "unhealthy", "remarks": ["HTTP 500"]}, "restart"),
+        ({"actual": "failed", "running": False}, "start"),
+        ({"secrets_match": False}, "restart"),
+        ({"boots": False}, "update"),
+        ({"guard_missing": True}, "update"),
+        ({"installed": False}, "update"),
+    ],
+)
+def test_what_went_wrong_on_the_host_is_put_right_by_the_least_step(seen, kind):
+    host = Pretend().deploy(fleet := box(a=llama()))
+    host.set("box", "a", **seen)
+
+    assert host.steps(fleet) == {"box/a": kind}
+
+
+def test_a_hand_edit_is_refused_until_it_may_be_overwritten_but_can_be_stopped():
+    host = Pretend().deploy(fleet := box(a=llama(), b=llama("disabled")))
+    host.set("box", "a", drift=True, hand_written=["/etc/systemd/system/a.service.d/override.conf"])
+
+    assert "override.conf" in refusals(host.plan(fleet))
+    assert host.steps(fleet) == {}
+    assert host.steps(fleet, overwrite=True) == {"box/a": "restart"}
+    [stop] = host.plan(box(a=llama("disabled", args={"ctx-size": 1})), services=("a",)).hosts["box"].steps
+    assert (stop.kind, stop.keeps_unit) == ("stop", True)
+
+
+@pytest.mark.parametrize("state", ["enabled", "disabled"])
+def test_a_strangers_unit_of_the_same_name_is_refused(state):
+    host = Pretend()
+    host.set("box", "ssh", exists=True, running=True, boots=True, actual="ready")
+
+    assert "hostctl did not write" in refusals(host.plan(box(ssh=llama(state))))
+
+
+def test_a_running_hand_written_unit_only_gets_the_guard():
+    host = Pretend()
+    fleet = box(mine={"state": "enabled", "managed": False})
+    assert "has no unit mine.service" in refusals(host.plan(fleet))
+    host.set("box", "mine", exists=True, running=True, boots=True, actual="ready", hand_written=["/etc/mine.service"])
+
+    assert host.steps(fleet) == {"box/mine": "update"}
+    assert "unit" not in host.deploy(fleet).services["box", "mine"]["record"]
+
+
+def test_a_unit_that_is_handed_over_keeps_its_helper_and_is_restarted_when_taken_back():
+    host = Pretend(helper="/old").deploy(box(a=llama(runtime="vllm")))
+    host.helper = "/new"
+    for port in (8000, 8001):
+        host.deploy(box(a={"state": "enabled", "managed": False, "port": port}))
+
+    former = host.services["box", "a"]["record"]["former"]
+    assert (former["helper"][1], former["pin_by_index"]) == ("/old", True)
+    host.set("box", "a", installed=True)
+    assert host.steps(box(a=llama(args={"ctx-size": 1}))) == {"box/a": "restart"}
+
+
+def test_a_masked_unit_is_refused_and_a_static_one_is_noted():
+    host, fleet = Pretend(), box(mine={"state": "enabled", "managed": False})
+    host.set("box", "mine", exists=True, file_state="masked")
+    assert "systemctl unmask mine" in refusals(host.plan(fleet))
+
+    host.set("box", "mine", file_state="static")
+    assert host.steps(fleet) == {"box/mine": "start"}
+    assert "no [Install] section" in host.plan(fleet).hosts["box"].notes[0]
+
+
+@pytest.mark.parametrize("keys", [{}, {"port": 8001}])
+def test_nothing_starts_that_would_race_a_stopped_unit_at_the_next_boot(keys):
+    large = llama(gpus=["rtx"], memory="20 GiB")
+    host = Pretend().deploy(box(old=large))
+    host.set("box", "old", running=False, actual="stopped")
+    renamed, both = box(new=large | keys), box(new=large | keys, old=large | {"state": "disabled"})
+
+    assert "add `old: {state: retired}`" in refusals(host.plan(renamed))
+    assert "which disables old" in refusals(host.plan(both, services=("new",)))
+    assert host.steps(both) == {"box/new": "start", "box/old": "stop"}
+    assert host.steps(box(new=large | keys, old={"state": "retired"})) == {"box/new": "start", "box/old": "retire"}
+    assert host.steps(box(new=large | keys | {"ignore": ["boot-conflict"]})) == {"box/new": "start"}
+
+
+@pytest.mark.parametrize(("cut_off", "steps"), [(False, {}), (True, {"box/a": "start"})])
+def test_only_a_change_that_is_alive_keeps_others_out(cut_off, steps):
+    host = Pretend()
+    host.facts["under_way"] = {"action": "switch", "by": "ops", "time": "now", "cut_off": cut_off}
+
+    assert host.steps(box(a=llama())) == steps
+
+
+def test_a_hold_outlasts_a_deploy_and_refuses_an_enable():
+    host, fleet = Pretend(), box(a=llama(gpus=["rtx"]))
+    host.set("box", "a", hold="GPU rtx is held by ops")
+
+    assert (host.steps(fleet), refusals(host.plan(fleet))) == ({}, "")
+    assert host.plan(fleet).hosts["box"].notes == ["a: left as it is: GPU rtx is held by ops"]
+    assert "held by ops" in refusals(host.plan(fleet, action="enable"))
+
+
+def test_a_disabled_service_gets_its_unit_once_its_runtime_is_there():
+    host, fleet = Pretend(), box(a=llama("disabled"))
+    host.set("box", "a", missing=["/opt/llama-server"])
+    assert (host.steps(fleet), host.plan(fleet).blockers) == ({}, [])
+
+    host.set("box", "a", missing=["/srv/small.gguf"])
+    assert host.steps(fleet) == {"box/a": "install"}
+
+
+def test_two_services_on_one_port_keep_every_host_as_it_is():
+    plans = Pretend().plan(fleet_of(box={"a": llama(), "b": llama()}, other={"c": llama()}))
+
+    assert plans.changing == []
+    assert "[port-conflict]" in plans.blockers[0][2]
+
+
+def test_a_plan_is_stale_once_the_host_or_the_inventory_has_changed():
+    host = Pretend().deploy(box(a=llama()))
+    agreed = {"box": host.plan(fleet := box(a=llama("disabled"))).hosts["box"].fingerprint}
+
+    assert host.steps(fleet, expect=agreed) == {"box/a": "stop"}
+    assert "stale" in refusals(host.plan(box(a=llama("retired")), expect=agreed))
+    host.facts["generation"] = 1
+    assert "stale" in refusals(host.plan(fleet, expect=agreed))
+
+
+def pipeline():
+    ranks = [llama(runtime="vllm", pipeline={"name": "p", "rank": rank}) for rank in (0, 1)]
+    return fleet_of(head={"p": ranks[0]}, worker={"p": ranks[1] | {"port": None}})
+
+
+def test_one_dead_rank_restarts_them_all_and_they_commit_together():
+    host = Pretend().deploy(fleet := pipeline())
+    host.set("worker", "p", running=False, actual="failed")
+
+    assert host.steps(fleet) == {"head/p": "restart", "worker/p": "start"}
+    assert host.plan(fleet).together == ["head", "worker"]
+    assert "head is unreachable or was left out" in refusals(host.plan(fleet, hosts=["worker"]))
+
+
+def test_a_held_rank_leaves_its_pipeline_alone():
+    host = Pretend().deploy(fleet := pipeline())
+    host.set("worker", "p", running=False, actual="held", hold="held")
+    host.set("head", "p", running=False, actual="failed")
+
+    assert host.steps(fleet) == {}
+
+
+def test_changes_are_told_flag_by_flag():
+    old = {"argv": ["/bin/x", "--ctx", "1", "--gone", "--same", "a b"], "env": {"A": "1"}, "user": "a"}
+    new = {"argv": ["/bin/x", "--ctx", "2", "--gone", "--same", "a b", "-n", "-1"], "user": "b"}
+
+    assert differences(old, new) == ["--ctx 1 -> --ctx 2", "added -n -1", "removed A=1", "changed its user"]
+
+
+@pytest.mark.parametrize(
+    ("state", "collected", "lines"), [("enabled", True, 2), ("disabled", False, 1), ("disabled", True, 0)]
+)
+def test_a_rollback_is_told_until_it_is_known_and_the_inventory_agrees(state, collected, lines):
+    change = {"action": "switch", "by": "ops", "time": "now", "outcome": "rolled-back", "error": "no\nluck"}
+    observed = {"under_way": None, "services": {}, "last_change": change | {"states": {"a": ["disabled", "enabled"]}}}
+
+    told = aftermath(box(a=llama(state)).hosts["box"], observed, collected=collected)
+
+    assert told[:1] == ["switch by ops at now was rolled back: no"][:lines]
+    assert len(told) == lines

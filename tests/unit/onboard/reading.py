@@ -1,0 +1,30 @@
+from hostctl.inventory.model.fleet import Gpu
+from hostctl.onboard.entries.devices import Cards
+from hostctl.onboard.entries.service import draft_of, name_for
+from hostctl.onboard.parsers import report
+from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.parsers.source import import_text
+
+TWO_CARDS = {
+    "left": Gpu(name="left", vendor="nvidia", pci="0000:01:00.0", uuid="GPU-aaaa"),
+    "right": Gpu(name="right", vendor="nvidia", pci="0000:02:00.0", uuid="GPU-bbbb"),
+}
+
+
+def read(text, *, files=None, environ=None, path=None, extras=()):
+    around = Surroundings((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
+    return import_text(text, around, path, extras)
+
+
+def drafted(text, held=None, **context):
+    (found,) = read(text, **context).services
+    return found, draft_of(found, name_for(found), Surroundings(), Cards(TWO_CARDS, held))
+
+
+def stated(text, **context):
+    """The one service of the text, as --json gives it."""
+    return report.document_of(*drafted(text, **context))
+
+
+def warns(document, *words):
+    return any(all(word in warning for word in words) for warning in document["warnings"])

@@ -1,0 +1,64 @@
+"""A service that is rendered to a unit and imported again is the same service."""
+
+from dataclasses import replace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hostctl.agent.state.secrets import environment_file
+from hostctl.deploy.plan.manifest import manifest_of
+from hostctl.deploy.units.render import Site, render_unit
+from hostctl.engines.launch import launch_of, secrets_of
+from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host, Model, Runtime, Service
+from hostctl.inventory.model.values import Secret
+from hostctl.onboard.entries.devices import Cards
+from hostctl.onboard.entries.preview import fleet_of
+from hostctl.onboard.entries.service import draft_of
+from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.parsers.source import import_text
+
+CARD = Gpu(name="card", vendor="nvidia", pci="0000:01:00.0")
+HOST = Host(name="box", connection=Connection(address="box"), gpus={"card": CARD})
+PROGRAMS = {"llamacpp": "/opt/llama/llama-server", "vllm": "/opt/v/bin/vllm", "sglang": "/opt/s/bin/python"}
+AWKWARD = st.text(st.sampled_from([*"ab1 \t\n'\"\\$%#;{}=é\u201c\u2013"]), max_size=8).map(lambda text: f"x{text}")
+VALUES = AWKWARD | st.integers(-5, 10**6) | st.sampled_from([True, 0.5, "1.10", "on", "", ["a", "b"], {"k": [1]}])
+
+
+@st.composite
+def services(draw):
+    engine = draw(st.sampled_from(sorted(PROGRAMS)))
+    directives = st.sampled_from([{}, {"Service": {"Nice": ("5",)}}, {"Unit": {"After": ("a.mount", "b.mount")}}])
+    return Service(
+        name="chat",
+        host="box",
+        state="disabled",
+        runtime=Runtime(engine=engine, path=PROGRAMS[engine]),
+        model=Model(name="m", path=draw(st.sampled_from(["/srv/m.gguf", "/srv/my 100% $model/m.gguf"]))),
+        gpus=draw(st.sampled_from([(), (CARD,)])),
+        port=draw(st.integers(1, 65535)),
+        listen=draw(st.sampled_from(["127.0.0.1", "0.0.0.0", "::"])),
+        served_name=draw(st.sampled_from([None, "my model"])),
+        user=draw(st.sampled_from([None, "llm", "root"])),
+        args=draw(st.dictionaries(st.sampled_from(["seed", "chat-template", "x", "new_flag"]), VALUES, max_size=3)),
+        env=draw(st.dictionaries(st.sampled_from(["A", "B_2"]), AWKWARD, max_size=2)),
+        secret_env=draw(st.dictionaries(st.just("HF_TOKEN"), AWKWARD.map(lambda text: Secret(f"secret{text}")))),
+        api_key=draw(st.sampled_from([None, Secret('k"e$y-123')])),
+        unit=draw(directives),
+    )
+
+
+@given(services())
+def test_a_rendered_unit_imports_as_the_same_service(service):
+    fleet = Fleet(hosts={"box": replace(HOST, services={"chat": service})})
+    secrets = {name: secret.reveal() for name, secret in secrets_of(fleet, service).items()}
+    manifest = manifest_of(fleet, service) | {"secrets": "folder" if secrets else None}
+    text = render_unit(service.runtime.engine, manifest, Site("/helper"))
+    around = Surroundings(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
+
+    (found,) = import_text(text, around, "/here/chat.service").services
+    draft = draft_of(found, "chat", around, Cards(HOST.gpus))
+
+    imported = fleet_of(draft, HOST)
+    assert launch_of(imported, imported.service("chat")) == launch_of(fleet, service)
+    assert {reference.value for reference in draft.references} == set(secrets.values())
+    assert not draft.guesses
