@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from hostctl.agent.messages.failure import Failure
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -14,6 +16,8 @@ class HostctlError(Exception):
     """Refused or failed."""
 
     exit_code = Exit.FAILED
+    failures: tuple[Failure, ...] = ()
+    """The causes as data, where a host gave them."""
 
 
 class InvalidInput(HostctlError):

@@ -1,10 +1,16 @@
-"""Failures on a host. The reply carries the message to the user, so it names the cause and the next step."""
+"""Failures on a host. They reach the controller as data, and the class says what is known of the host afterwards."""
+
+from hostctl.agent.messages.failure import Failure, describe_failures
 
 
 class AgentError(Exception):
-    """Something was tried, and failed."""
+    """Something was tried, and failed. A plain string stands for a Failure with that summary."""
 
     kind = "failed"
+
+    def __init__(self, *failures: Failure | str) -> None:
+        self.failures = tuple(Failure(each) if isinstance(each, str) else each for each in failures)
+        super().__init__(describe_failures(self.failures))
 
 
 class Refused(AgentError):

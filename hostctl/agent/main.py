@@ -7,8 +7,11 @@ import sys
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.protocol import Json, send
+from hostctl.agent.handlers import dispatch
+from hostctl.agent.messages.codec import encode
+from hostctl.agent.protocol import Json, report_progress, send
 
 # Each takes a JSON-like dict and returns one.
 COMMANDS = {
@@ -46,23 +49,27 @@ UNIT_COMMANDS = {
 def serve() -> NoReturn:
     """Answer the one request that follows the bundle on stdin."""
     envelope = json.loads(sys.stdin.buffer.readline())
-    send(answer(envelope["command"], envelope["request"]))
+    send(answer(envelope["command"], envelope["request"], envelope["module"]))
     _exit(0)
 
 
-def answer(command: str, request: Json) -> Json:
+def answer(command: str, request: Json, module: str | None = None) -> Json:
     try:
+        if module:
+            context = Context(report=lambda progress: report_progress(encode(progress)))
+            return {"result": dispatch(context, command, module, request)}
         return {"result": _load(COMMANDS[command])(request)}
     except AgentError as error:
-        return {"error": {"kind": error.kind, "message": str(error)}}
+        return {"error": {"kind": error.kind, "failures": encode(error.failures)}}
     except OSError as error:
-        return {"error": {"kind": "unknown", "message": f"{command} failed: {error}"}}
+        return {"error": {"kind": "unknown", "failures": [{"summary": f"{command} failed: {error}"}]}}
     except Exception as error:
         import traceback
 
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = f"{type(error).__name__}: {error} ({frame.filename.rpartition('/')[2]}:{frame.lineno})"
-        return {"error": {"kind": "unknown", "message": f"{command} met a bug in hostctl, please report it: {cause}"}}
+        summary = f"{command} met a bug in hostctl, please report it: {cause}"
+        return {"error": {"kind": "unknown", "failures": [{"summary": summary}]}}
 
 
 def run(arguments: list[str]) -> NoReturn:

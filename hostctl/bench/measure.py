@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from random import Random
 
+from hostctl.agent.messages.codec import encode
 from hostctl.agent.protocol import Json
 from hostctl.agent.state.secrets import masked
 from hostctl.bench import figures, prompts, sanity
@@ -50,7 +51,7 @@ class Subject:
             "listen": service.listen,
             "port": service.port,
             "key": service.api_key and service.api_key.value,
-            "probe": engine_of(service).probe(service),
+            "probe": encode(engine_of(service).probe(service)),
             "gpus": [gpu.for_node() for gpu in service.gpus],
         }
         try:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from hostctl.agent.messages.service import Metrics, Probe, ProofRequest
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.inventory.model.fleet import Service
@@ -78,13 +78,9 @@ class Engine:
     def has_api(self, service: Service) -> bool:
         return self.serves_a_model and not is_worker(service)
 
-    def probe(self, service: Service) -> dict[str, Any]:
-        """How a host checks the service, without knowing the engine.
-
-        `health` is a path that answers 200 and wakes nothing. `completions` are requests, tried in turn, of which one
-        must produce output. `in_flight` is a metrics path and the names to add up. Each may be missing.
-        """
-        return {"health": service.health}
+    def probe(self, service: Service) -> Probe:
+        """How a host checks the service, without knowing the engine."""
+        return Probe(health=service.health)
 
     def faults(self, service: Service) -> Iterator[tuple[str, str]]:
         """What makes the service invalid for this engine: the key at fault, and what to do."""
@@ -116,22 +112,18 @@ def served_name(service: Service) -> str:
     return model.hf if model.hf and not model.file else model.name
 
 
-def openai_probe(service: Service, *request_metrics: str) -> dict[str, Any]:
+def openai_probe(service: Service, *request_metrics: str) -> Probe:
     """For a server with OpenAI's API, whose requests in flight are the sum of these metrics."""
-    return {
-        "health": service.health or "/health",
-        "completions": _openai_completions(service),
-        "in_flight": {"path": "/metrics", "names": list(request_metrics)},
-    }
+    return Probe(service.health or "/health", _openai_completions(service), Metrics("/metrics", request_metrics))
 
 
-def _openai_completions(service: Service) -> list[dict[str, Any]]:
+def _openai_completions(service: Service) -> tuple[ProofRequest, ...]:
     """Two tokens from one, since clients queue behind it; or one result from a server that embeds or reranks."""
     # A hand-written unit or an image that ignores arguments has its own name for the model, which the host asks for.
     named = service.served_name or (service.managed and service.runtime and service.runtime.pass_args)
     model = {"model": served_name(service)} if named else {}
-    return [
-        {"path": "/v1/completions", "body": {**model, "prompt": "One", "max_tokens": 2}, "expect": "choices"},
-        {"path": "/v1/embeddings", "body": {**model, "input": "ready"}, "expect": "data"},
-        {"path": "/v1/rerank", "body": {**model, "query": "ready", "documents": ["ready"]}, "expect": "results"},
-    ]
+    return (
+        ProofRequest("/v1/completions", {**model, "prompt": "One", "max_tokens": 2}, "choices"),
+        ProofRequest("/v1/embeddings", {**model, "input": "ready"}, "data"),
+        ProofRequest("/v1/rerank", {**model, "query": "ready", "documents": ["ready"]}, "results"),
+    )

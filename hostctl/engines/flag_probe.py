@@ -1,8 +1,8 @@
 """How a host asks a service's own program, or image, whether it takes the service's flags."""
 
 from itertools import pairwise
-from typing import Any
 
+from hostctl.agent.messages.flags import FlagQuery
 from hostctl.engines import containers, engine_of
 from hostctl.engines.flag_history import DROPPED
 from hostctl.engines.flags import FLAG
@@ -20,8 +20,8 @@ ACTIVE_FLAGS = ("--log-file", "--log_file", "--rpc")
 SURROUNDINGS = ("Environment", "Root", "Bind", "Exec", "Runtime", "State", "Cache", "Logs", "LoadCred", "Working")
 
 
-def questions_for(fleet: Fleet, service: Service) -> dict[str, Any] | None:
-    """None where there is nothing to ask. See node/flags.py."""
+def flag_query_for(fleet: Fleet, service: Service) -> FlagQuery | None:
+    """None where there is nothing to ask."""
     engine, runtime = engine_of(service), service.runtime
     if engine.name not in HELP or runtime is None or not (runtime.pass_args and service.managed):
         return None
@@ -34,21 +34,19 @@ def questions_for(fleet: Fleet, service: Service) -> dict[str, Any] | None:
     else:
         command, after = engine.command(service, program_path(service)), None
     flags = {flag.spelling: DROPPED[engine.name].get(flag.name) for flag in engine.flags.parse(words)}
-    return {
-        "command": command,
-        "after": after,
-        "help": HELP[engine.name],
-        "flags": {spelling: dropped and dropped.instead for spelling, dropped in flags.items()},
-        "other_models": [name for name in other_models(service) if name.startswith("/")],
-        "abbreviates": engine.name != "llamacpp",
-        "trial": _passive(engine.flags.words(service.args))
+    return FlagQuery(
+        command=command,
+        cleanup=after,
+        help_flag=HELP[engine.name],
+        flags={spelling: dropped.instead if dropped else None for spelling, dropped in flags.items()},
+        other_models=[name for name in other_models(service) if name.startswith("/")],
+        abbreviates=engine.name != "llamacpp",
+        dry_run=_passive(engine.flags.words(service.args))
         if engine.name == "llamacpp" and engine.has_api(service)
         else None,
-        "timeout_s": TIMEOUT_S[engine.name] * (2 if runtime.image else 1),
-        "as_in_unit": not (
-            settings.run_args or any(k.startswith(SURROUNDINGS) for k in service.unit.get("Service", ()))
-        ),
-    }
+        timeout_s=TIMEOUT_S[engine.name] * (2 if runtime.image else 1),
+        as_in_unit=not (settings.run_args or any(k.startswith(SURROUNDINGS) for k in service.unit.get("Service", ()))),
+    )
 
 
 def _passive(words: list[str]) -> list[str]:

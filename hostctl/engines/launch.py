@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
-from hostctl.agent.state.store import SERVICE_USER
+from hostctl.agent.messages.codec import encode
+from hostctl.agent.messages.service import SERVICE_USER, ContainerLaunch, Launch
 from hostctl.engines import containers, engine_of
 from hostctl.engines.models import model_environment, model_path
 from hostctl.engines.pipelines import ranks_of
@@ -15,43 +16,23 @@ from hostctl.inventory.model.rules import DEVICE_VARIABLES
 from hostctl.inventory.model.values import Secret
 
 
-@dataclass(frozen=True, kw_only=True)
-class Launch:
-    argv: list[str]
-    env: dict[str, str]
-    user: str
-    gpus: list[str]
-    """By identity, since the index of a card can change at any boot."""
-    secret_names: list[str]
-    directives: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    before: list[list[str]] = field(default_factory=list)
-    """Commands to run before `argv`; `stop` ends it, and `after` runs however it ended."""
-    stop: list[list[str]] = field(default_factory=list)
-    after: list[list[str]] = field(default_factory=list)
-    private_folder: str | None = None
-    """Under /run. Only the unit's user can enter it, and it goes when the unit stops."""
-    container: dict[str, Any] = field(default_factory=dict)
-    """Its engine, name and image, and whether the host reaches its port at `listen`."""
-    ranks: list[str] = field(default_factory=list)
-    """The revision of each member of its pipeline, so that a change to one restarts all."""
+def launch_settings(launch: Launch) -> dict[str, Any]:
+    # Empty fields are left out, so that adding one to the class restarts nothing.
+    return {key: value for key, value in encode(launch).items() if value}
 
-    def settings(self) -> dict[str, Any]:
-        # Empty fields are left out, so that adding one to this class restarts nothing.
-        return {key: value for key, value in asdict(self).items() if value}
 
-    @property
-    def revision(self) -> str:
-        return hashlib.sha256(json.dumps(self.settings(), sort_keys=True).encode()).hexdigest()[:12]
+def launch_revision(launch: Launch) -> str:
+    return hashlib.sha256(json.dumps(launch_settings(launch), sort_keys=True).encode()).hexdigest()[:12]
 
 
 def launch_of(fleet: Fleet, service: Service) -> Launch:
     members = [member for member in fleet.members(service) if member.managed and member.state != RETIRED]
-    ranks = [_launch_alone(fleet, member).revision for member in members] if service.pipeline else []
+    ranks = [launch_revision(_launch_alone(fleet, member)) for member in members] if service.pipeline else []
     return replace(_launch_alone(fleet, service), ranks=ranks)
 
 
 def revision_of(fleet: Fleet, service: Service) -> str | None:
-    return launch_of(fleet, service).revision if service.managed and service.state != RETIRED else None
+    return launch_revision(launch_of(fleet, service)) if service.managed and service.state != RETIRED else None
 
 
 def secrets_of(fleet: Fleet, service: Service) -> dict[str, Secret]:
@@ -131,10 +112,7 @@ def _in_container(launch: Launch, fleet: Fleet, service: Service, key_path: str 
         before=[*commands["before"], *launch.before],
         stop=commands["stop"],
         after=commands["after"],
-        container={
-            "engine": client,
-            "name": containers.container_name(service),
-            "image": image,
-            "published": published,
-        },
+        container=ContainerLaunch(
+            engine=client, name=containers.container_name(service), image=image, published=published
+        ),
     )

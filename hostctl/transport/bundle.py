@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 import hostctl.agent
+from hostctl.agent.messages.codec import decode
+from hostctl.agent.messages.failure import Failure, describe_failures
 from hostctl.agent.protocol import MARK, VERSION, Json
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.folders import cache_folder
@@ -46,10 +48,10 @@ def bootstrap_command(python: str = "python3") -> str:
     return shlex.join([*shlex.split(python), "-I", "-B", "-c", BOOTSTRAP])
 
 
-def payload(command: str, request: Json) -> bytes:
+def payload(command: str, request: Json, module: str | None = None) -> bytes:
     """All that goes to stdin. A request may hold secrets, so it never travels as an argument."""
-    archive = bundle()
-    return b"%d\n%b%b\n" % (len(archive), archive, json.dumps({"command": command, "request": request}).encode())
+    archive, envelope = bundle(), {"command": command, "module": module, "request": request}
+    return b"%d\n%b%b\n" % (len(archive), archive, json.dumps(envelope).encode())
 
 
 def parse_line(line: str) -> Json | None:
@@ -70,7 +72,10 @@ def parse_line(line: str) -> Json | None:
 def result_of(reply: Json) -> Json:
     """The result in a final message, or the host's error, raised."""
     if error := reply.get("error"):
-        raise _ERRORS[error["kind"]](error["message"])
+        failures = decode(tuple[Failure, ...], error["failures"])
+        raised = _ERRORS[error["kind"]](describe_failures(failures))
+        raised.failures = failures
+        raise raised
     result: Json = reply["result"]
     return result
 

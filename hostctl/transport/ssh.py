@@ -28,13 +28,14 @@ def call(
     root: bool = False,
     timeout: float | None = TIMEOUT_S,
     on_progress: Callable[[Json], None] | None = None,
+    module: str | None = None,
 ) -> Json:
-    """Run a command of node/main.py: as root where sudo allows, and with `root` only so.
+    """Run a command of the agent: as root where sudo allows, and with `root` only so.
 
     `timeout` is the longest that the host may stay silent. Errors do not name the host.
     """
     connection = host.connection
-    stdin = bundle.payload(command, request)
+    stdin = bundle.payload(command, request, module)
     if connection.become_password:
         stdin = f"{connection.become_password.reveal()}\n".encode() + stdin
     stderr = bytearray()

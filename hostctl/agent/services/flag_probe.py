@@ -56,8 +56,8 @@ def _objections(record: Json, rights: Json) -> Iterator[Objection]:
     questions = record["questions"]
     key = repr((questions["command"], record["settings"].get("env"), record["user"]))
     if key not in _helps:
-        _helps[key] = _ask(record, rights, [questions["help"]])
-    answer, program = _helps[key], "its image" if questions["after"] else questions["command"][0]
+        _helps[key] = _ask(record, rights, [questions["help_flag"]])
+    answer, program = _helps[key], "its image" if questions["cleanup"] else questions["command"][0]
     if (loader := _CANNOT_RUN.search(answer.text)) or answer.status in (126, 127, -signal.SIGILL):
         cause = loader[0][:300] if loader else answer.last_line or "it uses an instruction that this CPU lacks"
         fix = "repair the build, or the runtime's env"
@@ -66,20 +66,20 @@ def _objections(record: Json, rights: Json) -> Iterator[Objection]:
     listed = flags_in(answer.text)
     if len(listed) < 2:
         ending = f"gave no answer in {questions['timeout_s']} s" if answer.status is None else "listed none"
-        message = f"its flags were not checked: asked with {questions['help']}, {program} {ending}"
+        message = f"its flags were not checked: asked with {questions['help_flag']}, {program} {ending}"
         said = f" ({answer.last_line})" * bool(answer.last_line)
         yield Objection(UNKNOWN, message + said, "a wrong flag will show only at its start", is_certain=False)
         return
     refused = list(unlisted(questions, listed, program))
-    if questions["trial"] is None:
+    if questions["dry_run"] is None:
         yield from refused
         return
-    trial = _ask(record, rights, [*questions["trial"], *_ENDING])
+    trial = _ask(record, rights, [*questions["dry_run"], *_ENDING])
     if refused and (trial.status != 0 or _ask(record, rights, [_NO_SUCH_FLAG, *_ENDING]).status == 0):
         yield from refused
     elif refused:
         # It takes flags that its help leaves out. The trial holds only the user's own.
-        yield from (each for each in refused if not any(f" {word}" in each.message for word in questions["trial"]))
+        yield from (each for each in refused if not any(f" {word}" in each.message for word in questions["dry_run"]))
     elif objection := _of_trial(questions, trial, program):
         yield objection
 
@@ -114,7 +114,7 @@ def unlisted(questions: Json, listed: dict[str, bool], program: str) -> Iterator
 
 
 def _of_trial(questions: Json, trial: _Answer, program: str) -> Objection | None:
-    words = questions["trial"]
+    words = questions["dry_run"]
     if trial.status == 0:
         # A wrapper may print its help wherever --help stands, so only a flag that is shown with a value counts.
         wants_value = words and re.search(rf"^(?:-\S+, +)*{re.escape(words[-1])}(?:, +-\S+)* [^\s-]", trial.text, re.M)
@@ -140,7 +140,7 @@ def _ask(record: Json, rights: Json, words: list[str]) -> _Answer:
         # A container's client keeps its settings in root's own home.
         env = {
             "PATH": SYSTEM_PATH,
-            "HOME": "/root" if questions["after"] else home,
+            "HOME": "/root" if questions["cleanup"] else home,
             **record["settings"].get("env", {}),
         }
         pipes: Json = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
@@ -155,8 +155,8 @@ def _ask(record: Json, rights: Json, words: list[str]) -> _Answer:
             status = process.wait(questions["timeout_s"])
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        if status is None and questions["after"]:
+        if status is None and questions["cleanup"]:
             with suppress(subprocess.TimeoutExpired):
-                subprocess.run(questions["after"], capture_output=True, timeout=60, check=False)
+                subprocess.run(questions["cleanup"], capture_output=True, timeout=60, check=False)
         output.seek(0)
         return _Answer(status, output.read(_LONGEST_ANSWER).decode(errors="replace"))

@@ -51,3 +51,16 @@ def _parse_block(block: str) -> dict[str, str]:
         # ExecStart and its like come once for each command.
         values[key] = f"{values[key]}\n{value}" if key in values else value
     return values
+
+
+class Systemd:
+    def systemctl(
+        self, *args: str, check: bool = True, timeout: float | None = None, uid: int | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        return systemctl(*args, check=check, timeout=timeout, uid=uid)
+
+    def show(self, units: Iterable[str], properties: Iterable[str], *, uid: int | None = None) -> dict[str, Unit]:
+        return show(units, properties, uid=uid)
+
+    def show_matching(self, patterns: list[str], properties: Iterable[str], *, uid: int | None = None) -> list[Unit]:
+        return show_matching(patterns, properties, uid=uid)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from hostctl.agent.messages.codec import encode
 from hostctl.agent.protocol import Json
 from hostctl.agent.state.store import STATE
 from hostctl.check.live.findings import live_findings, repository_folder
@@ -12,7 +13,7 @@ from hostctl.check.rules.evidence import found_on, with_evidence, with_observed
 from hostctl.check.rules.findings import Finding
 from hostctl.check.rules.run import check_host, not_ignored
 from hostctl.deploy.plan.manifest import manifest_of
-from hostctl.engines.flag_probe import questions_for
+from hostctl.engines.flag_probe import flag_query_for
 from hostctl.engines.models import hf_home
 from hostctl.errors import HostctlError
 from hostctl.history.measurements import paths_of
@@ -71,7 +72,8 @@ def _request(fleet: Fleet, host: Host) -> Json:
     services = host.services.values()
     return {
         "services": [
-            manifest_of(fleet, each) | {"questions": None if each.state == RETIRED else questions_for(fleet, each)}
+            manifest_of(fleet, each)
+            | {"questions": None if each.state == RETIRED else encode(flag_query_for(fleet, each))}
             for each in services
         ],
         "gpus": [gpu.for_node() for gpu in host.gpus.values()],

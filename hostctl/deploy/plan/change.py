@@ -1,5 +1,6 @@
 """A host's plan as the document that its transaction carries out, with every unit rendered."""
 
+from hostctl.agent.messages.codec import encode
 from hostctl.agent.protocol import Json
 from hostctl.agent.state.store import is_own
 from hostctl.agent.transaction.journal import RETIRE, STARTING
@@ -9,7 +10,7 @@ from hostctl.deploy.plan.request import Request
 from hostctl.deploy.plan.steps import Step
 from hostctl.deploy.units.render import Site, render_guard, render_unit
 from hostctl.engines import engine_of
-from hostctl.engines.flag_probe import questions_for
+from hostctl.engines.flag_probe import flag_query_for
 from hostctl.inventory.model.fleet import DISABLED, ENABLED, Fleet, Service
 
 _SHORTEST_TRIAL_S = 60
@@ -40,7 +41,7 @@ def _step(fleet: Fleet, service: Service, step: Step, request: Request, site: Si
     manifest = {**step.manifest, "secrets": secrets}
     record = None if step.kind == RETIRE else _record(service, step, manifest, site)
     if record and step.kind in STARTING and is_own(record):
-        record["questions"] = questions_for(fleet, service)
+        record["questions"] = encode(flag_query_for(fleet, service))
     retirement = {"reason": request.reason or service.reason, "successor": service.successor, "date": request.date}
     return {
         "kind": step.kind,

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from hostctl.agent.messages.codec import encode
+from hostctl.agent.messages.service import Launch
 from hostctl.agent.protocol import Json
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.check.rules.conflicts import need_mib
 from hostctl.engines import engine_of
-from hostctl.engines.launch import Launch, launch_of, secrets_of
+from hostctl.engines.launch import launch_of, launch_revision, launch_settings, secrets_of
 from hostctl.engines.models import model_path
 from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
@@ -28,7 +30,7 @@ def manifest_of(fleet: Fleet, service: Service) -> Json:
         "mounts": list(host.settings.mounts),
         "listen": service.listen,
         "port": service.port,
-        "probe": engine_of(service).probe(service),
+        "probe": encode(engine_of(service).probe(service)),
         "start_timeout": service.start_timeout,
         "drain_timeout": service.drain_timeout,
         "pipeline": service.pipeline and {"name": service.pipeline.name, "rank": service.pipeline.rank},
@@ -37,12 +39,12 @@ def manifest_of(fleet: Fleet, service: Service) -> Json:
         return manifest | {"revision": None, "settings": {}, "user": None, "program": None, "files": []}
     launch = launch_of(fleet, service)
     return manifest | {
-        "revision": launch.revision,
-        "settings": launch.settings(),
+        "revision": launch_revision(launch),
+        "settings": launch_settings(launch),
         "user": launch.user,
         "program": None if launch.container else launch.argv[0],
         "files": [model_path(service.model, host)] if service.model else [],
-        "container": launch.container or None,
+        "container": encode(launch.container),
         "pin_by_index": bool(launch.container) or engine_of(service).needs_gpu_index,
         "after": _loads_after(host, service),
         **_as_a_rank(fleet, service, launch),
@@ -55,8 +57,8 @@ def _as_a_rank(fleet: Fleet, service: Service, launch: Launch) -> Json:
     engine, container = engine_of(service), launch.container
     argv = engine.build_query(None if container else launch.argv[0])
     if argv and container:
-        run = [container["engine"], "run", "--rm", "--pull", "never", "--network", "none"]
-        argv = [*run, *(["--entrypoint", argv[0]] if argv[0] else []), container["image"], *argv[1:]]
+        run = [container.engine, "run", "--rm", "--pull", "never", "--network", "none"]
+        argv = [*run, *(["--entrypoint", argv[0]] if argv[0] else []), container.image, *argv[1:]]
     query = {"argv": argv, "path": SYSTEM_PATH, "pattern": engine.build_pattern, "declared": service.runtime.version}
     compared = argv and not any("pipeline-split" in rank.service.ignore for rank in ranks.members)
     return {"peers": [list(peer) for peer in engine.peers(ranks)], "build_query": query if compared else None}

@@ -4,8 +4,8 @@ import ipaddress
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
+from hostctl.agent.messages.service import Probe
 from hostctl.engines.base import Engine, bind_address, openai_probe, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Rank, Ranks, is_worker
@@ -117,9 +117,9 @@ class LlamaCpp(Engine):
     def build_query(self, program: str | None) -> list[str]:
         return [re.sub(r"(ggml-)?rpc-server$", "llama-server", program or ""), "--version"]
 
-    def probe(self, service: Service) -> dict[str, Any]:
+    def probe(self, service: Service) -> Probe:
         if is_worker(service):
-            return {"health": None}
+            return Probe()
         return openai_probe(service, "llamacpp:requests_processing", "llamacpp:requests_deferred")
 
     def faults(self, service: Service) -> Iterator[tuple[str, str]]:

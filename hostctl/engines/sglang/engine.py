@@ -1,8 +1,8 @@
 """SGLang's server."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from hostctl.agent.messages.service import Probe
 from hostctl.engines.base import Engine, KeyFile, bind_address, is_python, openai_probe, package_version, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
@@ -81,9 +81,9 @@ class Sglang(Engine):
             ranks.own.ip_variable("SGLANG_HOST_IP") | ranks.own.interface_variables() if ranks else {}
         )
 
-    def probe(self, service: Service) -> dict[str, Any]:
+    def probe(self, service: Service) -> Probe:
         if is_worker(service):
-            return {"health": None}  # A worker's /health is 200 whatever happens.
+            return Probe()  # A worker's /health is 200 whatever happens.
         return openai_probe(service, "sglang:num_running_reqs", "sglang:num_queue_reqs")
 
     def faults(self, service: Service) -> Iterator[tuple[str, str]]:

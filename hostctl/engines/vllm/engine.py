@@ -1,8 +1,8 @@
 """vLLM's OpenAI-compatible server."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from hostctl.agent.messages.service import Probe
 from hostctl.engines.base import Engine, bind_address, is_python, openai_probe, package_version, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
@@ -80,9 +80,9 @@ class Vllm(Engine):
     def has_api(self, service: Service) -> bool:
         return not is_worker(service) and "headless" not in self.given_flags(service)
 
-    def probe(self, service: Service) -> dict[str, Any]:
+    def probe(self, service: Service) -> Probe:
         if not self.has_api(service):
-            return {"health": None}
+            return Probe()
         return openai_probe(service, "vllm:num_requests_running", "vllm:num_requests_waiting")
 
     def faults(self, service: Service) -> Iterator[tuple[str, str]]:

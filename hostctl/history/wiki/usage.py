@@ -9,7 +9,7 @@ from hostctl.agent.redact import by_look
 from hostctl.check.rules.conflicts import conflict, share_a_port
 from hostctl.engines import engine_of
 from hostctl.engines.base import served_name
-from hostctl.engines.launch import launch_of
+from hostctl.engines.launch import launch_of, launch_revision
 from hostctl.errors import InvalidInput
 from hostctl.history import scrub
 from hostctl.history.wiki.markdown import code, fence, paragraphs, text
@@ -51,7 +51,9 @@ def command_lines(env: Mapping[str, str], argv: list[str]) -> list[str]:
 def differs(fleet: Fleet, service: Service, revision: str | None) -> bool:
     """Whether the inventory would now start another revision than this."""
     try:
-        return service.managed and service.runtime is not None and launch_of(fleet, service).revision != revision
+        return (
+            service.managed and service.runtime is not None and launch_revision(launch_of(fleet, service)) != revision
+        )
     except InvalidInput:
         return True
 
@@ -70,7 +72,7 @@ def example(fleet: Fleet, service: Service) -> str:
     if url is None or service.state == "retired":
         return ""
     key = ['-H "Authorization: Bearer $API_KEY"'] if service.api_key else []
-    if engine_of(service).probe(service).get("completions"):
+    if engine_of(service).probe(service).completions:
         path, body = _request(service)
         lines = [f"curl {shlex.quote(url + path)}", *key, "-H 'Content-Type: application/json'"]
         # What a hand-written unit calls its model is unknown, and a server with one model needs no name.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model import values
 from hostctl.inventory.model.values import (
@@ -132,6 +133,17 @@ class Gpu(Entry):
     """It shares the host's memory, as the DGX Spark's does."""
     idle_memory: SizeMib = 512
     """How much may be in use, by a desktop say, while the card counts as free."""
+
+    def spec(self) -> GpuSpec:
+        return GpuSpec(
+            name=self.name,
+            vendor=self.vendor,
+            pci=self.pci,
+            uuid=self.uuid,
+            unified=self.unified,
+            memory_mib=self.memory,
+            idle_mib=self.idle_memory,
+        )
 
     def for_node(self) -> dict[str, Any]:
         identity = {"name": self.name, "vendor": self.vendor, "pci": self.pci, "uuid": self.uuid}

@@ -8,13 +8,14 @@ import pytest
 
 from hostctl.agent.gpus.drivers import Reading
 from hostctl.agent.headers.reports import damage_of
+from hostctl.agent.messages.codec import encode
 from hostctl.agent.reports import live_checks
 from hostctl.agent.services.flag_probe import flags_in, unlisted
 from hostctl.check.rules.boot import Starter, boot_conflicts
 from hostctl.check.rules.flags import misspelt
 from hostctl.check.rules.run import check_fleet
 from hostctl.deploy.plan.manifest import manifest_of
-from hostctl.engines.flag_probe import questions_for
+from hostctl.engines.flag_probe import flag_query_for
 from hostctl.inventory.model.fleet import FINDING_CODES
 from tests.lab.standins.common import flags_of
 from tests.unit.fit.files import CONFIG, write_checkpoint, write_gguf
@@ -106,7 +107,7 @@ def test_the_host_refuses_a_cut_model_or_projector_before_a_stop(tmp_path):
     def faults(**keys):
         fleet = fleet_of(s=entry("llama", model, "rtx", {"mmproj": str(projector)}, **keys))
         service = fleet.service("s")
-        return list(damage_of(manifest_of(fleet, service) | {"questions": questions_for(fleet, service)}))
+        return list(damage_of(manifest_of(fleet, service) | {"questions": encode(flag_query_for(fleet, service))}))
 
     assert faults() == []
     for path in (model, projector):

@@ -10,7 +10,7 @@ from tests.unit.engines.fleets import faults, fleet_of, launch, launches, pair, 
 
 
 def after_image(started):
-    return started.argv[started.argv.index(started.container["image"]) + 1 :]
+    return started.argv[started.argv.index(started.container.image) + 1 :]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_the_words_after_the_image_suit_its_entrypoint(runtime, container, start
 def test_an_image_that_ignores_arguments_gets_none_and_is_asked_for_its_models_name():
     sealed = fleet_of(service("sealed")).service("s")
     assert after_image(launch("sealed")) == []
-    assert "model" not in engine_of(sealed).probe(sealed)["completions"][0]["body"]
+    assert "model" not in engine_of(sealed).probe(sealed).completions[0].body
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_the_container_is_labelled_and_its_image_is_never_pulled():
     started = launch("vllm-image")
     assert values(started.argv, "--label") == ["hostctl.unit=s.service"]
     assert values(started.argv, "--pull") == ["never"]
-    assert re.fullmatch(r"localhost/hostctl:vllm-v1-\w+", started.container["image"])
+    assert re.fullmatch(r"localhost/hostctl:vllm-v1-\w+", started.container.image)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Each engine's command line, its secrets, and what it refuses."""
 
-import json
 import shlex
 import subprocess
 
@@ -10,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hostctl.engines import engine_of
-from hostctl.engines.launch import secrets_of
+from hostctl.engines.launch import launch_revision, secrets_of
 from tests.unit.engines.fleets import faults, fleet_of, launch, launches, service, values
 
 
@@ -62,10 +61,15 @@ def test_env_overrides_an_engines_default():
 
 
 def test_only_what_reaches_the_process_changes_the_revision():
-    base = launch("vllm", gpus=["a"]).revision
-    assert launch("vllm", gpus=["a"], page="Notes", drain_timeout=1, memory="1 GiB", state="disabled").revision == base
+    base = launch_revision(launch("vllm", gpus=["a"]))
+    assert (
+        launch_revision(launch("vllm", gpus=["a"], page="Notes", drain_timeout=1, memory="1 GiB", state="disabled"))
+        == base
+    )
     changes = [{"gpus": ["b"]}, {"port": 1}, {"env": {"A": 1}}, {"user": "me"}, {"api_key": "k"}, {"model": "hub"}]
-    assert len({base, *(launch("vllm", **{"gpus": ["a"]} | change).revision for change in changes)}) == 1 + len(changes)
+    assert len({base, *(launch_revision(launch("vllm", **{"gpus": ["a"]} | change)) for change in changes)}) == 1 + len(
+        changes
+    )
 
 
 @pytest.mark.parametrize("runtime", ["llama", "vllm", "sglang", "comfy", "llama-image", "vllm-image", "sglang-image"])
@@ -79,7 +83,7 @@ def test_secrets_are_named_and_never_written(runtime):
     variable = engine_of(fleet.service("s")).key_variable
     assert secrets == {"HF_TOKEN": "s3cret-token", "OTHER": "s3cret-other", variable: "s3cret-key"}
     assert started.secret_names == sorted(secrets)
-    assert "s3cret" not in json.dumps(started.settings())
+    assert "s3cret" not in repr(started)
 
 
 def test_the_hubs_token_goes_only_to_a_model_from_the_hub():

@@ -80,7 +80,7 @@ def test_a_hub_model_is_in_the_cache_and_each_revision_has_its_own_place():
     assert re.fullmatch(r"/mnt/hf/hostctl/org--repo-main-\w{10}/Q4/m.gguf", started.argv[2])
     assert started.env["HF_HOME"] == "/mnt/hf"
     assert "-v2-" in launch(model=HUB_MODEL | {"revision": "v2"}).argv[2]
-    assert launch(model=HUB_MODEL | {"sha256": "a" * 64}).revision == started.revision
+    assert launch_revision(launch(model=HUB_MODEL | {"sha256": "a" * 64})) == launch_revision(started)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from hostctl.engines.launch import launch_of
+from hostctl.engines.launch import launch_of, launch_revision
 from hostctl.history import collect, record_files, vault_files
 from hostctl.history.wiki import blocks
 from hostctl.history.wiki.write import check, rewrite
@@ -56,7 +56,7 @@ def test_a_service_note_tells_how_it_runs_and_what_changed(tmp_path, write):
 def test_wanted_is_never_passed_off_as_having_happened(tmp_path, write):
     assert "(enabled, but not recorded as running)" in write(chat=llama())("box")
     fleet = fleet_of(tmp_path, box={"chat": llama()})
-    happen(tmp_path, started(revision=launch_of(fleet, fleet.service("chat")).revision))
+    happen(tmp_path, started(revision=launch_revision(launch_of(fleet, fleet.service("chat")))))
     assert "is not what runs" not in write(chat=llama())("chat on box")
     happen(tmp_path, started(day=2, outcome="rolled-back", revision="other", error="out of memory"))
     note = write(chat=llama(port=8001))("chat on box")

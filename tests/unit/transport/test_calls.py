@@ -74,7 +74,7 @@ def test_one_hosts_fault_keeps_no_other_from_answering(tmp_path):
 
 
 def test_progress_arrives_before_the_result_and_a_refusal_is_raised(tmp_path):
-    lines = [{"progress": {"text": "one"}}, {"error": {"kind": "refused", "message": "busy"}}]
+    lines = [{"progress": {"text": "one"}}, {"error": {"kind": "refused", "failures": [{"summary": "busy"}]}}]
     host = answering(tmp_path, "box", "; ".join(f"echo '{MARK} 1 {json.dumps(line)}'" for line in lines))
     seen = []
     with pytest.raises(bundle.AgentRefused, match="busy"):

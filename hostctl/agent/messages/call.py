@@ -1,0 +1,30 @@
+"""What the controller can ask of a host. Each `Call` is defined beside its request and its reply."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+RequestType = TypeVar("RequestType")
+ReplyType = TypeVar("ReplyType")
+
+
+@dataclass(frozen=True)
+class Call(Generic[RequestType, ReplyType]):
+    name: str
+    module: str
+    """The module below `hostctl.agent` that has the function marked `@handles` for this call."""
+    request: type[RequestType]
+    reply: type[ReplyType]
+
+
+@dataclass(frozen=True)
+class Nothing:
+    """The request or the reply of a call that needs none."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Sent while a call is still running. An empty one only shows that the host is alive."""
+
+    lines: tuple[str, ...] = ()
+    finished: int = 0
+    """How many more parts of the work have ended since the last report."""

@@ -1,0 +1,51 @@
+"""One line of history, as a host and the wiki both store it."""
+
+from typing import Any, NamedTuple
+
+from hostctl.agent.messages.failure import Failure
+
+EVENT_VERSION = 1
+
+
+class Event(NamedTuple):
+    """It is a tuple and not a dataclass, because a history can hold a hundred thousand of them."""
+
+    id: str
+    time: str
+    host: str
+    action: str
+    outcome: str
+    service: str | None = None
+    by: str | None = None
+    reason: str | None = None
+    change: str | None = None
+    step: str | None = None
+    changes: list[str] | None = None
+    duration_s: float | None = None
+    downtime_s: float | None = None
+    error: str | None = None
+    """All that went wrong, as it was printed."""
+    failure: Failure | None = None
+    """The first cause, as data."""
+    gpus: list[str] | None = None
+    running: bool | None = None
+    revision: str | None = None
+    memory_mib: dict[str, int | None] | None = None
+    successor: str | None = None
+    date: str | None = None
+    unit: str | None = None
+    details: dict[str, Any] | None = None
+
+    @property
+    def day(self) -> str:
+        """The day that the event is about, which its author may have set back."""
+        return self.date or self.time[:10]
+
+    @property
+    def when(self) -> str:
+        """To the minute, unless only the day is known."""
+        return self.date or f"{self.time[:10]} {self.time[11:16]}"
+
+    @property
+    def retires(self) -> bool:
+        return (self.step or self.action) == "retire" and self.outcome == "done"

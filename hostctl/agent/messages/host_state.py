@@ -1,0 +1,51 @@
+"""All that a plan needs to know about a host, which one call gives."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.observation import ServiceState
+from hostctl.agent.messages.outcome import RecentChanges
+from hostctl.agent.messages.service import Manifest, ServiceSecrets
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObserveRequest:
+    services: tuple[Manifest, ...]
+    secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
+    """By service. The host compares them with its own, and never sends any back."""
+    mounts: tuple[str, ...] = ()
+    artifacts: tuple[dict[str, Any], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObservedService(ServiceState):
+    """A service's state, with what only a plan asks about it. An orphan has the defaults."""
+
+    missing: tuple[str, ...] = ()
+    """Those of its program and files that do not exist."""
+    was_retired: bool = False
+    header: dict[str, Any] | None = None
+    """Of a model that is about to be loaded."""
+    hold: str | None = None
+    """The hold on one of its GPUs, in words."""
+    secrets_match: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostState:
+    commit_number: int
+    services: dict[str, ObservedService]
+    """Those that were asked about, and then the orphans."""
+    unmounted: tuple[str, ...] = ()
+    unmet: tuple[str, ...] = ()
+    """The ids of the runtimes and models that are yet to be built, downloaded or verified."""
+    python: str
+    groups: tuple[str, ...] = ()
+    """The groups that give access to a GPU, of those that the host has."""
+    agent_is_outdated: bool = False
+    """Whether the host has records, and its units call another agent than the one that answered."""
+    changes: RecentChanges = field(default_factory=RecentChanges)
+
+
+OBSERVE = Call("observe", "reports.host_state", ObserveRequest, HostState)

@@ -1,0 +1,54 @@
+"""What a host says its services are really doing."""
+
+from dataclasses import dataclass
+
+from hostctl.agent.messages.codec import StrEnum
+from hostctl.agent.messages.service import ServiceRecord
+
+
+class Actual(StrEnum):
+    READY = "ready"
+    STARTING = "starting"
+    UNHEALTHY = "unhealthy"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    HELD = "held"
+    ABSENT = "absent"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankTiming:
+    """When a rank of a pipeline started, for comparing it with the ranks on other hosts."""
+
+    started_s_ago: float
+    proved_s_ago: float
+    clock: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceState:
+    actual: Actual
+    remarks: tuple[str, ...] = ()
+    uptime_s: int | None = None
+    timing: RankTiming | None = None
+    running: bool
+    """Or about to be."""
+    exists: bool
+    """Whether systemd knows a unit of its name."""
+    installed: bool
+    """Whether hostctl's own unit file is there, and intact."""
+    boots: bool | None
+    """It is None where systemctl cannot enable or disable the unit."""
+    file_state: str
+    """systemd's UnitFileState."""
+    hand_written: tuple[str, ...] = ()
+    """The files that a person wrote or edited for this unit."""
+    drift: bool = False
+    orphan: bool = False
+    """hostctl installed it, and the inventory no longer names it."""
+    pending: bool = False
+    """This hostctl would start or prove it another way, and will at its next restart."""
+    guard_missing: bool = False
+    gpus: tuple[str, ...] = ()
+    record: ServiceRecord | None = None

@@ -1,0 +1,229 @@
+"""A service as a host knows it. Nothing here names an engine: each engine fills these in."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hostctl.agent.messages.codec import StrEnum
+
+SERVICE_USER = "hostctl"
+
+
+class State(StrEnum):
+    """What the inventory wants of a service."""
+
+    ENABLED = "enabled"
+    DISABLED = "disabled"
+    RETIRED = "retired"
+
+
+class Ownership(StrEnum):
+    """Who wrote the unit that runs."""
+
+    MANAGED = "managed"
+    """hostctl did."""
+    ADOPTED = "adopted"
+    """A person did. It runs as it is until its next restart, when hostctl's own unit takes its place."""
+    HAND_WRITTEN = "hand-written"
+    """A person did, or has taken it over with `managed: false`. hostctl only adds its guard."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuSpec:
+    """A card as the inventory declares it."""
+
+    name: str
+    vendor: str
+    pci: str | None = None
+    uuid: str | None = None
+    unified: bool = False
+    memory_mib: int | None = None
+    idle_mib: int = 512
+    """Up to this much may be in use on a card that counts as free."""
+
+
+@dataclass(frozen=True)
+class ProofRequest:
+    """A real request, which proves the service if the reply has output under the key `expect`."""
+
+    path: str
+    body: dict[str, Any]
+    expect: str
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """A figure that is the sum of these Prometheus metrics."""
+
+    path: str
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Probe:
+    """How a host checks a service."""
+
+    health: str | None = None
+    """A path that answers 200, and wakes nothing."""
+    completions: tuple[ProofRequest, ...] = ()
+    """They are tried in turn, and one must give output."""
+    in_flight: Metrics | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContainerLaunch:
+    engine: str
+    """podman or docker."""
+    name: str
+    image: str
+    published: bool
+    """Whether the host reaches its port at `listen`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """The process that runs a managed service."""
+
+    argv: list[str]
+    user: str
+    env: dict[str, str] = field(default_factory=dict)
+    gpus: list[str] = field(default_factory=list)
+    """By identity, since the index of a card can change at any boot."""
+    secret_names: list[str] = field(default_factory=list)
+    directives: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    before: list[list[str]] = field(default_factory=list)
+    """Commands to run before `argv`; `stop` ends it, and `after` runs however it ended."""
+    stop: list[list[str]] = field(default_factory=list)
+    after: list[list[str]] = field(default_factory=list)
+    private_folder: str | None = None
+    """Under /run. Only the unit's user can enter it, and it goes when the unit stops."""
+    container: ContainerLaunch | None = None
+    ranks: list[str] = field(default_factory=list)
+    """The revision of each member of its pipeline, so that a change to one restarts all."""
+
+
+@dataclass(frozen=True)
+class PipelineRank:
+    name: str
+    rank: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionQuery:
+    """How to ask a program which build it is, so that the ranks of a pipeline can be compared."""
+
+    argv: list[str]
+    path: str
+    """The PATH to run it with."""
+    pattern: str
+    declared: str | None
+    """The runtime's `version`, for a program that does not say."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """What the inventory says of a service, in the host's terms."""
+
+    name: str
+    managed: bool
+    state: State
+    gpus: tuple[GpuSpec, ...] = ()
+    declared_mib: int | None = None
+    """The memory that its owner says it needs on each GPU."""
+    need_mib: dict[str, int | None] = field(default_factory=dict)
+    """The controller's estimate, by GPU."""
+    ignore: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    listen: str = "127.0.0.1"
+    port: int | None = None
+    probe: Probe = Probe()
+    start_timeout: float
+    drain_timeout: float
+    pipeline: PipelineRank | None = None
+
+    # A service that is hand-written or retired has none of the rest.
+    launch: Launch | None = None
+    revision: str | None = None
+    """A hash of what the inventory asks of the process. Only a new revision, secret or template restarts it."""
+    program: str | None = None
+    files: tuple[str, ...] = ()
+    """The model comes first."""
+    pin_by_index: bool = False
+    """Whether it must be shown its cards by number, since it cannot take a UUID."""
+    loads_after: tuple[str, ...] = ()
+    peers: tuple[tuple[str, int], ...] = ()
+    """The addresses and ports that must be open before it starts."""
+    version_query: VersionQuery | None = None
+
+    @property
+    def unit(self) -> str:
+        return unit_name(self.name)
+
+    @property
+    def enabled(self) -> bool:
+        return self.state is State.ENABLED
+
+    @property
+    def container(self) -> ContainerLaunch | None:
+        return self.launch.container if self.launch else None
+
+    @property
+    def host_port(self) -> int | None:
+        """Its port, unless only its container has that port."""
+        if self.container and not self.container.published:
+            return None
+        return self.port
+
+
+@dataclass(frozen=True, kw_only=True)
+class HandOver:
+    """What a unit that hostctl wrote goes on using after `managed: false` has given it to its owner."""
+
+    agent_paths: tuple[str, ...]
+    secrets: str | None
+    pin_by_index: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceRecord(Manifest):
+    """A manifest as it was committed on a host, with what was installed for it."""
+
+    ownership: Ownership
+    unit_text: str = ""
+    """The unit if it is MANAGED, and otherwise the drop-in that adds the guard."""
+    agent_paths: tuple[str, ...] = ()
+    """The Python and the agent that `unit_text` calls."""
+    secrets: str | None = None
+    """The name of the folder that holds its secrets."""
+    measured_mib: dict[str, int | None] | None = None
+    """What it held on each GPU when it was last proved."""
+    adopted_digest: str | None = None
+    """A hash of the hand-written files that were adopted."""
+    hand_over: HandOver | None = None
+    template_digest: str | None = None
+    """A hash of what the user's own templates make of its unit. It is None if they play no part."""
+    entry: dict[str, Any] | None = None
+    """Its entry in the inventory, resolved and without secrets. Format 1 did not keep it."""
+
+    @property
+    def is_own(self) -> bool:
+        """Whether hostctl wrote the unit that runs."""
+        return self.ownership is Ownership.MANAGED
+
+    @classmethod
+    def unrecorded(cls, manifest: Manifest) -> "ServiceRecord":
+        """The record that stands for a unit which hostctl has not written, and knows only from the inventory."""
+        return cls(**{**vars(manifest), "ownership": Ownership.HAND_WRITTEN})
+
+    def with_manifest(self, manifest: Manifest) -> "ServiceRecord":
+        """The same installation, described by another manifest."""
+        return ServiceRecord(**{**vars(self), **vars(manifest)})
+
+
+@dataclass(frozen=True)
+class ServiceSecrets:
+    env: dict[str, str] = field(repr=False)
+    api_key: str | None = field(repr=False)
+
+
+def unit_name(service: str) -> str:
+    return f"{service}.service"

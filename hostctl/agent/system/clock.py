@@ -1,0 +1,19 @@
+"""The time, and waiting. A test's clock lets a time-out pass at once."""
+
+import time
+
+
+class Clock:
+    def monotonic(self) -> float:
+        """Seconds since the boot, which every process on the host agrees on."""
+        return time.monotonic()
+
+    def time(self) -> float:
+        return time.time()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def timestamp(self) -> str:
+        """The time as events and records store it."""
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.time()))
