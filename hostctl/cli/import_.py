@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hostctl.onboard.entries.draft import VaultReference
     from hostctl.onboard.host_editor import HostEditor
     from hostctl.onboard.import_ import Imported
-    from hostctl.onboard.parsers.found import Result
+    from hostctl.onboard.parsers.imported import ImportResult
 
 
 @click.command()
@@ -43,7 +43,7 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
         click.echo(output.plain(import_.as_yaml(imported, editor)), nl=False)
     warnings += [f"{draft.name}: {each}" for found, draft in imported.drafts for each in report.remarks(found, draft)]
     for warning in warnings if write or not as_json or not result.services else ():
-        output.warn(warning)
+        output.with_warnings(warning)
     if not result.services:
         raise HostctlError(
             f"{_label(source)} starts no engine that hostctl knows, such as llama.cpp, vLLM, SGLang or Ollama. "
@@ -60,7 +60,7 @@ def _label(source: str) -> str:
     return "the text" if source == "-" else source
 
 
-def _read(source: str) -> "Result":
+def _read(source: str) -> "ImportResult":
     from hostctl.onboard.parsers.local import import_file, import_stream
 
     if source == "-" and sys.stdin.isatty():

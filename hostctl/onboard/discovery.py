@@ -10,7 +10,7 @@ from hostctl.errors import InvalidInput
 from hostctl.inventory.model.fleet import Host
 from hostctl.onboard.parsers.argv import ENGINE_HINT, engine_of
 from hostctl.onboard.parsers.compose import import_compose
-from hostctl.onboard.parsers.found import Found, Result, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
 from hostctl.onboard.parsers.unit import UnitFile, import_unit
 from hostctl.onboard.parsers.unknown import is_known
 from hostctl.transport import ssh
@@ -27,8 +27,8 @@ class HostFiles:
     known: dict[str, Json | None] = field(default_factory=dict)
     _asked: set[str] = field(default_factory=set)
 
-    def settled(self, reading: Callable[[Surroundings], T]) -> T:
-        around = Surroundings(self._text, {}, "/", lambda path: self._entry(path) is not None)
+    def settled(self, reading: Callable[[ImportContext], T]) -> T:
+        around = ImportContext(self._text, {}, "/", lambda path: self._entry(path) is not None)
         for _ in range(_MOST_ROUNDS):
             result = reading(around)
             if not (paths := sorted(self._asked - self.known.keys())):
@@ -54,19 +54,19 @@ class Unit:
     facts: Json
     """As node/handwritten.py describes it."""
     file: UnitFile
-    stated: Result
+    stated: ImportResult
     """What its text starts."""
-    running: Found | None
+    running: ImportedService | None
     """The engine among its processes."""
     held: Mapping[str, int] | None
     """MiB by PCI address. None unless it runs, and all its processes could be seen."""
     listening: Mapping[int, str]
     """The address of each port that its processes listen on."""
-    composed: tuple[Found, ...] = ()
+    composed: tuple[ImportedService, ...] = ()
     """The engines of the Compose file that it runs."""
 
     @property
-    def engine(self) -> Found | None:
+    def engine(self) -> ImportedService | None:
         return next(filter(None, [*self.stated.services, *self.composed, self.running]), None)
 
     @property
@@ -94,19 +94,19 @@ def discover(host: Host, unit: str | None = None) -> Json:
     return ssh.call(host, "discover", {"hint": ENGINE_HINT, "gpus": gpus, "units": unit and [unit]}, root=bool(unit))
 
 
-def units_of(reply: Json, around: Surroundings) -> list[Unit]:
+def units_of(reply: Json, around: ImportContext) -> list[Unit]:
     return [_unit(facts, reply, around) for facts in reply["units"]]
 
 
-def _unit(facts: Json, reply: Json, around: Surroundings) -> Unit:
+def _unit(facts: Json, reply: Json, around: ImportContext) -> Unit:
     texts = tuple(text or "" for text in facts["texts"].values())
     unread = tuple(f"{path} could not be read" for path, text in facts["texts"].items() if text is None)
     file = UnitFile(facts["name"], texts, system=True, home=facts["home"])
     try:
-        stated = import_unit(file, around) + Result(warnings=unread)
+        stated = import_unit(file, around) + ImportResult(warnings=unread)
         composed = _composed(stated, around)
     except (InvalidInput, RecursionError) as error:
-        stated, composed = Result(warnings=(str(error),)), ()
+        stated, composed = ImportResult(warnings=(str(error),)), ()
     processes = [process for process in reply["processes"] if process["unit"] == f"{facts['name']}.service"]
     held: dict[str, int] = {}
     for pci, mib in (item for process in processes for item in process["held"].items()):
@@ -118,7 +118,7 @@ def _unit(facts: Json, reply: Json, around: Surroundings) -> Unit:
     return Unit(facts["name"], facts, file, stated, running, held if is_seen else None, listening, composed)
 
 
-def _composed(stated: Result, around: Surroundings) -> tuple[Found, ...]:
+def _composed(stated: ImportResult, around: ImportContext) -> tuple[ImportedService, ...]:
     for path, text in [(path, around.read(path)) for path in stated.compose_files]:
         if text:
             return import_compose([text], replace(around, folder=posixpath.dirname(path))).services

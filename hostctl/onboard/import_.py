@@ -11,7 +11,7 @@ from hostctl.onboard.entries.draft import Draft, VaultReference
 from hostctl.onboard.entries.preview import faults_of
 from hostctl.onboard.entries.service import draft_of, name_for
 from hostctl.onboard.entries.tables import Tables, unused
-from hostctl.onboard.parsers.found import Found, Result, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
 from hostctl.onboard.parsers.local import side_file
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _ABOUT_PASTING = """\
 @dataclass
 class Imported:
     tables: Tables
-    drafts: list[tuple[Found, Draft]] = field(default_factory=list)
+    drafts: list[tuple[ImportedService, Draft]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """Why the inventory would not take the entries as they are."""
 
@@ -35,7 +35,7 @@ class Imported:
         return list(dict.fromkeys(reference for _, draft in self.drafts for reference in draft.references))
 
 
-def entries_for(result: Result, name: str | None, editor: "HostEditor | None") -> Imported:
+def entries_for(result: ImportResult, name: str | None, editor: "HostEditor | None") -> Imported:
     """With an editor, the entries suit its host, and leave out what an earlier import has written there."""
     host = editor.fleet.host(editor.host) if editor else None
     imported = Imported(Tables(host))
@@ -51,11 +51,11 @@ def entries_for(result: Result, name: str | None, editor: "HostEditor | None") -
 
 
 def _draft(
-    found: Found, wanted: str, imported: Imported, host: Host | None, editor: "HostEditor | None"
+    found: ImportedService, wanted: str, imported: Imported, host: Host | None, editor: "HostEditor | None"
 ) -> tuple[Draft, bool]:
     taken = [draft.name for _, draft in imported.drafts]
     while True:
-        draft = draft_of(found, unused(wanted, taken), Surroundings(side_file), Cards(host.gpus) if host else None)
+        draft = draft_of(found, unused(wanted, taken), ImportContext(side_file), Cards(host.gpus) if host else None)
         if host and draft.unplaced:
             _use_a_runtime_of(host, draft)
         if host is None or editor is None or draft.name not in host.services:

@@ -1,14 +1,20 @@
 """Values as the YAML that a person would write, safe from Ansible's templating."""
 
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
 
-from hostctl.onboard.entries.draft import VaultReference
-from hostctl.onboard.parsers.unknown import plain
-
 _WIDEST_FLOW = 100
+
+
+@dataclass(frozen=True)
+class VaultReference:
+    """Stands where a secret was. The value is kept only to be encrypted, and is None if the source lacks it."""
+
+    variable: str
+    value: str | None = field(default=None, repr=False, compare=False)
 
 
 class Encrypted(str):
@@ -54,7 +60,7 @@ def _scalar(value: Any, *, in_flow: bool) -> str:
         return f'"{{{{ {value.variable} }}}}"'
     if not isinstance(value, str):
         return yaml.safe_dump(value).removesuffix("...\n").strip()
-    text = plain(value)
+    text = value
     is_template = re.search(r"\{[{%#]|^#jinja2:", text)
     style = None if text.isprintable() else '"'
     if is_template and not style:

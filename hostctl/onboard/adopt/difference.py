@@ -12,7 +12,7 @@ from hostctl.onboard.entries.arguments import flag_and_values, grouped, take_wri
 from hostctl.onboard.parsers import secrets as secrecy
 from hostctl.onboard.parsers.argv import is_flag, positional_model
 from hostctl.onboard.parsers.container import parse_run
-from hostctl.onboard.parsers.found import Command, Container, Found, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, SourceCommand, SourceContainer
 
 SAME, REMOVED, ADDED = " ", "-", "+"
 Item = tuple[object, str]  # what it means, and how it is shown
@@ -25,7 +25,7 @@ class Line:
     text: str
 
 
-def is_stale(stated: Found, running: Found | None) -> bool:
+def is_stale(stated: ImportedService, running: ImportedService | None) -> bool:
     """Whether the unit was edited after its process started. A wrapper may have taken the device flag."""
     if running is None or stated.args is None or stated.engine != running.engine:
         return False
@@ -33,10 +33,10 @@ def is_stale(stated: Found, running: Found | None) -> bool:
     return len({tuple(take_written(each.args or (), rules, {"device": ""})[1]) for each in (stated, running)}) > 1
 
 
-def difference(found: Found, fleet: Fleet, service: Service) -> list[Line]:
+def difference(found: ImportedService, fleet: Fleet, service: Service) -> list[Line]:
     secrets, launch = secrecy.secrets_in(found), launch_of(fleet, service)
     words = engine_arguments(fleet, service) if service.runtime and service.runtime.pass_args else []
-    run = parse_run(Command(tuple(launch.argv)), Surroundings()) if launch.container else None
+    run = parse_run(SourceCommand(tuple(launch.argv)), ImportContext()) if launch.container else None
     image = [service.runtime.image] if service.runtime and service.runtime.image else []
     program = launch.argv[: len(engine_of(service).command(service, launch.argv[0]))]
     if service.model is None:
@@ -84,7 +84,7 @@ def _whole(words: Sequence[str], secrets: set[str]) -> list[Item]:
     return [(tuple(words), _shown(words, secrets))] if words else []
 
 
-def _arguments(found: Found, secrets: set[str]) -> list[Item]:
+def _arguments(found: ImportedService, secrets: set[str]) -> list[Item]:
     """Two spellings of one flag are the same argument."""
     rules, words = engine_named(found.engine).flags, list(found.args or ())
     items: list[Item] = []
@@ -97,7 +97,7 @@ def _arguments(found: Found, secrets: set[str]) -> list[Item]:
     return items
 
 
-def _options(container: Container | None, secrets: set[str]) -> list[Item]:
+def _options(container: SourceContainer | None, secrets: set[str]) -> list[Item]:
     options = container.options if container else ()
     return [(each, _shown([f"--{each[0]}", *filter(None, each[1:])], secrets)) for each in options]
 
@@ -107,7 +107,7 @@ def _variables(env: Mapping[str, str], secrets: set[str]) -> list[Item]:
     return [(text, text) for text in shown]
 
 
-def _folder(found: Found) -> list[tuple[str, str, str]]:
+def _folder(found: ImportedService) -> list[tuple[str, str, str]]:
     return [("Service", "WorkingDirectory", found.cwd.replace("%", "%%"))] if found.cwd else []
 
 

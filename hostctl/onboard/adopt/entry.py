@@ -12,13 +12,15 @@ from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.service import draft_of
 from hostctl.onboard.parsers import report
 from hostctl.onboard.parsers.argv import own_port
-from hostctl.onboard.parsers.found import Found, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService
 from hostctl.onboard.parsers.unit import import_unit
 
 _IN_THE_FOREGROUND = ("simple", "exec", "notify", "notify-reload", "idle")
 
 
-def entry_for(unit: Unit, host: Host, around: Surroundings, cards: Cards, *, as_command: bool) -> tuple[Found, Draft]:
+def entry_for(
+    unit: Unit, host: Host, around: ImportContext, cards: Cards, *, as_command: bool
+) -> tuple[ImportedService, Draft]:
     """What the unit starts, and its entry."""
     verbatim = as_command or not unit.stated.services
     found, draft = _verbatim(unit, around, cards) if verbatim else _engine(unit, host, around, cards)
@@ -29,7 +31,7 @@ def entry_for(unit: Unit, host: Host, around: Surroundings, cards: Cards, *, as_
     return found, draft
 
 
-def _engine(unit: Unit, host: Host, around: Surroundings, cards: Cards) -> tuple[Found, Draft]:
+def _engine(unit: Unit, host: Host, around: ImportContext, cards: Cards) -> tuple[ImportedService, Draft]:
     if unit.stated.services[1:]:
         raise HostctlError(
             "it starts several engines: give each a unit, or keep its command as it is with --as-command"
@@ -38,7 +40,7 @@ def _engine(unit: Unit, host: Host, around: Surroundings, cards: Cards) -> tuple
     draft = draft_of(found, unit.name, around, cards)
     if draft.unknowns and unit.running:
         read_off = f"{', '.join(draft.unknowns)} was read off the running process, and is fixed from now on"
-        found = replace(found, args=unit.running.args, repaired=None).warn(read_off)
+        found = replace(found, args=unit.running.args, repaired=None).with_warnings(read_off)
         draft = draft_of(found, unit.name, around, cards)
     if draft.unplaced and unit.running and unit.running.program[0].startswith("/"):
         found = replace(found, program=unit.running.program)
@@ -54,7 +56,7 @@ def _engine(unit: Unit, host: Host, around: Surroundings, cards: Cards) -> tuple
     return found, draft
 
 
-def stated_by(unit: Unit, around: Surroundings, *, as_command: bool) -> Found:
+def stated_by(unit: Unit, around: ImportContext, *, as_command: bool) -> ImportedService:
     """The engine that it starts, or else its one command as it stands."""
     if unit.stated.services and not as_command:
         return unit.stated.services[0]
@@ -66,7 +68,7 @@ def stated_by(unit: Unit, around: Surroundings, *, as_command: bool) -> Found:
     return commands[0]
 
 
-def _verbatim(unit: Unit, around: Surroundings, cards: Cards) -> tuple[Found, Draft]:
+def _verbatim(unit: Unit, around: ImportContext, cards: Cards) -> tuple[ImportedService, Draft]:
     found = stated_by(unit, around, as_command=True)
     draft = draft_of(found, unit.name, around, cards)
     if draft.unknowns:
@@ -81,7 +83,7 @@ def _verbatim(unit: Unit, around: Surroundings, cards: Cards) -> tuple[Found, Dr
     return found, draft
 
 
-def _use_its_download(draft: Draft, cache: str | None, host: Host, around: Surroundings) -> None:
+def _use_its_download(draft: Draft, cache: str | None, host: Host, around: ImportContext) -> None:
     """The weights that it has, so that a deploy does not download them again."""
     if cache and cache == host.settings.hf_home:
         return

@@ -29,7 +29,7 @@ from hostctl.onboard.entries.preview import fleet_of
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.host_editor import HostEditor
 from hostctl.onboard.parsers import report
-from hostctl.onboard.parsers.found import Found
+from hostctl.onboard.parsers.imported import ImportedService
 from hostctl.onboard.parsers.unit import is_hostctls
 from hostctl.transport import bundle, ssh
 from hostctl.transport.command_line import NeedsRoot
@@ -122,12 +122,14 @@ def _state_of(unit: Unit, listed: Service | None) -> str:
     return ENABLED if unit.facts["running"] else listed.state if listed else DISABLED
 
 
-def _lines(found: Found, unit: Unit, fleet: Fleet, service: Service) -> list[Line]:
+def _lines(found: ImportedService, unit: Unit, fleet: Fleet, service: Service) -> list[Line]:
     runs = replace(found, args=unit.running.args) if unit.running and is_stale(found, unit.running) else found
     return difference(runs, fleet, service)
 
 
-def _with_new_entry(editor: HostEditor, unit: Unit, found: Found, draft: Draft, listed: Service | None) -> Adoption:
+def _with_new_entry(
+    editor: HostEditor, unit: Unit, found: ImportedService, draft: Draft, listed: Service | None
+) -> Adoption:
     host = editor.fleet.host(editor.host)
     if listed and not unit.held and (listed.gpus or not unit.engine):
         draft.service["gpus"] = [gpu.name for gpu in listed.gpus]

@@ -19,7 +19,7 @@ from hostctl.onboard.entries.service import draft_of
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.parsers import report
 from hostctl.onboard.parsers.argv import engine_of
-from hostctl.onboard.parsers.found import Found, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService
 from hostctl.onboard.parsers.unit import is_hostctls
 from hostctl.onboard.parsers.unknown import is_known
 
@@ -46,7 +46,7 @@ def describe(host: Host) -> Description:
     return files.settled(lambda around: description_of(host, reply, around, files))
 
 
-def description_of(host: Host, reply: Json, around: Surroundings, files: HostFiles) -> Description:
+def description_of(host: Host, reply: Json, around: ImportContext, files: HostFiles) -> Description:
     cards = hardware.named_cards([card for card in reply["cards"] if not hardware.is_integrated(card)])
     integrated = hardware.named_cards([card for card in reply["cards"] if hardware.is_integrated(card)])
     gpus = {name: Gpu(name=name, vendor=c["vendor"], pci=c["pci"], uuid=c["uuid"]) for name, c in cards.items()}
@@ -84,7 +84,7 @@ def _why_not(unit: Unit) -> str | None:
     return None
 
 
-def _add(description: Description, unit: Unit, found: Found, draft: Draft, host: Host) -> None:
+def _add(description: Description, unit: Unit, found: ImportedService, draft: Draft, host: Host) -> None:
     """Only what tells hostctl where the service is and what it needs. Its unit decides the rest."""
     facts, has_key = unit.facts, any("key" in each.variable for each in draft.references)
     keys = {key: draft.service[key] for key in _DESCRIBING_KEYS if key in draft.service}

@@ -8,7 +8,7 @@ from typing import Any
 
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers import compose_syntax as syntax
-from hostctl.onboard.parsers.found import Command, Result, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
 
 Service = dict[str, Any]
@@ -27,11 +27,11 @@ _READ_APART = {
 _MAX_EXTENDS = 10
 
 
-def import_compose(texts: Sequence[str], around: Surroundings) -> Result:
+def import_compose(texts: Sequence[str], around: ImportContext) -> ImportResult:
     """`texts` is the file, then its override."""
     env = syntax.dotenv(around.read(posixpath.join(around.folder, ".env")) or "", around.environ) | dict(around.environ)
     document: Service = {}
-    result = Result()
+    result = ImportResult()
     try:
         for text in texts:
             document = _merged(document, _document(text, env))
@@ -40,7 +40,7 @@ def import_compose(texts: Sequence[str], around: Surroundings) -> Result:
     except (AttributeError, KeyError, TypeError) as error:
         raise InvalidInput("it does not have the shape of a Compose file; `docker compose config` says why") from error
     if "include" in document:
-        result += Result(warnings=("`include` was not followed: import those files one by one",))
+        result += ImportResult(warnings=("`include` was not followed: import those files one by one",))
     return result
 
 
@@ -71,7 +71,7 @@ def _target(mount: str | Service) -> str:
     return mount.split(":")[:2][-1] if isinstance(mount, str) else str(mount.get("target", mount))
 
 
-def _extended(name: str, document: Service, env: Mapping[str, str], around: Surroundings) -> Service:
+def _extended(name: str, document: Service, env: Mapping[str, str], around: ImportContext) -> Service:
     service = link = document["services"][name]
     for _ in range(_MAX_EXTENDS):
         if not (parent := link.get("extends")):
@@ -88,8 +88,8 @@ def _extended(name: str, document: Service, env: Mapping[str, str], around: Surr
 
 
 def _import_service(
-    name: str, service: Service, document: Service, env: Mapping[str, str], around: Surroundings
-) -> Result:
+    name: str, service: Service, document: Service, env: Mapping[str, str], around: ImportContext
+) -> ImportResult:
     variables, warnings = _environment(service, env, around)
     argv = ["docker", "run", *_options(service, document, around.folder)]
     argv += [f"--env={key}={value}" for key, value in variables.items()]
@@ -102,7 +102,9 @@ def _import_service(
     warnings += [f"not carried over: {', '.join(left_out)}"] * bool(left_out)
     warnings += ["it is built from source: build the image, and give the runtime its name"] * ("image" not in service)
 
-    return follow(Command(tuple(argv)), around).each(lambda found: found.amended(name=name).warn(*warnings))
+    return follow(SourceCommand(tuple(argv)), around).map_services(
+        lambda found: found.with_changes(name=name).with_warnings(*warnings)
+    )
 
 
 def _words(command: str | list[str] | None, name: str) -> list[str]:
@@ -119,7 +121,7 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _environment(service: Service, env: Mapping[str, str], around: Surroundings) -> tuple[dict[str, str], list[str]]:
+def _environment(service: Service, env: Mapping[str, str], around: ImportContext) -> tuple[dict[str, str], list[str]]:
     variables: dict[str, str] = {}
     warnings = []
     for file in _listed(service.get("env_file")):

@@ -9,7 +9,7 @@ import yaml
 from dotenv.parser import parse_stream
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.found import MAX_BYTES
+from hostctl.onboard.parsers.imported import MAX_BYTES
 from hostctl.onboard.parsers.unknown import unset
 
 _MAX_NODES = 100_000

@@ -9,7 +9,7 @@ from functools import partial
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers import container as containers
 from hostctl.onboard.parsers.argv import MODEL_FLAGS, engine_of, flag_value, is_flag
-from hostctl.onboard.parsers.found import Command, Found, Result, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.repairs import with_repairs
 from hostctl.onboard.parsers.shell.script import commands_of
 from hostctl.onboard.parsers.unknown import is_spare_slot, plain
@@ -46,42 +46,42 @@ _WITHOUT_EFFECT = {
 }
 
 
-def follow(command: Command, around: Surroundings) -> Result:
-    return _follow(command, around, 0).each(lambda found: with_repairs(replace(found, outer=command)))
+def follow(command: SourceCommand, around: ImportContext) -> ImportResult:
+    return _follow(command, around, 0).map_services(lambda found: with_repairs(replace(found, outer=command)))
 
 
-def together(steps: Sequence[tuple[Command, Result]]) -> Result:
+def together(steps: Sequence[tuple[SourceCommand, ImportResult]]) -> ImportResult:
     """What a script's commands start. Each service remembers the other programs, which hostctl would not run."""
     idle = [posixpath.basename(command.argv[0]) for command, result in steps if not result.services]
     others = tuple(plain(name) for name in dict.fromkeys(idle) if name not in _WITHOUT_EFFECT and not is_flag(name))
     if sum(len(result.services) for _, result in steps) > _MOST_SERVICES:
         raise InvalidInput(f"it starts more than {_MOST_SERVICES} engines; paste just the commands that you want")
-    whole = sum((result for _, result in steps), Result())
-    return whole.each(lambda found: found.amended(alongside=found.alongside + others))
+    whole = sum((result for _, result in steps), ImportResult())
+    return whole.map_services(lambda found: found.with_changes(other_programs=found.other_programs + others))
 
 
-def _follow(command: Command, around: Surroundings, depth: int) -> Result:
+def _follow(command: SourceCommand, around: ImportContext, depth: int) -> ImportResult:
     if depth > _MAX_DEPTH:
         raise InvalidInput(f"scripts and wrappers are nested more than {_MAX_DEPTH} deep; import the innermost one")
     slots = [word for word in command.argv if is_spare_slot(word)]
     command = replace(command, argv=tuple(word for word in command.argv if word not in slots))
     if not command.argv:
-        return Result()
+        return ImportResult()
     warnings = (*command.warnings, *(f"{plain(slot)} is not set, so it adds no arguments" for slot in slots))
     if found := engine_of(command.argv):
-        result = Result((replace(found, env=command.env, cwd=command.cwd),))
+        result = ImportResult((replace(found, env=command.env, cwd=command.cwd),))
     elif run := containers.parse_run(command, around):
         result = _in_container(run, depth)
     else:
         result = _compose_pointer(command) or _script(command, around, depth) or _wrapped(command, around, depth)
-    return result.each(lambda found: found.warn(*warnings))
+    return result.map_services(lambda found: found.with_warnings(*warnings))
 
 
-def _in_container(run: containers.Run, depth: int) -> Result:
+def _in_container(run: containers.Run, depth: int) -> ImportResult:
     container = run.container
     argv = containers.started_by(container)
     # The image's files cannot be read from here, and the caller's variables do not reach it.
-    result = _follow(Command(argv, run.env), Surroundings(), depth + 1)
+    result = _follow(SourceCommand(argv, run.env), ImportContext(), depth + 1)
     if not result.services:
         engine = containers.engine_named_by(container.image)
         takes_flags = bool(container.command) and is_flag(container.command[0].strip() or "--flattened")
@@ -91,24 +91,28 @@ def _in_container(run: containers.Run, depth: int) -> Result:
             engine = "llamacpp"
         if engine is None or (argv and not takes_flags and not result.warnings):
             return result
-        found = Found(engine, (), container.command if takes_flags else None, run.env, warnings=result.warnings)
+        found = ImportedService(
+            engine, (), container.command if takes_flags else None, run.env, warnings=result.warnings
+        )
         doubt = "is taken to pass these arguments on" if takes_flags else "decides the arguments, so they are unknown"
-        result = Result((found.warn(f"the entrypoint of {container.image} {doubt}"),))
+        result = ImportResult((found.with_warnings(f"the entrypoint of {container.image} {doubt}"),))
     name = next(iter(container.values("name")), None)
-    return result.each(lambda found: replace(found, container=container, name=name).warn(*run.warnings))
+    return result.map_services(
+        lambda found: replace(found, container=container, name=name).with_warnings(*run.warnings)
+    )
 
 
-def _compose_pointer(command: Command) -> Result | None:
+def _compose_pointer(command: SourceCommand) -> ImportResult | None:
     words = [posixpath.basename(command.argv[0]), *command.argv[1:]]
     if not re.match(r"(docker|podman)[ -]compose ", " ".join(words)) or not {"up", "start"} & set(words):
         return None
     file = flag_value(words, "-f", "--file")
     where = posixpath.join(command.cwd or "", file) if file else f"the Compose file in {command.cwd or 'its folder'}"
     files = tuple(posixpath.join(command.cwd or "", name) for name in ([file] if file else _COMPOSE_FILES))
-    return Result(warnings=(f"it runs Compose: import {plain(where)} instead",), compose_files=files)
+    return ImportResult(warnings=(f"it runs Compose: import {plain(where)} instead",), compose_files=files)
 
 
-def _script(command: Command, around: Surroundings, depth: int) -> Result | None:
+def _script(command: SourceCommand, around: ImportContext, depth: int) -> ImportResult | None:
     """`bash -c TEXT`, `bash FILE`, or a file that starts with a shell's #! line."""
     words = list(command.argv)
     through_shell = posixpath.basename(words[0]) in _SHELLS
@@ -128,20 +132,22 @@ def _script(command: Command, around: Surroundings, depth: int) -> Result | None
         path = command.locate(words[0], around)
         text, arguments = around.read(path) or "", [path, *words[1:]]
         if not text and (through_shell or words[0].endswith(".sh")):
-            return Result(warnings=(f"it runs {plain(words[0])}, which could not be read: import that script",))
+            return ImportResult(warnings=(f"it runs {plain(words[0])}, which could not be read: import that script",))
         if not through_shell and not re.match(r"#!.*\b(ba|da|z|a)?sh\b", text):
             return None
     started = commands_of(text, around, replace(command, argv=tuple(arguments)))
     result = together([(each, _follow(each, around, depth + 1)) for each in started])
     if inline:
         return result
-    return result.each(lambda found: found.warn(f"the command comes from {plain(words[0])}, which will not be run"))
+    return result.map_services(
+        lambda found: found.with_warnings(f"the command comes from {plain(words[0])}, which will not be run")
+    )
 
 
-def _wrapped(command: Command, around: Surroundings, depth: int) -> Result:
+def _wrapped(command: SourceCommand, around: ImportContext, depth: int) -> ImportResult:
     name = posixpath.basename(command.argv[0])
     if name in _ONLY_MENTION:
-        return Result()
+        return ImportResult()
     for at in range(1, min(len(command.argv), 64)):
         inner = _inner_command(name, command.argv[at:])
         if not inner:
@@ -153,8 +159,8 @@ def _wrapped(command: Command, around: Surroundings, depth: int) -> Result:
             wrapper = tuple(word for word in before if not _ASSIGNMENT.match(word))
             if all(posixpath.basename(word) in _NEEDLESS or is_flag(word) or word == "--" for word in wrapper):
                 return result
-            return result.each(partial(_behind, wrapper))
-    return Result()
+            return result.map_services(partial(_behind, wrapper))
+    return ImportResult()
 
 
 def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -171,7 +177,7 @@ def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | Non
     return argv if found or name in _SHELLS or name in ("docker", "podman") or name.endswith(".sh") else None
 
 
-def _behind(wrapper: tuple[str, ...], found: Found) -> Found:
+def _behind(wrapper: tuple[str, ...], found: ImportedService) -> ImportedService:
     if found.container and wrapper == ("sudo",):
         return found
     return replace(found, wrapper=wrapper + found.wrapper)

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.found import MAX_BYTES, Result, Surroundings
+from hostctl.onboard.parsers.imported import MAX_BYTES, ImportContext, ImportResult
 from hostctl.onboard.parsers.source import import_text
 
 _COMPOSE_NAMES = ("compose", "docker-compose")
 
 
-def import_stream(stream: BinaryIO) -> Result:
-    return import_text(_text(stream), Surroundings(side_file, os.environ, str(Path.cwd())))
+def import_stream(stream: BinaryIO) -> ImportResult:
+    return import_text(_text(stream), ImportContext(side_file, os.environ, str(Path.cwd())))
 
 
-def import_file(path: Path) -> Result:
+def import_file(path: Path) -> ImportResult:
     """`name@instance.service` is read from its template, as systemd does."""
     path = path.absolute()
     template = path.with_stem(path.stem.partition("@")[0] + "@") if "@" in path.stem else path
@@ -30,10 +30,10 @@ def import_file(path: Path) -> Result:
         amending = sorted(path.parent.glob(f"{path.stem}.override.y*ml"))[:1]
     extras = [side_file(str(file)) for file in amending]
     result = import_text(
-        text, Surroundings(side_file, os.environ, str(path.parent)), str(path), [*filter(None, extras)]
+        text, ImportContext(side_file, os.environ, str(path.parent)), str(path), [*filter(None, extras)]
     )
     unread = [f"{file} could not be read" for file, extra in zip(amending, extras, strict=True) if extra is None]
-    return result + Result(warnings=tuple(unread))
+    return result + ImportResult(warnings=tuple(unread))
 
 
 def _text(stream: BinaryIO) -> str:

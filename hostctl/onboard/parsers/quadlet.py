@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.found import Directive
+from hostctl.onboard.parsers.imported import Directive
 from hostctl.onboard.parsers.unit_syntax import values_of, words_of
 
 _WHOLE_VALUE = {

@@ -8,10 +8,10 @@ from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.parsers import secrets as secrecy
 from hostctl.onboard.parsers.argv import model_of
 from hostctl.onboard.parsers.container import port_of
-from hostctl.onboard.parsers.found import Found
+from hostctl.onboard.parsers.imported import ImportedService
 
 
-def document_of(found: Found, draft: Draft) -> dict[str, Any]:
+def document_of(found: ImportedService, draft: Draft) -> dict[str, Any]:
     secrets = secrecy.secrets_in(found)
 
     def text(value: str | None) -> str | None:
@@ -36,13 +36,13 @@ def document_of(found: Found, draft: Draft) -> dict[str, Any]:
     }
 
 
-def remarks(found: Found, draft: Draft) -> list[str]:
+def remarks(found: ImportedService, draft: Draft) -> list[str]:
     """Everything that the user should know of a draft."""
     unknown = [f"{each} has no value that the source gives; put one in its place" for each in draft.unknowns]
     return printable([*unknown, *draft.warnings, *draft.guesses, *filter(None, [draft.unplaced])], found)
 
 
-def printable(messages: Iterable[str], found: Found | None = None) -> list[str]:
+def printable(messages: Iterable[str], found: ImportedService | None = None) -> list[str]:
     secrets = secrecy.secrets_in(found) if found else set()
     masked = (secrecy.masked_words([each], secrets | secrets_shown_by(each))[0] for each in messages)
     return list(dict.fromkeys(masked))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hostctl.agent.redact import MASK, SECRET_FLAG, SHORTEST_DISTINCT, is_secret_name, is_switch, secrets_shown_by
 from hostctl.onboard.parsers.argv import is_flag
-from hostctl.onboard.parsers.found import Found
+from hostctl.onboard.parsers.imported import ImportedService
 from hostctl.onboard.parsers.unknown import is_only_a_name, plain
 
 _FLAG_WITH_VALUE = re.compile(rf"""(?<![\w-])(?:{SECRET_FLAG.pattern})[= ]+["']?([^\s"']+)""")
@@ -15,12 +15,12 @@ def is_secret_flag(word: str) -> bool:
     return bool(SECRET_FLAG.fullmatch(word.strip()))
 
 
-def secrets_in(found: Found) -> set[str]:
-    values = set(_secrets(found)) | set(_secrets(found.meant))
+def secrets_in(found: ImportedService) -> set[str]:
+    values = set(_secrets(found)) | set(_secrets(found.intended))
     return {value for value in values if value.strip() and not is_only_a_name(value)}
 
 
-def _secrets(found: Found) -> Iterator[str]:
+def _secrets(found: ImportedService) -> Iterator[str]:
     outer = found.outer.env if found.outer else {}
     variables = [*outer.items(), *found.env.items()]
     yield from (value for name, value in variables if is_secret_name(name) and not is_switch(value))

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.compose import import_compose
-from hostctl.onboard.parsers.found import Command, Found, Result, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow, together
 from hostctl.onboard.parsers.paste import as_typed, straightened
 from hostctl.onboard.parsers.repairs import mend_continuations
@@ -31,13 +31,13 @@ _SHELL_FENCES = {"", "bash", "sh", "shell", "zsh", "console", "shell-session", "
 _MAX_PARAGRAPHS = 2000
 
 
-def import_text(text: str, around: Surroundings, path: str | None = None, extras: Sequence[str] = ()) -> Result:
+def import_text(text: str, around: ImportContext, path: str | None = None, extras: Sequence[str] = ()) -> ImportResult:
     """`extras` are the texts that amend this one: a unit's drop-ins, or a Compose override."""
     try:
         result = _import(text, around, path, extras)
     except RecursionError:
         raise InvalidInput("it nests too deeply, or includes itself; paste just the engine's command") from None
-    distinct: list[Found] = []
+    distinct: list[ImportedService] = []
     for found in result.services:
         if not any(
             replace(found, warnings=(), repaired=None) == replace(each, warnings=(), repaired=None) for each in distinct
@@ -46,7 +46,7 @@ def import_text(text: str, around: Surroundings, path: str | None = None, extras
     return replace(result, services=tuple(distinct))
 
 
-def _import(text: str, around: Surroundings, path: str | None, extras: Sequence[str]) -> Result:
+def _import(text: str, around: ImportContext, path: str | None, extras: Sequence[str]) -> ImportResult:
     is_script = text.startswith("#!")
     if not is_script and _FENCE.search(text):
         return _markdown(text, around, path)
@@ -57,7 +57,7 @@ def _import(text: str, around: Surroundings, path: str | None, extras: Sequence[
     return _shell([text] if is_script else _paragraphs(text), around, path)
 
 
-def _structured(text: str, around: Surroundings, path: str | None, extras: Sequence[str] = ()) -> Result | None:
+def _structured(text: str, around: ImportContext, path: str | None, extras: Sequence[str] = ()) -> ImportResult | None:
     text = straightened(textwrap.dedent(text))
     stem, suffix = posixpath.splitext(posixpath.basename(path or ""))
     is_named = suffix.lower() in (".service", ".container")
@@ -68,9 +68,9 @@ def _structured(text: str, around: Surroundings, path: str | None, extras: Seque
     return import_compose([text, *extras], around) if _COMPOSE.search(text) and "<<EOF" not in text else None
 
 
-def _markdown(text: str, around: Surroundings, path: str | None) -> Result:
+def _markdown(text: str, around: ImportContext, path: str | None) -> ImportResult:
     """The shell blocks of a page make one script, since later ones use the variables of earlier ones."""
-    result, blocks = Result(), []
+    result, blocks = ImportResult(), []
     for token in MarkdownIt("commonmark").disable("html_block").parse(text):
         if token.type in ("fence", "code_block"):
             if structured := _structured(token.content, around, path):
@@ -81,8 +81,8 @@ def _markdown(text: str, around: Surroundings, path: str | None) -> Result:
                 skipped = (
                     f"the block at line {token.map[0] + 1} is not marked as shell, and was skipped; paste it alone"
                 )
-                result += Result(warnings=(skipped,))
-    return result + _shell(blocks, around, None).each(lambda found: found.amended(alongside=()))
+                result += ImportResult(warnings=(skipped,))
+    return result + _shell(blocks, around, None).map_services(lambda found: found.with_changes(other_programs=()))
 
 
 def _paragraphs(text: str) -> list[str]:
@@ -101,7 +101,7 @@ def _syntax_error(text: str) -> BadSyntax | None:
     return None
 
 
-def _shell(blocks: Sequence[str], around: Surroundings, path: str | None) -> Result:
+def _shell(blocks: Sequence[str], around: ImportContext, path: str | None) -> ImportResult:
     readable = []
     for block in blocks:
         if (error := _syntax_error(block)) is None:
@@ -115,7 +115,7 @@ def _shell(blocks: Sequence[str], around: Surroundings, path: str | None) -> Res
         return result
     meant = _run(mended, around, path).services
     if len(meant) != len(result.services):
-        return Result(tuple(found.warn(_ENDS_EARLY) for found in meant), result.warnings)
+        return ImportResult(tuple(found.with_warnings(_ENDS_EARLY) for found in meant), result.warnings)
     return replace(result, services=tuple(map(_with_meaning, result.services, meant)))
 
 
@@ -125,29 +125,31 @@ _ENDS_EARLY = (
 )
 
 
-def _with_meaning(found: Found, mended: Found) -> Found:
-    if (mended.meant.args, mended.container) == (found.meant.args, found.container) and len(mended.args or ()) == len(
-        found.args or ()
-    ):
+def _with_meaning(found: ImportedService, mended: ImportedService) -> ImportedService:
+    if (mended.intended.args, mended.container) == (found.intended.args, found.container) and len(
+        mended.args or ()
+    ) == len(found.args or ()):
         return found
-    return replace(found, repaired=mended.meant, warnings=mended.warnings).warn(_ENDS_EARLY)
+    return replace(found, repaired=mended.intended, warnings=mended.warnings).with_warnings(_ENDS_EARLY)
 
 
-def _run(script: str, around: Surroundings, path: str | None) -> Result:
+def _run(script: str, around: ImportContext, path: str | None) -> ImportResult:
     """A script that starts nothing as it stands often waits for the word `start`, or for a variable."""
     result = _run_with((), script, around, path)
     if result.services or not _LAUNCH.search(script):
         return result
     if re.search(r"""\bstart["']?[)|]""", script) and (started := _run_with(("start",), script, around, path)).services:
-        return started.each(lambda found: found.warn("the script was read as if it were given the argument `start`"))
+        return started.map_services(
+            lambda found: found.with_warnings("the script was read as if it were given the argument `start`")
+        )
     onward = _run_with((), script, replace(around, past_exits=True), path)
     exits = "the script would exit before it starts the engine, and was read past that"
-    return onward.each(lambda found: found.warn(exits)) if onward.services else result
+    return onward.map_services(lambda found: found.with_warnings(exits)) if onward.services else result
 
 
-def _run_with(arguments: Sequence[str], script: str, around: Surroundings, path: str | None) -> Result:
+def _run_with(arguments: Sequence[str], script: str, around: ImportContext, path: str | None) -> ImportResult:
     steps = []
-    for command in commands_of(script, around, Command((path or unknown("$0"), *arguments))):
+    for command in commands_of(script, around, SourceCommand((path or unknown("$0"), *arguments))):
         written = command.stdin and _structured(command.stdin, around, command.argv[-1])
         steps.append((command, written or follow(command, around)))
     return together(steps)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hostctl.onboard.parsers import unit_syntax as syntax
-from hostctl.onboard.parsers.found import Command, Directive, Found, Result, Surroundings
+from hostctl.onboard.parsers.imported import Directive, ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
 from hostctl.onboard.parsers.quadlet import podman_run
 from hostctl.onboard.parsers.unknown import is_known, plain, unknown
@@ -38,7 +38,7 @@ def _as_given(text: str) -> str:
     return re.sub(r"(?m) --config /run/hostctl-keys/\S+$", "", "\n".join(kept))
 
 
-def import_unit(unit: UnitFile, around: Surroundings) -> Result:
+def import_unit(unit: UnitFile, around: ImportContext) -> ImportResult:
     directives: list[Directive] = []
     warnings: list[str] = []
     for text in unit.texts:
@@ -59,20 +59,20 @@ def import_unit(unit: UnitFile, around: Surroundings) -> Result:
     user = _last(directives, "User")
     # A service sees none of the caller's variables.
     given = _login_variables(user, specifiers) | ({"HOME": unit.home} if unit.home else {})
-    result = Result()
+    result = ImportResult()
     for line in lines:
         argv = _expanded(line, specifiers, given | env)
-        command = Command(tuple(argv), env, given["HOME"] if folder == "~" else folder or None)
-        as_it_is = Result((Found("command", command.argv[:1], command.argv[1:], env, command.cwd),))
+        command = SourceCommand(tuple(argv), env, given["HOME"] if folder == "~" else folder or None)
+        as_it_is = ImportResult((ImportedService("command", command.argv[:1], command.argv[1:], env, command.cwd),))
         result += as_it_is if unit.verbatim else follow(command, replace(around, environ=given))
     kept = tuple(_kept(directives, specifiers))
     if unit.system and not user and not _last(directives, "DynamicUser") and not is_hostctls(unit.texts[0]):
         kept += (("Service", "User", "root"),)
 
-    def with_unit(found: Found) -> Found:
-        return found.amended(name=name or found.name, directives=kept).warn(*warnings, *unread)
+    def with_unit(found: ImportedService) -> ImportedService:
+        return found.with_changes(name=name or found.name, directives=kept).with_warnings(*warnings, *unread)
 
-    return result.each(with_unit) if result.services else result + Result(warnings=(*warnings, *unread))
+    return result.map_services(with_unit) if result.services else result + ImportResult(warnings=(*warnings, *unread))
 
 
 def _last(directives: Sequence[Directive], key: str, section: str = "Service") -> str:
@@ -108,7 +108,7 @@ def _login_variables(user: str, specifiers: Mapping[str, str]) -> dict[str, str]
 
 
 def _environment(
-    directives: Sequence[Directive], specifiers: Mapping[str, str], around: Surroundings
+    directives: Sequence[Directive], specifiers: Mapping[str, str], around: ImportContext
 ) -> tuple[dict[str, str], list[str]]:
     """A file beats Environment=, in whichever order they stand."""
     env, warnings = {}, []

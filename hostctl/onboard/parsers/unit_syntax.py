@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.found import Directive
+from hostctl.onboard.parsers.imported import Directive
 from hostctl.onboard.parsers.unknown import unknown, unset
 
 _MOST_DIRECTIVES = 2000

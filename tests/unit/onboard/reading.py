@@ -2,7 +2,7 @@ from hostctl.inventory.model.fleet import Gpu
 from hostctl.onboard.entries.devices import Cards
 from hostctl.onboard.entries.service import draft_of, name_for
 from hostctl.onboard.parsers import report
-from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.parsers.imported import ImportContext
 from hostctl.onboard.parsers.source import import_text
 
 TWO_CARDS = {
@@ -12,13 +12,13 @@ TWO_CARDS = {
 
 
 def read(text, *, files=None, environ=None, path=None, extras=()):
-    around = Surroundings((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
+    around = ImportContext((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
     return import_text(text, around, path, extras)
 
 
 def drafted(text, held=None, **context):
     (found,) = read(text, **context).services
-    return found, draft_of(found, name_for(found), Surroundings(), Cards(TWO_CARDS, held))
+    return found, draft_of(found, name_for(found), ImportContext(), Cards(TWO_CARDS, held))
 
 
 def stated(text, **context):

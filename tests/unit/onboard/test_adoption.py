@@ -7,7 +7,7 @@ from hostctl.onboard.adopt.entry import entry_for
 from hostctl.onboard.discovery import units_of
 from hostctl.onboard.entries.devices import Cards
 from hostctl.onboard.entries.preview import fleet_of
-from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.parsers.imported import ImportContext
 from tests.unit.onboard.reading import TWO_CARDS
 
 HOST = Host(name="box", connection=Connection(address="box"), gpus=TWO_CARDS)
@@ -16,7 +16,7 @@ LLAMA = "/opt/llama-server -m /srv/m.gguf --port 9"
 
 def adopted(lines, running=None, files=None, listening=()):
     files = files or {}
-    around = Surroundings(files.get, {}, "/", files.__contains__)
+    around = ImportContext(files.get, {}, "/", files.__contains__)
     facts = {"name": "chat", "home": "/home/llm", "texts": {"chat.service": f"[Service]\n{lines}\n"}}
     processes = (
         [{"unit": "chat.service", "argv": running.split(), "held": {}, "listening": listening}] if running else []

@@ -14,7 +14,7 @@ from hostctl.inventory.model.values import Secret
 from hostctl.onboard.entries.devices import Cards
 from hostctl.onboard.entries.preview import fleet_of
 from hostctl.onboard.entries.service import draft_of
-from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.parsers.imported import ImportContext
 from hostctl.onboard.parsers.source import import_text
 
 CARD = Gpu(name="card", vendor="nvidia", pci="0000:01:00.0")
@@ -53,7 +53,7 @@ def test_a_rendered_unit_imports_as_the_same_service(service):
     secrets = {name: secret.reveal() for name, secret in secrets_of(fleet, service).items()}
     manifest = manifest_of(fleet, service) | {"secrets": "folder" if secrets else None}
     text = render_unit(service.runtime.engine, manifest, Site("/helper"))
-    around = Surroundings(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
+    around = ImportContext(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
 
     (found,) = import_text(text, around, "/here/chat.service").services
     draft = draft_of(found, "chat", around, Cards(HOST.gpus))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.found import Command, Surroundings
+from hostctl.onboard.parsers.imported import ImportContext, SourceCommand
 from hostctl.onboard.parsers.shell import builtins, conditions
 from hostctl.onboard.parsers.shell.scope import Scope, either
 from hostctl.onboard.parsers.shell.syntax import BadSyntax, Node, literal, parse, source_of
@@ -27,7 +27,7 @@ class _Leave(Exception):
     """`exit`, `exec`, `return`, `break` or `continue`."""
 
 
-def commands_of(text: str, around: Surroundings, start: Command) -> list[Command]:
+def commands_of(text: str, around: ImportContext, start: SourceCommand) -> list[SourceCommand]:
     """`start` gives the script its $0 and arguments, its variables and its folder."""
     values: dict[str, tuple[str, ...]] = {name: (value,) for name, value in start.env.items()}
     walk = _Walk(text, around, Scope(around.environ, list(start.argv), values, set(start.env), start.cwd))
@@ -38,9 +38,9 @@ def commands_of(text: str, around: Surroundings, start: Command) -> list[Command
 @dataclass
 class _Walk:
     script: str
-    around: Surroundings
+    around: ImportContext
     scope: Scope
-    started: list[Command] = field(default_factory=list)
+    started: list[SourceCommand] = field(default_factory=list)
     functions: dict[str, tuple[Node, str]] = field(default_factory=dict)
     output: list[str | None] = field(default_factory=list)
     doubts: int = 0
@@ -249,7 +249,9 @@ class _Walk:
                 self.output += [None] * (answer is None)
                 return answer
             case ["source" | ".", path, *_]:
-                return self.included(self.around.read(Command((), cwd=self.scope.cwd).locate(path, self.around)), argv)
+                return self.included(
+                    self.around.read(SourceCommand((), cwd=self.scope.cwd).locate(path, self.around)), argv
+                )
             case ["eval", *words]:
                 return self.included(" ".join(words), argv)
         return self.start(argv, node.get("Assigns", []), redirections)
@@ -281,7 +283,7 @@ class _Walk:
     def start(self, argv: list[str], assignments: Sequence[Node], redirections: Sequence[Node]) -> Status:
         outer, self.scope = self.scope, self.scope.fork()
         self.scope.exported.update([self.assign(assignment) for assignment in assignments])
-        command = Command(tuple(argv), self.scope.environment(), self.scope.cwd)
+        command = SourceCommand(tuple(argv), self.scope.environment(), self.scope.cwd)
         self.scope = outer
         warnings = list(self.scope.warnings) + [_CONDITIONAL] * bool(self.doubts)
         for redirection in redirections:

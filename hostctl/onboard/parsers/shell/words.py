@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.found import MAX_BYTES
+from hostctl.onboard.parsers.imported import MAX_BYTES
 from hostctl.onboard.parsers.shell.scope import Scope
 from hostctl.onboard.parsers.shell.syntax import Node, literal, source_of
 from hostctl.onboard.parsers.unknown import is_known, unknown, unset
