@@ -18,14 +18,14 @@ FULL_LAYER_PERIODS = {"gemma2": 2, "gemma3": 6, "gpt_oss": 2, "cohere2": 4, "lla
 UNMODELLED = ("linear_attn_config", "index_head_dim", "attn_layer_period", "block_configs", "is_encoder_decoder")
 
 
-def flattened(config: Mapping[str, Any]) -> dict[str, Any]:
+def flatten_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """A multimodal model keeps its language model's keys one level down."""
     inner = config.get("text_config") or config.get("llm_config")
     return {**config, **inner} if isinstance(inner, Mapping) else dict(config)
 
 
 def shape_from_config(config: Mapping[str, Any]) -> Shape:
-    keys = Keys(flattened(config))
+    keys = Keys(flatten_config(config))
     if marker := next((name for name in UNMODELLED if keys.get(name)), None):
         raise UnknownShape(f"hostctl has no rule for the cache of a model with {marker}")
     count = keys.layer_count("num_hidden_layers", "n_layer", "num_layers")
