@@ -2,7 +2,8 @@ import click
 
 from hostctl import output
 from hostctl.cli import options
-from hostctl.history.collect import add_note, load_for_recording
+from hostctl.history.add_note import add_note
+from hostctl.history.collect import load_for_recording
 from hostctl.history.dates import parse_day
 
 

@@ -1,48 +1,74 @@
-"""Adding to the record: the hosts' own events, what only the controller knows, and people's notes."""
+"""Adding to the record: the hosts' own events, and those that only the controller knows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from datetime import UTC, datetime
 
-from hostctl.agent.protocol import Json
-from hostctl.agent.state import events as node_events
-from hostctl.errors import HostctlError, InvalidInput
-from hostctl.history import outbox, query, record_files, scrub
+from hostctl.agent.messages.collect import COLLECT, CollectReply, CollectRequest
+from hostctl.agent.messages.events import TIME_FORMAT, Event, encode_event
+from hostctl.errors import HostctlError
+from hostctl.history import outbox, record_files, scrub
 from hostctl.history.operator import operator
 from hostctl.history.problems import Problem
-from hostctl.history.vault_files import shown
 from hostctl.history.wiki import stamp
 from hostctl.history.wiki.write import rewrite, wiki_of
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.transport import calls
 
-LONGEST_NOTE = 10_000
+AskHost = Callable[[Host, CollectRequest], CollectReply]
+"""Makes the COLLECT call on a host, or raises HostctlError. A long log takes several calls."""
 
 
 @dataclass
 class Collection:
+    """What came of asking some hosts for their events."""
+
     added: dict[str, int] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
 
+    def warnings(self) -> list[str]:
+        missed = [not_collected(host, cause) for host, cause in self.unreachable.items()]
+        return missed + [str(problem) for problem in dict.fromkeys(self.problems)]
 
-def keep_wiki(fleet: Fleet, hosts: Iterable[str], events: Sequence[Json] = ()) -> list[str]:
-    """Call after any change, refusal or failure on these hosts. It returns warnings, and never spoils the change."""
+
+def ask_over_ssh(host: Host, request: CollectRequest) -> CollectReply:
+    return calls.ask(host, COLLECT, request)
+
+
+def new_event(host: str, service: str | None, action: str, outcome: str = "done") -> Event:
+    """Return an event of this moment, by whoever runs hostctl. Add its other fields with `_replace`."""
+    now = datetime.now(UTC).strftime(TIME_FORMAT)
+    return Event(uuid.uuid4().hex, now, host, action, outcome, service=service, by=operator())
+
+
+def update_wiki(
+    fleet: Fleet, hosts: Iterable[str], events: Sequence[Event] = (), ask: AskHost = ask_over_ssh
+) -> list[str]:
+    """Add these events, collect from these hosts, rewrite the pages, and return any warnings.
+
+    Call it after any change, refusal or failure. It never raises, so that the wiki cannot spoil a change.
+    """
     if fleet.wiki is None:
         return []
     try:
         problems = add_events(fleet, events)
-        return warnings(collect(fleet, hosts), problems + rewrite(fleet).problems)
+        collection = collect(fleet, hosts, ask)
+        collection.problems += problems + rewrite(fleet).problems
     except Exception as error:
         return [f"the wiki was not brought up to date ({type(error).__name__}: {error}). Run `hostctl wiki`."]
+    return collection.warnings()
 
 
-def add_events(fleet: Fleet, events: Sequence[Json]) -> list[Problem]:
-    """Those that no host has, after any that an earlier run could not add."""
-    return outbox.deliver(wiki_of(fleet), _scrubbed(fleet, events))
+def add_events(fleet: Fleet, events: Sequence[Event]) -> list[Problem]:
+    """Record events that no host has, after any that an earlier run could not record."""
+    secrets = scrub.known_secrets(fleet)
+    return outbox.deliver(wiki_of(fleet), [scrub.event(encode_event(event), secrets) for event in events])
 
 
 def pages_are_behind(fleet: Fleet) -> bool:
@@ -50,80 +76,36 @@ def pages_are_behind(fleet: Fleet) -> bool:
     return not (outbox.is_empty(wiki) and stamp.is_current(fleet, wiki))
 
 
-def warnings(collection: Collection, problems: list[Problem]) -> list[str]:
-    missed = [not_collected(host, cause) for host, cause in collection.unreachable.items()]
-    return missed + [str(problem) for problem in dict.fromkeys(collection.problems + problems)]
-
-
 def not_collected(host: str, cause: str) -> str:
     return f"{host} keeps its events until the next `hostctl wiki`: {cause}"
 
 
-def new_event(host: str, service: str | None, action: str, outcome: str = "done", **fields: Any) -> Json:
-    """An event that no host has. `fields` are those of hostctl.wiki.record.Event."""
-    return node_events.new_event(
-        host=host, service=service, action=action, outcome=outcome, **{"by": operator(), **fields}
-    )
-
-
-def collect(fleet: Fleet, hosts: Iterable[str]) -> Collection:
-    """Ask these hosts over SSH, all at once."""
-    if not (chosen := [fleet.hosts[name] for name in dict.fromkeys(hosts)]):
-        return Collection()
-    from hostctl.transport.ssh import call_all
-
-    return store(fleet, call_all(chosen, "chronicle", request_for))
-
-
-def request_for(host: Host) -> Json:
-    models = [service.model.path for service in host.services.values() if service.model]
-    paths = {*host.settings.mounts, host.settings.hf_home, *models}
-    return {"gpus": [gpu.for_node() for gpu in host.gpus.values()], "paths": sorted(filter(None, paths))}
-
-
-def store(fleet: Fleet, replies: Mapping[str, Json | HostctlError]) -> Collection:
+def collect(fleet: Fleet, hosts: Iterable[str], ask: AskHost = ask_over_ssh) -> Collection:
+    """Record the new events and the hardware of these hosts. It writes no page."""
     collection = Collection()
-    for host, reply in replies.items():
-        if isinstance(reply, HostctlError):
-            collection.unreachable[host] = str(reply)
+    secrets = scrub.known_secrets(fleet)
+    for name in dict.fromkeys(hosts):
+        host = fleet.hosts[name]
+        try:
+            reply = ask(host, _request(host))
+        except HostctlError as error:
+            collection.unreachable[name] = str(error)
             continue
-        # The host may have had another name, or none, when it wrote an event.
-        collection.added[host], problems = _append(fleet, host, [event | {"host": host} for event in reply["events"]])
-        collection.problems += problems + record_files.save_hardware(wiki_of(fleet), host, reply["hardware"])
+        documents = [scrub.event(json.loads(line) | {"host": name}, secrets) for line in reply.lines]
+        collection.added[name], problems = record_files.append(wiki_of(fleet), name, documents)
+        collection.problems += problems + record_files.save_hardware(wiki_of(fleet), name, reply.hardware)
     return collection
 
 
-def _append(fleet: Fleet, host: str, events: Sequence[Json]) -> tuple[int, list[Problem]]:
-    return record_files.append(wiki_of(fleet), host, _scrubbed(fleet, events))
-
-
-def _scrubbed(fleet: Fleet, events: Sequence[Json]) -> list[Json]:
-    secrets = scrub.known_secrets(fleet)
-    return [scrub.event(event, secrets) for event in events]
+def _request(host: Host) -> CollectRequest:
+    models = [service.model.path for service in host.services.values() if service.model]
+    paths = {path for path in (*host.settings.mounts, host.settings.hf_home, *models) if path}
+    return CollectRequest(gpus=tuple(gpu.spec() for gpu in host.gpus.values()), paths=tuple(sorted(paths)))
 
 
 def load_for_recording(access: InventoryOptions) -> Fleet:
-    """With its secrets where they can be read, so that they are masked in whatever is recorded."""
+    """Load the fleet with its secrets where they can be read, so that they are masked in whatever is recorded."""
     try:
         return load_fleet_with_secrets(access)
     except InvalidInventory:
         return load_fleet(access)
-
-
-def add_note(fleet: Fleet, subject: str, text: str, day: date | None) -> tuple[str, list[str]]:
-    """The file that now holds the note, and any warnings."""
-    if not 0 < len(text.strip()) <= LONGEST_NOTE:
-        raise InvalidInput(f"a note has from 1 to {LONGEST_NOTE:,} characters; write longer text in the page itself")
-    today = datetime.now(UTC).date()
-    # East of Greenwich, today can be UTC's tomorrow.
-    if day and day > today + timedelta(days=1):
-        raise InvalidInput(f"{day} is in the future, and the record holds only what has happened")
-    host, service = query.one_subject(fleet, record_files.read_events(wiki_of(fleet))[0], subject)
-    event = new_event(host, service, "note", reason=text.strip(), date=day and day.isoformat())
-    if day and day < today:
-        event["time"] = f"{day}T00:00:00Z"
-    if problems := _append(fleet, host, [event])[1]:
-        raise HostctlError(f"the note was not added: {problems[0]}")
-    stored = _scrubbed(fleet, [event])[0]["reason"]
-    masked = [] if stored == event["reason"] else [f"part of it looks like a secret, so the note reads: {stored}"]
-    return shown(record_files.path_of(wiki_of(fleet), host)), masked + keep_wiki(fleet, [])

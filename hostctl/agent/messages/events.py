@@ -2,13 +2,18 @@
 
 from typing import Any, NamedTuple
 
+from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.failure import Failure
 
 EVENT_VERSION = 1
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
 
 class Event(NamedTuple):
-    """It is a tuple and not a dataclass, because a history can hold a hundred thousand of them."""
+    """Something that was done or tried on a host, or a person's note about it.
+
+    It is a tuple and not a dataclass, because a history can hold a hundred thousand of them.
+    """
 
     id: str
     time: str
@@ -49,3 +54,9 @@ class Event(NamedTuple):
     @property
     def retires(self) -> bool:
         return (self.step or self.action) == "retire" and self.outcome == "done"
+
+
+def encode_event(event: Event) -> dict[str, Any]:
+    """Return the JSON object that is stored for an event. Fields that are None are left out."""
+    fields = {name: value for name, value in encode(event).items() if value is not None}
+    return {"version": EVENT_VERSION, **fields}
