@@ -2,18 +2,18 @@
 
 
 class DamagedModel(Exception):
-    """A model file is cut short, foreign or absurd."""
+    """A model file is cut short, is in another format, or makes absurd claims."""
 
 
-def foreign(start: bytes, expected: str) -> DamagedModel:
-    """For a file with the wrong first bytes: what failed downloads leave behind is named."""
-    text = start.lstrip(b"\xef\xbb\xbf \t\r\n")
-    if not start:
-        kind = "it is empty"
+def wrong_format(first_bytes: bytes, expected: str) -> DamagedModel:
+    """Return the error for a file that does not start as it should. It names what failed downloads leave behind."""
+    text = first_bytes.lstrip(b"\xef\xbb\xbf \t\r\n")
+    if not first_bytes:
+        reason = "it is empty"
     elif text.startswith(b"<"):
-        kind = "it is a web page"
+        reason = "it is a web page"
     elif text.startswith(b"version "):
-        kind = "it is a Git LFS pointer"
+        reason = "it is a Git LFS pointer"
     else:
-        kind = f"it starts with {start[:16]!r}"
-    return DamagedModel(f"it is not a {expected} file: {kind}")
+        reason = f"it starts with {first_bytes[:16]!r}"
+    return DamagedModel(f"it is not a {expected} file: {reason}")

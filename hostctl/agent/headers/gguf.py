@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from typing import IO, Any
 
-from hostctl.agent.headers import DamagedModel, foreign
+from hostctl.agent.headers import DamagedModel, wrong_format
 
 MAX_KEYS = 1024
 MAX_TENSORS = 50_000
@@ -16,7 +16,9 @@ MAX_HEADER_BYTES = 256 << 20
 KEPT_LENGTH = 1024
 CHUNK = 1 << 20
 
-STRING, ARRAY = 8, 9
+# The types of a key's value. Each type of number is given with its `struct` layout.
+STRING = 8
+ARRAY = 9
 NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 # Stock llama.cpp's tensor types: id -> (elements, bytes) of one block.
 BLOCKS = {
@@ -29,7 +31,7 @@ BLOCKS = {
 
 
 @dataclass(frozen=True)
-class Header:
+class GgufHeader:
     keys: dict[str, Any]
     tensor_bytes: dict[str, int]
     foreign_types: set[int]
@@ -68,7 +70,8 @@ class _Cursor:
         self.skip(count)
         if self.position > self.chunk_start + len(self.chunk):
             self.source.seek(start)
-            self.chunk, self.chunk_start = self.source.read(CHUNK), start
+            self.chunk = self.source.read(CHUNK)
+            self.chunk_start = start
             if len(self.chunk) < count:
                 raise DamagedModel("it became shorter while it was read")
         return self.chunk[start - self.chunk_start : self.position - self.chunk_start]
@@ -77,6 +80,7 @@ class _Cursor:
         return struct.unpack("<" + layout, self.take(struct.calcsize("<" + layout)))
 
     def string(self) -> str | None:
+        """Read a string, or skip it and return None if it is too long to keep."""
         (length,) = self.numbers("Q")
         if length > KEPT_LENGTH:
             self.skip(length)
@@ -92,7 +96,8 @@ class _Cursor:
             self.skip(self.numbers("Q")[0])
             count -= 1
             # A vocabulary is half a million strings, so the rest of the chunk is walked without method calls.
-            chunk, at = self.chunk, self.position - self.chunk_start
+            chunk = self.chunk
+            at = self.position - self.chunk_start
             last = len(chunk) - 8
             while count and at <= last:
                 at += 8 + length_at(chunk, at)[0]
@@ -100,28 +105,31 @@ class _Cursor:
             self.skip(self.chunk_start + at - self.position)
 
 
-def read_header(source: IO[bytes]) -> Header:
+def read_header(source: IO[bytes]) -> GgufHeader:
+    """Read the header, and check that the file holds all that it describes. Raises DamagedModel."""
     cursor = _Cursor(source)
-    tensor_count, key_count = _counts(cursor)
-    keys, lengths = _keys(cursor, key_count)
-    tensors = [_tensor(cursor) for _ in range(tensor_count)]
+    tensor_count, key_count = _read_counts(cursor)
+    keys, lengths = _read_keys(cursor, key_count)
+    tensors = [_read_tensor(cursor) for _ in range(tensor_count)]
     alignment = keys.get("general.alignment", 32)
     if not isinstance(alignment, int) or alignment <= 0:
         raise DamagedModel(f"its header gives an alignment of {alignment!r}")
-    data_start = cursor.position + -cursor.position % alignment
-    rows = next((tensor.dimensions[-1] for tensor in tensors if tensor.name == "token_embd.weight"), None)
-    return Header(
+    padding = -cursor.position % alignment
+    data_start = cursor.position + padding
+    embedding_rows = next((tensor.dimensions[-1] for tensor in tensors if tensor.name == "token_embd.weight"), None)
+    return GgufHeader(
         keys=keys,
-        tensor_bytes=_sizes(tensors, data_start, cursor.size, alignment),
+        tensor_bytes=_tensor_sizes(tensors, data_start, cursor.size, alignment),
         foreign_types={tensor.type for tensor in tensors} - BLOCKS.keys(),
-        vocabulary=lengths.get("tokenizer.ggml.tokens") or rows,
+        vocabulary=lengths.get("tokenizer.ggml.tokens") or embedding_rows,
         file_bytes=cursor.size,
     )
 
 
-def _counts(cursor: _Cursor) -> tuple[int, int]:
+def _read_counts(cursor: _Cursor) -> tuple[int, int]:
+    """Return how many tensors and how many keys follow."""
     if cursor.take(min(cursor.size, 4)) != b"GGUF":
-        raise foreign(cursor.chunk[:256], "GGUF")
+        raise wrong_format(cursor.chunk[:256], "GGUF")
     version, tensor_count, key_count = cursor.numbers("IQQ")
     if version not in (2, 3):
         raise DamagedModel(f"it claims GGUF version {version}, and only little-endian versions 2 and 3 can be read")
@@ -130,19 +138,20 @@ def _counts(cursor: _Cursor) -> tuple[int, int]:
     return tensor_count, key_count
 
 
-def _keys(cursor: _Cursor, count: int) -> tuple[dict[str, Any], dict[str, int]]:
-    """The whole numbers, short strings and short lists; and the length of every list."""
+def _read_keys(cursor: _Cursor, count: int) -> tuple[dict[str, Any], dict[str, int]]:
+    """Return the keys that are whole numbers, short strings or short lists; and the length of every list."""
     keys: dict[str, Any] = {}
     lengths = {}
     for _ in range(count):
-        name = _name(cursor)
+        name = _read_name(cursor)
         (kind,) = cursor.numbers("I")
         value: object
         if kind == STRING:
             value = cursor.string()
         elif kind == ARRAY:
-            kind, lengths[name] = cursor.numbers("IQ")
-            value = _list(cursor, kind, lengths[name])
+            item_kind, length = cursor.numbers("IQ")
+            lengths[name] = length
+            value = _read_list(cursor, item_kind, length)
         else:
             (value,) = cursor.numbers(_layout(kind))
         if value is not None and not isinstance(value, float) and not name.startswith("tokenizer."):
@@ -150,7 +159,8 @@ def _keys(cursor: _Cursor, count: int) -> tuple[dict[str, Any], dict[str, int]]:
     return keys, lengths
 
 
-def _list(cursor: _Cursor, kind: int, length: int) -> list[int] | None:
+def _read_list(cursor: _Cursor, kind: int, length: int) -> list[int] | None:
+    """Read a short list of whole numbers. Any other list is skipped, and gives None."""
     if kind == STRING:
         cursor.skip_strings(length)
         return None
@@ -167,15 +177,15 @@ def _layout(kind: int) -> str:
     return NUMBERS[kind]
 
 
-def _name(cursor: _Cursor) -> str:
+def _read_name(cursor: _Cursor) -> str:
     name = cursor.string()
     if not name or len(name) > 256:
         raise DamagedModel("its header holds a name that is empty or absurdly long")
     return name
 
 
-def _tensor(cursor: _Cursor) -> _Tensor:
-    name = _name(cursor)
+def _read_tensor(cursor: _Cursor) -> _Tensor:
+    name = _read_name(cursor)
     (rank,) = cursor.numbers("I")
     if not 1 <= rank <= 4:
         raise DamagedModel(f"tensor {name!r} claims {rank:,} dimensions")
@@ -183,20 +193,22 @@ def _tensor(cursor: _Cursor) -> _Tensor:
     return _Tensor(name, tuple(dimensions), kind, offset)
 
 
-def _sizes(tensors: list[_Tensor], data_start: int, file_bytes: int, alignment: int) -> dict[str, int]:
-    """A tensor of a fork's own type takes whatever lies between it and the next."""
+def _tensor_sizes(tensors: list[_Tensor], data_start: int, file_bytes: int, alignment: int) -> dict[str, int]:
+    """Return the bytes of each tensor. One of a fork's own type takes whatever lies between it and the next."""
     ordered = sorted(tensors, key=lambda tensor: tensor.offset)
     ends = [tensor.offset for tensor in ordered[1:]] + [file_bytes - data_start]
     least_bytes_per_element: dict[int, float] = {}
     sizes = {}
     for tensor, end in zip(ordered, ends, strict=False):
-        elements, room = math.prod(tensor.dimensions), end - tensor.offset
+        elements = math.prod(tensor.dimensions)
+        room = end - tensor.offset
         if tensor.type in BLOCKS:
             block_elements, block_bytes = BLOCKS[tensor.type]
             size = least = elements * block_bytes // block_elements
         else:
             # Earlier tensors of this type show what the last one should take. No type is under one bit a weight.
-            size, least = room, int(elements * least_bytes_per_element.get(tensor.type, 1 / 8))
+            least = int(elements * least_bytes_per_element.get(tensor.type, 1 / 8))
+            size = room
             least_bytes_per_element[tensor.type] = max(0, room - alignment) / max(1, elements) * 0.99
         needed = data_start + tensor.offset + least
         if needed > 1 << 50:

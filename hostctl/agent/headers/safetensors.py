@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import IO
 
-from hostctl.agent.headers import DamagedModel, foreign
+from hostctl.agent.headers import DamagedModel, wrong_format
 
 MAX_HEADER_BYTES = 64 << 20
 # One entry at a time: parsed whole, the header of a large mixture of experts takes hundreds of megabytes.
@@ -18,13 +18,13 @@ PARTS = {
 
 
 def read_parts(source: IO[bytes]) -> Counter[str]:
-    """Bytes of the `text` model, its `vision` encoder and its `mtp` draft head."""
+    """Return the bytes of the `text` model, its `vision` encoder and its `mtp` draft head. Raises DamagedModel."""
     file_bytes = source.seek(0, os.SEEK_END)
     source.seek(0)
     start = source.read(9)
     length = int.from_bytes(start[:8], "little")
     if start[8:] != b"{":
-        raise foreign(start, "safetensors")
+        raise wrong_format(start, "safetensors")
     if not 2 <= length <= MAX_HEADER_BYTES:
         raise DamagedModel(f"its header claims to be {length:,} bytes long; the limit is {MAX_HEADER_BYTES >> 20} MiB")
     if 8 + length > file_bytes:
@@ -36,7 +36,7 @@ def read_parts(source: IO[bytes]) -> Counter[str]:
         name, fields = entry.groups()
         if name != b"__metadata__":
             begin, end = _span(name, fields)
-            parts[next((part for part, pattern in PARTS.items() if pattern.search(name)), "text")] += end - begin
+            parts[_model_part(name)] += end - begin
             data_bytes = max(data_bytes, end)
     described = 8 + length + data_bytes
     if described > file_bytes:
@@ -47,7 +47,15 @@ def read_parts(source: IO[bytes]) -> Counter[str]:
     return parts
 
 
+def _model_part(tensor_name: bytes) -> str:
+    for part, pattern in PARTS.items():
+        if pattern.search(tensor_name):
+            return part
+    return "text"
+
+
 def _span(name: bytes, fields: bytes) -> tuple[int, int]:
+    """Return where a tensor begins and ends in the file's data."""
     try:
         begin, end = json.loads(fields)["data_offsets"]
     except (KeyError, TypeError, ValueError, RecursionError):

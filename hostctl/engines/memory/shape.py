@@ -23,7 +23,7 @@ class Attention:
 
 
 @dataclass(frozen=True)
-class State:
+class RecurrentState:
     """Elements that one recurrent layer keeps for each sequence, however long."""
 
     conv_width: int
@@ -31,15 +31,15 @@ class State:
     ssm: int
 
     @classmethod
-    def of_ssm(cls, kernel: int, inner: int, state: int, groups: int) -> "State":
-        """Mamba and Gated DeltaNet alike."""
+    def from_ssm(cls, kernel: int, inner: int, state: int, groups: int) -> "RecurrentState":
+        """Return the state of a Mamba layer, or of a Gated DeltaNet layer, which has the same form."""
         return cls(conv_width=inner + 2 * groups * state, conv_steps=kernel - 1, ssm=state * inner)
 
 
 @dataclass(frozen=True)
 class Layer:
     attention: Attention | None = None
-    state: State | None = None
+    state: RecurrentState | None = None
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,10 @@ class Shape:
     hidden: int | None = None
     vocabulary: int | None = None
     trained_context: int | None = None
-    latent_rank: int | None = None  # of multi-head latent attention
+    latent_rank: int | None = None
+    """Only a model with multi-head latent attention has one."""
     mtp_layers: int = 0
+    """The layers of its multi-token prediction (MTP) draft head, which are not among `layers`."""
     tied_embedding: bool = False
     ssm_is_f32: bool = False
 
@@ -61,8 +63,8 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Keys:
-    """A header's or a config's keys, each checked as it is used. A key may have several spellings."""
+class ModelKeys:
+    """A header's or a config's keys, each checked as it is used. One that is implausible raises UnknownShape."""
 
     values: Mapping[str, Any]
     prefix: str = ""
@@ -71,13 +73,19 @@ class Keys:
         return self.values.get(self.prefix + name)
 
     def count(self, *names: str) -> int | None:
-        name = next((name for name in names if self.get(name) is not None), None)
-        return None if name is None else self._checked(name, self.get(name))
+        """Return the value of the first spelling that is present."""
+        for name in names:
+            if self.get(name) is not None:
+                return self._checked(name, self.get(name))
+        return None
 
     def required(self, *names: str) -> int:
+        """Return a count that must be present and above zero."""
         count = self.count(*names)
-        if not count:
-            raise UnknownShape(f"{self.prefix}{names[0]} is {'missing' if count is None else 0}")
+        if count is None:
+            raise UnknownShape(f"{self.prefix}{names[0]} is missing")
+        if count == 0:
+            raise UnknownShape(f"{self.prefix}{names[0]} is 0")
         return count
 
     def layer_count(self, *names: str) -> int:
@@ -87,7 +95,7 @@ class Keys:
         return count
 
     def by_layer(self, name: str, layers: int) -> list[int] | None:
-        """A key that is one number for all layers, or a list with one for each."""
+        """Return a count for each layer, from a key that is a list or is one number for them all."""
         value = self.get(name)
         if value is None:
             return None
@@ -102,6 +110,6 @@ class Keys:
         return int(value)
 
 
-def every(period: int, layers: int) -> list[bool]:
-    """True for the last layer of each period."""
+def last_of_each_period(period: int, layers: int) -> list[bool]:
+    """Return whether each layer is the last of its group of `period`. With a period of 0, none is."""
     return [period > 0 and (index + 1) % period == 0 for index in range(layers)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model import values
@@ -182,7 +183,7 @@ class Container(Strict):
 class Evidence:
     """What was read or measured of a service, as against what the inventory says."""
 
-    headers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    headers: dict[str, HeaderReport] = field(default_factory=dict)
     """Of MAIN_MODEL, and of each other model by the word that names it."""
     measured_mib: dict[str, int] = field(default_factory=dict)
     """By GPU, at its last start."""
