@@ -1,116 +1,145 @@
-"""Meeting a host's needs, for `fetch` and for the playbook alike. The host does the work; this follows it."""
+"""Having one host get the runtimes and models that it lacks. The host does the work, and this follows it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+from hostctl.agent.messages.artifacts import Artifact, HubModel
+from hostctl.agent.messages.call import Progress
+from hostctl.agent.messages.failure import Failure, describe_failures
+from hostctl.agent.messages.jobs import Jobs, JobState, JobStatus
+from hostctl.agent.messages.prepare import EventAuthor, HubAccess, JobSettings, PrepareReply, PrepareRequest
 from hostctl.agent.prepare.formatting import size_in_words
-from hostctl.agent.protocol import Json
-from hostctl.deploy.plan.request import Request
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Host
 from hostctl.transport.command_line import Unreachable
 
-Call = Callable[[str, Json], Json]
-Jobs = dict[str, Json]
+SendPrepare = Callable[[PrepareRequest, Callable[[Progress], None]], PrepareReply]
+"""Makes the PREPARE call on one host as root, and hands any progress to its second argument."""
 
 RECONNECT_FOR_S = 120.0
 _RECONNECT_EVERY_S = 2
-_LINK_IS_DOWN = {"state": "running", "step": "the link is down; trying again"}
+_LINK_IS_DOWN = JobStatus(step="the link is down; trying again")
 _REMIND_EVERY_S = 10
-# Ansible hands over a command's output only at its end.
-_ONE_ANSIBLE_CALL_S = 5
+_FIRST_CALL_S = 1
+# Ansible's connections hand over a command's output only at its end, so a longer call would hide the progress.
+_DEPLOY_CALL_S = 5
 
 
-def prepare(
+def prepare_host(
     host: Host,
-    needs: list[Json],
-    call: Call,
+    artifacts: Sequence[Artifact],
+    send: SendPrepare,
+    say: Callable[[str], None],
+    *,
+    author: EventAuthor | None = None,
+) -> list[str]:
+    """Get the artifacts onto the host for a deploy, and return the warnings.
+
+    If any job fails, it raises one HostctlError with every failure. With an `author`, the host also puts the failures
+    in its history.
+    """
+    log = JobLog(artifacts)
+
+    def log_progress(jobs: Jobs) -> None:
+        for line in log.new_lines(jobs):
+            say(line)
+
+    jobs = run_jobs(host, artifacts, send, log_progress, author=author, wait_s=_DEPLOY_CALL_S)
+    if failures := job_failures(artifacts, jobs):
+        error = HostctlError(describe_failures(failures))
+        error.failures = tuple(failures)
+        raise error
+    return job_warnings(artifacts, jobs)
+
+
+def run_jobs(
+    host: Host,
+    artifacts: Sequence[Artifact],
+    send: SendPrepare,
     on_progress: Callable[[Jobs], None],
     *,
-    author: Json | None,
+    author: EventAuthor | None,
     wait_s: float,
 ) -> Jobs:
-    """Each need's job, once all have ended. One call lasts up to `wait_s`; a link that drops is tried again.
+    """Start a job for each artifact that the host lacks, and return their statuses once all have ended.
 
-    With an `author`, which is an event's `action` and `by`, the host puts the outcome in its history.
+    One call lasts up to `wait_s`, and a link that drops is tried again.
     """
-    token = host.settings.hf_token
-    start = {
-        "mounts": list(host.settings.mounts),
-        "endpoint": host.settings.hf_endpoint,
-        "token": token.reveal() if token and any(need["kind"] == "hub" for need in needs) else None,
-    }
+    settings = _job_settings(host, artifacts)
     # The first call is short, so that progress shows at once.
-    request = {"needs": needs, "author": author, "start": start, "wait_s": 1}
-    jobs = _patiently(call, request, on_progress)
-    while any(job["state"] == "running" for job in jobs.values()):
-        on_progress(jobs)
-        jobs = _patiently(call, request | {"start": None, "wait_s": wait_s}, on_progress)
+    start = PrepareRequest(artifacts=tuple(artifacts), start=settings, wait_s=_FIRST_CALL_S, author=author)
+    follow = replace(start, start=None, wait_s=wait_s)
+    jobs = _send_with_retries(send, start, on_progress)
     on_progress(jobs)
+    while any(job.state is JobState.RUNNING for job in jobs.values()):
+        jobs = _send_with_retries(send, follow, on_progress)
+        on_progress(jobs)
     return jobs
 
 
-def _patiently(call: Call, request: Json, on_progress: Callable[[Jobs], None]) -> Jobs:
+def _job_settings(host: Host, artifacts: Sequence[Artifact]) -> JobSettings:
+    """The token is decrypted and sent only when there is something to download."""
+    token = None
+    if host.settings.hf_token and any(isinstance(artifact.source, HubModel) for artifact in artifacts):
+        token = host.settings.hf_token.reveal()
+    hub = HubAccess(endpoint=host.settings.hf_endpoint, token=token)
+    return JobSettings(mounts=tuple(host.settings.mounts), hub=hub)
+
+
+def _send_with_retries(send: SendPrepare, request: PrepareRequest, on_progress: Callable[[Jobs], None]) -> Jobs:
     lost_at = None
     while True:
         try:
-            jobs: Jobs = call("prepare", request)["jobs"]
-            return jobs
+            return send(request, lambda progress: on_progress(progress.jobs)).jobs
         except Unreadable as error:
-            if request["start"] and not isinstance(error, Unreachable):
-                raise  # The host is there, and cannot do it.
-            lost_at = lost_at or time.monotonic()
+            if request.start and not isinstance(error, Unreachable):
+                raise  # The host answered, and cannot do the work.
+            if lost_at is None:
+                lost_at = time.monotonic()
             if time.monotonic() - lost_at >= RECONNECT_FOR_S:
                 raise Unreadable(f"{error} What has begun goes on there; run this again to follow it.") from None
-        on_progress({need["id"]: _LINK_IS_DOWN for need in request["needs"]})
+        on_progress({artifact.id: _LINK_IS_DOWN for artifact in request.artifacts})
         time.sleep(_RECONNECT_EVERY_S)
 
 
-def prepare_for_deploy(
-    host: Host, needs: list[Json], call: Call, request: Request, say: Callable[[str], None]
-) -> list[str]:
-    """Gives the warnings, or raises every failure at once."""
-    narrator = Narrator(needs)
-
-    def narrate(jobs: Jobs) -> None:
-        for line in narrator.news(jobs):
-            say(line)
-
-    # A run that expects a plan is the CLI's, which records a failure itself.
-    author = None if request.expect else {"action": request.action, "by": request.by, "change": request.id}
-    jobs = prepare(host, needs, call, narrate, author=author, wait_s=_ONE_ANSIBLE_CALL_S)
-    if failures := failures_of(needs, jobs):
-        raise HostctlError("\n".join(failures))
-    return warnings_of(needs, jobs)
+def job_failures(artifacts: Sequence[Artifact], jobs: Jobs) -> list[Failure]:
+    """Return the failure of each job that failed, with its artifact's label in front."""
+    failures = []
+    for artifact in artifacts:
+        if failure := jobs[artifact.id].failure:
+            failures.append(replace(failure, summary=f"{artifact.label}: {failure.summary}"))
+    return failures
 
 
-def failures_of(needs: list[Json], jobs: Jobs) -> list[str]:
-    return [f"{need['label']}: {jobs[need['id']]['error']}" for need in needs if jobs[need["id"]]["state"] == "failed"]
+def job_warnings(artifacts: Sequence[Artifact], jobs: Jobs) -> list[str]:
+    return [f"{artifact.label}: {warning}" for artifact in artifacts for warning in jobs[artifact.id].warnings]
 
 
-def warnings_of(needs: list[Json], jobs: Jobs) -> list[str]:
-    return [f"{need['label']}: {warning}" for need in needs for warning in jobs[need["id"]]["warnings"]]
+def describe_job(job: JobStatus) -> str:
+    if job.state is not JobState.RUNNING:
+        return job.state.value
+    if job.total_bytes:
+        return f"{job.step}: {size_in_words(job.done_bytes or 0)} of {size_in_words(job.total_bytes)}"
+    if job.detail:
+        return f"{job.step}: {job.detail}"
+    return job.step
 
 
-def progress_of(job: Json) -> str:
-    if job["state"] != "running":
-        return str(job["state"])
-    if job.get("total"):
-        return f"{job['step']}: {size_in_words(job['done'])} of {size_in_words(job['total'])}"
-    return ": ".join(filter(None, [job["step"], job.get("detail")]))
+class JobLog:
+    """Progress as lines for a log: one for each new step of a job, and one now and then during a long step."""
 
+    def __init__(self, artifacts: Sequence[Artifact]) -> None:
+        self._labels = {artifact.id: artifact.label for artifact in artifacts}
+        self._logged = {artifact.id: JobStatus() for artifact in artifacts}
+        self._logged_at = {artifact.id: time.monotonic() for artifact in artifacts}
 
-class Narrator:
-    """Progress for a log: a line for each new step, and now and then for a long one."""
-
-    def __init__(self, needs: list[Json]) -> None:
-        self._labels = {need["id"]: need["label"] for need in needs}
-        self._told: dict[str, tuple[tuple[str, str], float]] = {}
-
-    def news(self, jobs: Jobs) -> Iterator[str]:
-        for name, job in jobs.items():
-            stage = (job["state"], job["step"])
-            before, when = self._told.get(name, (("running", "starting"), time.monotonic()))
-            if stage != before or (job["state"] == "running" and time.monotonic() - when > _REMIND_EVERY_S):
-                self._told[name] = (stage, time.monotonic())
-                yield f"{self._labels[name]}: {progress_of(job)}"
+    def new_lines(self, jobs: Jobs) -> Iterator[str]:
+        for artifact_id, job in jobs.items():
+            logged = self._logged[artifact_id]
+            has_moved_on = (job.state, job.step) != (logged.state, logged.step)
+            quiet_s = time.monotonic() - self._logged_at[artifact_id]
+            if has_moved_on or (job.state is JobState.RUNNING and quiet_s > _REMIND_EVERY_S):
+                self._logged[artifact_id] = job
+                self._logged_at[artifact_id] = time.monotonic()
+                yield f"{self._labels[artifact_id]}: {describe_job(job)}"

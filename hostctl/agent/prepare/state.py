@@ -1,65 +1,91 @@
-"""Which needs are met. Every deploy asks, so this reads no weights and reaches no network."""
+"""Which artifacts a host already has. Every deploy asks, so this reads no weights and reaches no network."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import STATE
+from hostctl.agent.messages.artifacts import Artifact, ContainerImage, GitBuild, PipBuild
+from hostctl.agent.messages.codec import Malformed, decode, encode
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import write_atomically
 from hostctl.agent.system.programs import run_program
 
-RECORDS = STATE / "prepared"
 VERSION = 1
-BUILT = ".hostctl-built"
+BUILT_MARKER = ".hostctl-built"
 _ENGINE_TIMEOUT_S = 30
 
-
-def missing(needs: list[Json]) -> list[str]:
-    engines = {need["engine"] for need in needs if need["kind"] == "image"}
-    tags = {engine: _tags(engine) for engine in engines}
-
-    def is_met(need: Json) -> bool:
-        if need["kind"] == "image":
-            return need["tag"] in tags[need["engine"]]
-        if need["kind"] in ("pip", "git"):
-            return Path(need["folder"], BUILT).exists() and Path(need["program"]).exists()
-        verified = recall(need["id"]).get("files", {})
-        return bool(verified) and all(stamp(Path(name)) == then for name, then in verified.items())
-
-    return [need["id"] for need in needs if not is_met(need)]
+FileStamp = tuple[int, int, int]  # Its size, mtime and ctime.
+Record = TypeVar("Record")
 
 
-def record_verified(need: Json, files: Iterable[Path]) -> None:
-    remember(need["id"], {"files": {str(file): stamp(file) for file in files}})
+@dataclass(frozen=True)
+class VerifiedFiles:
+    """A model's files, as they were when they were verified."""
+
+    files: dict[str, FileStamp | None]
 
 
-def stamp(file: Path) -> list[int] | None:
-    """Differs once the file has been written to or replaced."""
+def unmet_artifacts(context: Context, artifacts: Sequence[Artifact]) -> list[str]:
+    """Return the ids of the artifacts that are yet to be built, pulled, downloaded or verified."""
+    engines = {artifact.source.engine for artifact in artifacts if isinstance(artifact.source, ContainerImage)}
+    tags = {engine: _local_tags(engine) for engine in engines}
+
+    def is_met(artifact: Artifact) -> bool:
+        source = artifact.source
+        if isinstance(source, ContainerImage):
+            return source.tag in tags[source.engine]
+        if isinstance(source, PipBuild | GitBuild):
+            return Path(source.folder, BUILT_MARKER).exists() and Path(source.program).exists()
+        return _is_still_verified(context.paths, artifact.id)
+
+    return [artifact.id for artifact in artifacts if not is_met(artifact)]
+
+
+def record_verified(paths: Paths, artifact_id: str, files: Iterable[Path]) -> None:
+    write_record(paths, artifact_id, VerifiedFiles({str(file): file_stamp(file) for file in files}))
+
+
+def file_stamp(file: Path) -> FileStamp | None:
+    """Return a value that differs once the file has been written to or replaced, or None if there is no file."""
     try:
         status = file.stat()
     except OSError:
         return None
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def remember(name: str, record: Json) -> None:
-    write_atomically(RECORDS / f"{name}.json", json.dumps({"version": VERSION, **record}))
+def write_record(paths: Paths, name: str, record: object) -> None:
+    write_atomically(_record_file(paths, name), json.dumps({"version": VERSION, **encode(record)}))
 
 
-def recall(name: str) -> Json:
-    """A record that is lost or unreadable only means that the files are verified again."""
+def read_record(paths: Paths, name: str, kind: type[Record]) -> Record | None:
+    """Return None for a record that is missing or unreadable, which only means that its files are verified again."""
+    with suppress(OSError, json.JSONDecodeError, UnicodeDecodeError, Malformed):
+        document = json.loads(_record_file(paths, name).read_bytes())
+        if isinstance(document, dict) and document.get("version") == VERSION:
+            return decode(kind, document)
+    return None
+
+
+def _record_file(paths: Paths, name: str) -> Path:
+    return paths.state / "prepared" / f"{name}.json"
+
+
+def _is_still_verified(paths: Paths, artifact_id: str) -> bool:
+    verified = read_record(paths, artifact_id, VerifiedFiles)
+    if verified is None or not verified.files:
+        return False
+    return all(file_stamp(Path(name)) == stamp for name, stamp in verified.files.items())
+
+
+def _local_tags(engine: str) -> list[str]:
+    command = [engine, "images", "--format", "{{.Repository}}:{{.Tag}}", "localhost/hostctl"]
     try:
-        record: Json = json.loads((RECORDS / f"{name}.json").read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return record if record.get("version") == VERSION else {}
-
-
-def _tags(engine: str) -> list[str]:
-    words = [engine, "images", "--format", "{{.Repository}}:{{.Tag}}", "localhost/hostctl"]
-    try:
-        return run_program(words, timeout=_ENGINE_TIMEOUT_S).stdout.split()
+        return run_program(command, timeout=_ENGINE_TIMEOUT_S).stdout.split()
     except AgentError:
         return []  # The job will say what is wrong with the engine.

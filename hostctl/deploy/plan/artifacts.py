@@ -1,72 +1,109 @@
-"""What must be built, pulled, downloaded or verified on a host before a service can start. Pure."""
+"""What must be built, pulled, downloaded or verified on a host before a service can start. Nothing here does I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import asdict, replace
 
+from hostctl.agent.messages.artifacts import (
+    Artifact,
+    ArtifactSource,
+    ContainerImage,
+    GitBuild,
+    HubModel,
+    LocalModel,
+    PipBuild,
+)
 from hostctl.agent.prepare.formatting import without_login
-from hostctl.agent.protocol import Json
 from hostctl.engines.models import DEFAULT_REVISION, hf_home, snapshot_link
 from hostctl.engines.runtimes import build_of, container_engine, image_tag, place_name
-from hostctl.inventory.model.fleet import RETIRED, Host, Service
-
-RUNTIME, MODEL = "runtime", "model"
+from hostctl.inventory.model.fleet import RETIRED, Host, Model, Runtime, Service
 
 
-def needs_of(host: Host, services: Iterable[Service]) -> list[Json]:
-    """One entry for each thing, with the `services` that share it."""
-    needs: dict[str, Json] = {}
+def required_artifacts(host: Host, services: Iterable[Service]) -> list[Artifact]:
+    """Return each runtime and model that these services need once, with the services that share it."""
+    artifacts: dict[str, Artifact] = {}
     for service in services:
         if not service.managed or service.state == RETIRED:
             continue
-        for part, entry, need in (
-            (RUNTIME, service.runtime, _runtime(service)),
-            (MODEL, service.model, _model(host, service)),
-        ):
-            if entry and need:
-                name = place_name(entry.name, need)
-                known = {"id": name, "part": part, "name": entry.name, "label": f"{part} {entry.name}"}
-                shared = needs.setdefault(name, {**need, **known, "services": [], "ignore": []})
-                shared["services"].append(service.name)
-                shared["ignore"] += service.ignore
-    return list(needs.values())
+        for name, source in _sources(host, service):
+            # Hosts keep their records by this id, so a new field in a source would have every model verified again.
+            artifact_id = place_name(name, asdict(source))
+            known = artifacts.get(artifact_id, Artifact(id=artifact_id, name=name, source=source, services=()))
+            artifacts[artifact_id] = replace(
+                known, services=(*known.services, service.name), ignore=(*known.ignore, *service.ignore)
+            )
+    return list(artifacts.values())
 
 
-def unmet_needs(host: Host, services: Iterable[Service], observed: Json) -> list[Json]:
-    return [need for need in needs_of(host, services) if need["id"] in observed["unmet"]] if observed["unmet"] else []
+def missing_artifacts(host: Host, services: Iterable[Service], unmet: Collection[str]) -> list[Artifact]:
+    """Return those of the services' artifacts whose ids the host reported as unmet."""
+    if not unmet:
+        return []
+    return [artifact for artifact in required_artifacts(host, services) if artifact.id in unmet]
 
 
-def _runtime(service: Service) -> Json | None:
-    runtime = service.runtime
-    if runtime and runtime.image:
-        engine = container_engine(runtime)
-        return {"kind": "image", "engine": engine, "image": runtime.image, "tag": image_tag(runtime)}
-    if runtime and (build := build_of(service)):
-        vendors = sorted({gpu.vendor for gpu in service.gpus})
-        compiles = bool(vendors) and runtime.engine != "command"
-        extra = {"compiles_kernels": compiles} if runtime.pip else {"vendors": vendors}
-        return {**build.recipe, **extra, "folder": build.folder, "program": build.program}
-    return None
+def describe_work(artifact: Artifact) -> str:
+    """Say what the host will do to get the artifact, for a plan."""
+    source = artifact.source
+    match source:
+        case PipBuild():
+            return f"install {without_login(source.requirement)} into {source.folder}"
+        case GitBuild():
+            return f"build {without_login(source.url)} at {source.ref} in {source.folder}"
+        case ContainerImage():
+            return f"pull {source.image} with {source.engine}, unless it is there"
+        case HubModel():
+            files = f"{source.file} of {source.repository}" if source.file else source.repository
+            return f"download {files} at {source.revision} into {source.home}, unless it is there"
+        case LocalModel():
+            return f"verify {source.path}"
 
 
-def _model(host: Host, service: Service) -> Json | None:
-    if (model := service.model) is None:
+def _sources(host: Host, service: Service) -> Iterator[tuple[str, ArtifactSource]]:
+    """Yield the inventory's name and the source of the runtime and of the model, where each needs any work."""
+    if service.runtime and (runtime := _runtime_source(service, service.runtime)):
+        yield service.runtime.name, runtime
+    if service.model and (model := _model_source(host, service.model)):
+        yield service.model.name, model
+
+
+def _runtime_source(service: Service, runtime: Runtime) -> ContainerImage | PipBuild | GitBuild | None:
+    if runtime.image:
+        return ContainerImage(engine=container_engine(runtime), image=runtime.image, tag=image_tag(runtime))
+    build = build_of(service)
+    if build is None:
         return None
-    sums = {"sha256": model.sha256, "checksums": model.checksums}
-    if not model.hf:
-        return {"kind": "checksum", "path": model.path, **sums} if any(sums.values()) else None
-    source = {"repository": model.hf, "revision": model.revision or DEFAULT_REVISION, "file": model.file}
-    return {"kind": "hub", **source, **sums, "home": hf_home(host), "link": snapshot_link(model, host)}
+    vendors = tuple(sorted({gpu.vendor for gpu in service.gpus}))
+    if runtime.pip:
+        return PipBuild(
+            requirement=runtime.pip,
+            args=tuple(build.recipe["args"]),
+            env=build.recipe["env"],
+            folder=build.folder,
+            program=build.program,
+            compiles_kernels=bool(vendors) and runtime.engine != "command",
+        )
+    return GitBuild(
+        url=build.recipe["url"],
+        ref=build.recipe["ref"],
+        args=tuple(build.recipe["args"]),
+        env=build.recipe["env"],
+        folder=build.folder,
+        program=build.program,
+        vendors=vendors,
+    )
 
 
-def action_of(need: Json) -> str:
-    """What meeting it takes, for a plan."""
-    match need["kind"]:
-        case "pip":
-            return f"install {without_login(need['requirement'])} into {need['folder']}"
-        case "git":
-            return f"build {without_login(need['url'])} at {need['ref']} in {need['folder']}"
-        case "image":
-            return f"pull {need['image']} with {need['engine']}, unless it is there"
-        case "hub":
-            what = f"{need['file']} of {need['repository']}" if need["file"] else need["repository"]
-            return f"download {what} at {need['revision']} into {need['home']}, unless it is there"
-    return f"verify {need['path']}"
+def _model_source(host: Host, model: Model) -> HubModel | LocalModel | None:
+    if model.hf:
+        return HubModel(
+            repository=model.hf,
+            revision=model.revision or DEFAULT_REVISION,
+            file=model.file,
+            sha256=model.sha256,
+            checksums=model.checksums,
+            home=hf_home(host),
+            link=snapshot_link(model, host),
+        )
+    if model.path and (model.sha256 or model.checksums):
+        return LocalModel(path=model.path, sha256=model.sha256, checksums=model.checksums)
+    return None

@@ -1,0 +1,97 @@
+"""The runtimes and models that must be built, pulled, downloaded or verified on a host before a service can start."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipBuild:
+    """A Python environment with one requirement installed in it."""
+
+    kind: Literal["pip"] = "pip"
+    requirement: str
+    args: tuple[str, ...]
+    env: dict[str, str]
+    folder: str
+    program: str
+    compiles_kernels: bool
+    """Whether the engine may call a C compiler as it starts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GitBuild:
+    """One commit of a CMake project."""
+
+    kind: Literal["git"] = "git"
+    url: str
+    ref: str
+    args: tuple[str, ...]
+    env: dict[str, str]
+    folder: str
+    program: str
+    vendors: tuple[str, ...]
+    """The makers of the GPUs that it is built for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContainerImage:
+    kind: Literal["image"] = "image"
+    engine: str
+    image: str
+    tag: str
+    """The local tag that units run it by."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubModel:
+    """A repository on a Hugging Face hub, or one file of it."""
+
+    kind: Literal["hub"] = "hub"
+    repository: str
+    revision: str
+    file: str | None
+    sha256: str | None
+    checksums: str | None
+    """The name of a list of checksums in the repository."""
+    home: str
+    link: str
+    """The path that units read it by, which is made once the files are verified."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalModel:
+    """A model that is already on the host, and has a checksum to be held to."""
+
+    kind: Literal["checksum"] = "checksum"
+    path: str
+    sha256: str | None
+    checksums: str | None
+    """The name of a list of checksums beside the model."""
+
+
+ArtifactSource = PipBuild | GitBuild | ContainerImage | HubModel | LocalModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class Artifact:
+    id: str
+    """It names the job's unit and the record on the host, and differs whenever the source does."""
+    name: str
+    """Of the runtime or the model in the inventory."""
+    source: ArtifactSource
+    services: tuple[str, ...]
+    """The services that share it."""
+    ignore: tuple[str, ...] = ()
+    """The codes of the findings that any of those services ignores."""
+
+    @property
+    def is_model(self) -> bool:
+        return isinstance(self.source, HubModel | LocalModel)
+
+    @property
+    def category(self) -> Literal["runtime", "model"]:
+        return "model" if self.is_model else "runtime"
+
+    @property
+    def label(self) -> str:
+        return f"{self.category} {self.name}"

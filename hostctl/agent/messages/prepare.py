@@ -1,0 +1,60 @@
+"""The calls that get artifacts onto a host."""
+
+from dataclasses import dataclass, field
+
+from hostctl.agent.messages.artifacts import Artifact
+from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.jobs import Jobs
+
+
+@dataclass(frozen=True)
+class UnmetRequest:
+    artifacts: tuple[Artifact, ...]
+
+
+@dataclass(frozen=True)
+class UnmetReply:
+    ids: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubAccess:
+    endpoint: str | None = None
+    token: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSettings:
+    """The host's settings that starting a job depends on."""
+
+    mounts: tuple[str, ...] = ()
+    hub: HubAccess = HubAccess()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EventAuthor:
+    """Who asked for the work, for the host's history."""
+
+    action: str
+    by: str
+    change: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrepareRequest:
+    artifacts: tuple[Artifact, ...]
+    start: JobSettings | None
+    """With it, the host starts the jobs that are neither done nor running. Without it, the call only follows them."""
+    wait_s: float
+    """The longest that the call waits for the jobs to end."""
+    author: EventAuthor | None
+    """With one, the host puts the outcome in its history."""
+
+
+@dataclass(frozen=True)
+class PrepareReply:
+    jobs: Jobs
+
+
+FIND_UNMET = Call("find-unmet", "prepare.scheduler", UnmetRequest, UnmetReply)
+PREPARE = Call("prepare", "prepare.scheduler", PrepareRequest, PrepareReply)
