@@ -1,15 +1,17 @@
-"""The host's cards beside the inventory's GPUs, each with its holders traced and its hold."""
+"""Who is on each of a host's GPUs: its cards paired with the inventory's entries, with their processes and holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
-from hostctl.agent.gpus.drivers import Card, Holder, Reading, find_card, read_cards, why_missing
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.holds import Hold, find_hold, read_holds
+from hostctl.agent.gpus.drivers import Reading, find_card, read_cards, why_missing
+from hostctl.agent.messages.cards import Card, GpuState, Holder
+from hostctl.agent.messages.holds import Hold
+from hostctl.agent.messages.service import GpuSpec
+from hostctl.agent.state.holds import find_hold, read_holds
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.owners import Owner, owner_of
 
-FREE, BUSY, UNKNOWN = "free", "busy", "unknown"
-_DEFAULT_IDLE_MIB = 512
 _DISPLAY_SERVERS = frozenset(
     {"X", "Xorg", "Xwayland", "Xvnc", "gnome-shell", "mutter", "kwin_x11", "kwin_wayland", "plasmashell", "cinnamon"}
     | {"xfwm4", "sway", "Hyprland", "weston", "labwc", "wayfire", "niri", "cosmic-comp", "gamescope"}
@@ -17,7 +19,9 @@ _DISPLAY_SERVERS = frozenset(
 
 
 @dataclass(frozen=True)
-class Tenant:
+class GpuProcess:
+    """A holder, with the unit or container that it belongs to."""
+
     holder: Holder
     owner: Owner
     desktop: bool = False
@@ -27,82 +31,105 @@ class Tenant:
         return self.holder.name in _DISPLAY_SERVERS
 
     def describe(self) -> str:
-        return f"{self.holder.describe()}, {'the desktop' if self.desktop else self.owner.describe()}"
+        owner = "the desktop" if self.desktop else self.owner.describe()
+        return f"{self.holder.describe()}, {owner}"
 
 
 @dataclass(frozen=True)
-class Gpu:
-    spec: Json  # As the inventory describes it. An undeclared card is named by its PCI address.
+class HostGpu:
+    """A GPU that the inventory declares, or a card that it does not."""
+
+    spec: GpuSpec
+    """An undeclared card has a spec that is made from its own figures, and is named by its PCI address."""
     declared: bool = True
     card: Card | None = None
     problem: str | None = None
-    tenants: tuple[Tenant, ...] = ()
+    processes: tuple[GpuProcess, ...] = ()
     hold: Hold | None = None
 
     @property
     def name(self) -> str:
-        return str(self.spec["name"])
+        return self.spec.name
 
     @property
     def pci(self) -> str | None:
-        return self.card.pci if self.card else self.spec.get("pci")
+        return self.card.pci if self.card else self.spec.pci
 
-    @property
-    def idle_mib(self) -> int:
-        return int(self.spec["idle_mib"])
-
-    def state(self, assigned: tuple[bool | None, ...] = ()) -> str:
-        """`assigned` says of each service assigned to it whether it runs, or None if that is unknown."""
+    def state(self, services_running: Sequence[bool | None] = ()) -> GpuState:
+        """Judge it, given whether each service that is assigned to it runs. None means that this is not known."""
         if self.card is None or self.problem:
-            return UNKNOWN
-        occupied = self.card.occupied_mib
-        if any(assigned) or (occupied is not None and occupied > self.idle_mib):
-            return BUSY
-        return UNKNOWN if occupied is None or None in assigned else FREE
+            return GpuState.UNKNOWN
+        if any(services_running):
+            return GpuState.BUSY
+        if self.card.occupied_mib is None:
+            return GpuState.UNKNOWN
+        if self.card.occupied_mib > self.spec.idle_mib:
+            return GpuState.BUSY
+        if None in services_running:
+            return GpuState.UNKNOWN
+        return GpuState.FREE
 
 
 @dataclass(frozen=True)
-class Survey:
-    gpus: tuple[Gpu, ...]
-    problems: tuple[str, ...] = ()  # Those that belong to no one GPU.
-
-    def named(self, names: list[str]) -> list[Gpu]:
-        return [gpu for gpu in self.gpus if gpu.name in names or gpu.pci in names]
-
-    def usable(self) -> list[Gpu]:
-        """What a host's name alone stands for: the declared GPUs, or every card where none is declared."""
-        return [gpu for gpu in self.gpus if gpu.declared] or list(self.gpus)
+class Occupancy:
+    gpus: tuple[HostGpu, ...]
+    problems: tuple[str, ...] = ()
+    """Those that belong to no one GPU."""
 
 
-def survey(declared: list[Json]) -> Survey:
-    reading = read_cards({spec["vendor"] for spec in declared}, discover=True)
+def read_occupancy(paths: Paths, declared: Sequence[GpuSpec]) -> Occupancy:
+    """Return the declared GPUs, and then every other card. What cannot be read becomes a problem, and raises nothing."""
+    reading = read_cards({spec.vendor for spec in declared}, discover=True)
+    holds: dict[str, Hold] = {}
+    holds_problem = None
     try:
-        holds, unreadable = read_holds(), None
+        holds = read_holds(paths)
     except Unknown as error:
-        holds, unreadable = {}, str(error)
+        holds_problem = str(error)
     gpus = []
-    for spec, card in pair_up(declared, reading):
-        problem = (card.problem if card else why_missing(spec, reading)) or unreadable
-        tenants = tuple(tenant(each, owner_of(each.pid), spec["idle_mib"]) for each in (card.holders if card else ()))
-        hold = find_hold(holds, spec["name"], card.pci if card else spec.get("pci"))
-        gpus.append(Gpu(spec, spec in declared, card, problem, tenants, hold))
-    said = {gpu.problem for gpu in gpus}
-    return Survey(tuple(gpus), tuple(problem for problem in reading.problems.values() if problem not in said))
+    for spec, card in pair_cards(declared, reading):
+        if card is None:
+            hold = find_hold(holds, spec.name, spec.pci)
+            gpus.append(HostGpu(spec, problem=why_missing(spec, reading), hold=hold))
+            continue
+        processes = tuple(classify_holder(holder, owner_of(holder.pid), spec.idle_mib) for holder in card.holders)
+        hold = find_hold(holds, spec.name, card.pci)
+        gpus.append(HostGpu(spec, spec in declared, card, card.problem or holds_problem, processes, hold))
+    reported = {gpu.problem for gpu in gpus}
+    return Occupancy(tuple(gpus), tuple(problem for problem in reading.problems.values() if problem not in reported))
 
 
-def pair_up(declared: list[Json], reading: Reading) -> list[tuple[Json, Card | None]]:
-    """Each declared GPU with its card, and then each card that is left."""
+def pair_cards(declared: Sequence[GpuSpec], reading: Reading) -> list[tuple[GpuSpec, Card | None]]:
+    """Return each declared GPU with its card, and then each card that is left over."""
     pairs = [(spec, find_card(spec, reading.cards)) for spec in declared]
     taken = {(card.pci, card.uuid) for _, card in pairs if card}
-    return pairs + [(_spec_of(card), card) for card in reading.cards if (card.pci, card.uuid) not in taken]
+    for card in reading.cards:
+        if (card.pci, card.uuid) not in taken:
+            pairs.append((_undeclared_spec(card), card))
+    return pairs
 
 
-def tenant(holder: Holder, owner: Owner, idle_mib: int) -> Tenant:
-    """Part of the desktop is a display server, or what only draws and runs in a desktop or is small and no service."""
-    small = (holder.memory_mib or 0) <= idle_mib and owner.kind in ("loose", "user-unit")
-    return Tenant(holder, owner, holder.name in _DISPLAY_SERVERS or (not holder.compute and (owner.graphical or small)))
+def classify_holder(holder: Holder, owner: Owner, idle_mib: int) -> GpuProcess:
+    """Decide whether a holder is part of the desktop, which `free-gpu` leaves alone."""
+    if holder.name in _DISPLAY_SERVERS:
+        desktop = True
+    elif holder.compute:
+        desktop = False
+    elif owner.graphical:
+        desktop = True
+    else:
+        # A small program that only draws is most likely a window, unless the system or a container runs it.
+        is_small = (holder.memory_mib or 0) <= idle_mib
+        desktop = is_small and not owner.container and not owner.system_unit
+    return GpuProcess(holder, owner, desktop)
 
 
-def _spec_of(card: Card) -> Json:
-    identity = {"name": card.pci or card.uuid or card.vendor, "vendor": card.vendor, "pci": card.pci, "uuid": card.uuid}
-    return {**identity, "unified": card.unified, "memory_mib": card.total_mib, "idle_mib": _DEFAULT_IDLE_MIB}
+def _undeclared_spec(card: Card) -> GpuSpec:
+    return GpuSpec(
+        name=card.pci or card.uuid or card.vendor,
+        vendor=card.vendor,
+        pci=card.pci,
+        uuid=card.uuid,
+        unified=card.unified,
+        memory_mib=card.total_mib,
+    )

@@ -1,68 +1,66 @@
-"""A hold keeps a freed GPU free. It is one file, which the guard reads and drop-ins test for."""
+"""The holds on a host's GPUs. Each is one file, which the guard reads and drop-ins test for."""
 
 import json
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from hostctl.agent.errors import Unknown
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import STATE
+from hostctl.agent.messages.codec import decode, encode
+from hostctl.agent.messages.holds import Hold
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import write_atomically
 
-HOLDS = STATE / "holds"
+__all__ = ["Hold", "find_hold", "hold_path", "read_holds", "save_hold"]
+
 VERSION = 1
+# The key under which the file has a hold's workloads.
+_WORKLOADS_KEY = "items"
 
 
-@dataclass(frozen=True)
-class Hold:
-    gpu: str  # Its name in the inventory, or its PCI address if it has none.
-    pci: str | None
-    by: str
-    time: str
-    reason: str | None
-    items: tuple[Json, ...] = ()  # What it keeps off the GPU: see freeing/items.py.
-
-    def describe(self) -> str:
-        return f"held by {self.by} since {self.time}" + (f": {self.reason}" if self.reason else "")
-
-    def summary(self) -> Json:
-        stopped = [item["label"] for item in self.items if item["running"] and not item["run_by"]]
-        return {"by": self.by, "time": self.time, "reason": self.reason, "stopped": stopped}
+def hold_path(paths: Paths, gpu: str) -> Path:
+    return paths.holds / f"{gpu}.json"
 
 
-def hold_path(gpu: str) -> Path:
-    return HOLDS / f"{gpu}.json"
-
-
-def read_holds() -> dict[str, Hold]:
-    """Every hold, by its GPU's name. One that cannot be read raises Unknown: it must not pass for none."""
+def read_holds(paths: Paths) -> dict[str, Hold]:
+    """Return every hold, by its GPU's name. One that cannot be read raises Unknown, so that it cannot pass for none."""
     try:
-        paths = sorted(path for path in HOLDS.iterdir() if path.suffix == ".json")
+        files = sorted(path for path in paths.holds.iterdir() if path.suffix == ".json")
     except FileNotFoundError:
         return {}
     except OSError as error:
-        raise Unknown(f"the holds in {HOLDS} could not be read: {error.strerror}") from None
-    return {hold.gpu: hold for hold in map(_read_hold, paths) if hold}
+        raise Unknown(f"the holds in {paths.holds} could not be read: {error.strerror}") from None
+    holds = {}
+    for path in files:
+        hold = _read_hold(path)
+        if hold:
+            holds[hold.gpu] = hold
+    return holds
 
 
-def save_hold(hold: Hold) -> None:
-    """Anyone may read it: a user's own systemd tests for it."""
-    write_atomically(hold_path(hold.gpu), json.dumps({"version": VERSION, **asdict(hold)}, indent=1) + "\n")
+def save_hold(paths: Paths, hold: Hold) -> None:
+    """Write the hold's file. Anyone may read it, since a user's own systemd tests for it."""
+    document = {"version": VERSION, **encode(hold)}
+    document[_WORKLOADS_KEY] = document.pop("workloads")
+    write_atomically(hold_path(paths, hold.gpu), json.dumps(document, indent=1) + "\n")
 
 
 def find_hold(holds: dict[str, Hold], name: str, pci: str | None) -> Hold | None:
-    """The address finds a hold that was placed without the inventory, or before the GPU was renamed."""
-    return holds.get(name) or next((hold for hold in holds.values() if pci and hold.pci == pci), None)
+    """Return a GPU's hold. Its address finds one that was placed without the inventory, or before it was renamed."""
+    if name in holds:
+        return holds[name]
+    if pci is None:
+        return None
+    return next((hold for hold in holds.values() if hold.pci == pci), None)
 
 
 def _read_hold(path: Path) -> Hold | None:
+    """Return None if the hold has ended since its folder was listed."""
     try:
-        data = json.loads(path.read_bytes())
-        if data["version"] > VERSION:
+        document = json.loads(path.read_bytes())
+        if document["version"] > VERSION:
             raise Unknown(f"{path} was written by a newer hostctl. Upgrade hostctl.")
-        return Hold(path.stem, data["pci"], data["by"], data["time"], data["reason"], tuple(data["items"]))
+        return decode(Hold, {**document, "gpu": path.stem, "workloads": document[_WORKLOADS_KEY]})
     except FileNotFoundError:
-        return None  # It ended just now.
+        return None
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise Unknown(
             f"the hold {path} could not be read ({error}). Repair it, or delete it to end the hold."

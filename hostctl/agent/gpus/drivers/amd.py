@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from hostctl.agent.gpus.drivers import amd_kernel, amd_smi
-from hostctl.agent.gpus.drivers.card import Card, NoDriver, VendorReading, holder, largest_first
+from hostctl.agent.gpus.drivers.common import Card, NoDriver, VendorReading, read_holder, largest_first
 
 _FROM_AMDSMI = ("model", "uuid", "arch", "total_mib", "used_mib", "temperature_c", "power_w")
 
@@ -34,7 +34,7 @@ def _completed(card: Card, listed: dict[int, int], compute: dict[int, int], draw
     sources = (listed, compute, drawing)
     memory = {pid: max(each.get(pid, 0) for each in sources) for source in sources for pid in source}
     holders = [
-        holder(pid, used, compute=pid in compute or pid not in drawing) for pid, used in memory.items() if used > 0
+        read_holder(pid, used, compute=pid in compute or pid not in drawing) for pid, used in memory.items() if used > 0
     ]
     card = replace(card, holders=largest_first(holders))
     if card.total_mib is None or card.used_mib is None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hostctl.agent.gpus.drivers.card import MIB, Card
+from hostctl.agent.gpus.drivers.common import MIB, Card
 from hostctl.agent.system import processes
 
 SYS_CLASS = Path("/sys/class")

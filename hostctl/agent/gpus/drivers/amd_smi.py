@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hostctl.agent.gpus.drivers.card import Card, canonical_pci
+from hostctl.agent.gpus.drivers.common import Card, canonical_pci
 
 _GAPS = (0xFFFF, 0xFFFFFFFF)  # How the library says "no reading".
 _POWER_KEYS = ("average_socket_power", "current_socket_power", "socket_power")

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from hostctl.agent.errors import Unknown
-from hostctl.agent.gpus.drivers.card import (
+from hostctl.agent.gpus.drivers.common import (
     MIB,
     Card,
     Holder,
     NoDriver,
     VendorReading,
     canonical_pci,
-    holder,
+    read_holder,
     largest_first,
 )
 from hostctl.agent.gpus.drivers.unified import with_host_memory
@@ -115,7 +115,7 @@ def _holders(nvml: Any, handle: Any) -> tuple[Holder, ...]:
         figures = [each for each in (memory.get(process.pid), process.usedGpuMemory) if each is not None]
         memory[process.pid] = max(figures, default=None)
     computing = {process.pid for process in compute}
-    return largest_first([holder(pid, used, compute=pid in computing) for pid, used in memory.items()])
+    return largest_first([read_holder(pid, used, compute=pid in computing) for pid, used in memory.items()])
 
 
 def _optional(nvml: Any, call: Callable[..., Any], *args: Any) -> Any:
