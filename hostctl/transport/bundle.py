@@ -1,23 +1,22 @@
-"""The zipapp that carries the agent to a host, and both ends of a conversation with it. It knows no transport."""
+"""The zipapp that carries the agent to a host, and the command that starts it there."""
 
 import hashlib
 import importlib.util
-import json
 import shlex
 import sys
+import threading
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import hostctl.agent
-from hostctl.agent.messages.codec import decode
-from hostctl.agent.messages.failure import Failure, describe_failures
-from hostctl.agent.protocol import MARK, VERSION, Json
-from hostctl.errors import HostctlError, Unreadable
+from hostctl.errors import HostctlError
 from hostctl.folders import cache_folder
 
 _PACKAGE = "hostctl.agent"
 _MAIN = f"import sys\n\nfrom {_PACKAGE}.main import run\n\nrun(sys.argv[1:])\n"
+# The threads of all hosts ask for the bundle at once, and one of them builds it.
+_building = threading.Lock()
 
 # Reads the bundle from stdin into memory, so that nothing is written to the host's disk. It is one line with no
 # single quote, backslash or exclamation mark, so that any login shell passes it on.
@@ -32,69 +31,21 @@ BOOTSTRAP = (
 )
 
 
-class AgentFailed(HostctlError):
-    """The host tried, and failed."""
-
-
-class AgentRefused(AgentFailed):
-    """The host changed nothing."""
-
-
-_ERRORS: dict[str, type[HostctlError]] = {"failed": AgentFailed, "refused": AgentRefused, "unknown": Unreadable}
-
-
 def bootstrap_command(python: str = "python3") -> str:
-    """The shell command to which `payload` is fed. `python` may have arguments, like `/usr/bin/env python3`."""
+    """Return the shell command that starts the agent. `python` may have arguments, like `/usr/bin/env python3`."""
     return shlex.join([*shlex.split(python), "-I", "-B", "-c", BOOTSTRAP])
 
 
-def payload(command: str, request: Json, module: str | None = None) -> bytes:
-    """All that goes to stdin. A request may hold secrets, so it never travels as an argument."""
-    archive, envelope = bundle(), {"command": command, "module": module, "request": request}
-    return b"%d\n%b%b\n" % (len(archive), archive, json.dumps(envelope).encode())
-
-
-def parse_line(line: str) -> Json | None:
-    """The message on a marked line; None for noise."""
-    mark, _, rest = line.partition(" ")
-    version, _, body = rest.partition(" ")
-    if mark != MARK or not version.isdigit():
-        return None
-    if int(version) != VERSION:
-        raise Unreadable(f"the host replied in version {version} of hostctl's protocol, not {VERSION}")
-    try:
-        message: Json = json.loads(body)
-    except ValueError:
-        raise Unreadable("the host's reply was cut short, so the outcome is unknown") from None
-    return message
-
-
-def result_of(reply: Json) -> Json:
-    """The result in a final message, or the host's error, raised."""
-    if error := reply.get("error"):
-        failures = decode(tuple[Failure, ...], error["failures"])
-        raised = _ERRORS[error["kind"]](describe_failures(failures))
-        raised.failures = failures
-        raise raised
-    result: Json = reply["result"]
-    return result
-
-
-def parse_reply(stdout: str, stderr: str = "") -> Json:
-    """The result in a finished run's output. Raises AgentRefused, AgentFailed or Unreadable."""
-    for message in map(parse_line, stdout.split("\n")):
-        if message and "progress" not in message:
-            return result_of(message)
-    raise Unreadable(f"the host sent no reply: {last_line(stderr) or last_line(stdout) or 'it printed nothing'}")
-
-
-def last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2].strip()
+def preamble() -> bytes:
+    """Return what `bootstrap_command` reads from stdin before the first call."""
+    with _building:
+        archive = bundle()
+    return b"%d\n%b" % (len(archive), archive)
 
 
 @cache
 def digest() -> str:
-    """Of the sources alone, so every controller with this release agrees on it."""
+    """Return the agent's version: a hash of its sources alone, so that every controller with this release agrees."""
     sha = hashlib.sha256()
     for name, source in _sources().items():
         sha.update(b"%b %d\n%b" % (name.encode(), len(source), source))
@@ -103,7 +54,7 @@ def digest() -> str:
 
 @cache
 def bundle() -> bytes:
-    """The zipapp. Compiling it takes longer than all the rest of a `status`, so it is kept between runs."""
+    """Return the zipapp. Compiling it takes longer than all the rest of a `status`, so it is kept between runs."""
     folder = cache_folder()
     path = folder / f"agent-{digest()}.{sys.implementation.cache_tag}.pyz"
     with suppress(OSError):
@@ -118,7 +69,7 @@ def bundle() -> bytes:
 
 
 def build() -> bytes:
-    """Sources, with bytecode beside them. A host with another Python ignores the bytecode."""
+    """Zip the sources, with bytecode beside them. A host with another Python ignores the bytecode."""
     import io
     import marshal
     import zipfile

@@ -1,4 +1,4 @@
-"""The command that starts `node` on a host, and what it means when that command fails. Pure."""
+"""The command that starts the agent on a host, and what it means when that command fails. Pure."""
 
 import hashlib
 import shlex
@@ -7,9 +7,14 @@ from pathlib import Path
 
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Connection
-from hostctl.transport.bundle import bootstrap_command, last_line
+from hostctl.transport.bundle import bootstrap_command
+from hostctl.transport.errors import NeedsRoot, Unreachable
+from hostctl.transport.wire import last_line
 
-_NO_PYTHON, _NO_SUDO, _WRONG_PASSWORD, _SSH_FAILED = 91, 92, 93, 255
+_NO_PYTHON = 91
+_NO_SUDO = 92
+_WRONG_PASSWORD = 93
+_SSH_FAILED = 255
 # A socket's path may have 104 bytes, of which ssh needs 17 for itself.
 _LONGEST_SOCKET = 86
 _SSH_ADVICE = {
@@ -17,14 +22,6 @@ _SSH_ADVICE = {
     "Permission denied": "Check ansible_user and the SSH key.",
     "Could not resolve": "Check ansible_host.",
 }
-
-
-class Unreachable(Unreadable):
-    """No connection could be made, or the host stopped answering."""
-
-
-class NeedsRoot(Unreadable):
-    """The host was reached, but not as root, and nothing was run."""
 
 
 def command_line(connection: Connection, sockets: Path, *, root: bool) -> list[str]:
@@ -45,7 +42,8 @@ def explain_failure(connection: Connection, status: int, stderr: str) -> Hostctl
     if status == _NO_PYTHON:
         program = shlex.split(_python(connection))[0]
         return Unreadable(f"no Python: {program} was not found. Install it, or set ansible_python_interpreter.")
-    if status == _NO_SUDO and (method := connection.become_method) != "sudo":
+    if status == _NO_SUDO and connection.become_method != "sudo":
+        method = connection.become_method
         return NeedsRoot(f"this needs root, which {method} did not give. Log in as root, or use sudo, or nopass doas.")
     if status == _NO_SUDO:
         return NeedsRoot("this needs root, and sudo is missing or wants a password. Give the password with -K.")
@@ -55,7 +53,9 @@ def explain_failure(connection: Connection, status: int, stderr: str) -> Hostctl
 
 
 def _python(connection: Connection) -> str:
-    return connection.python or (shlex.quote(sys.executable) if connection.kind == "local" else "python3")
+    if connection.python:
+        return connection.python
+    return shlex.quote(sys.executable) if connection.kind == "local" else "python3"
 
 
 def _script(connection: Connection, *, root: bool) -> str:
@@ -88,10 +88,15 @@ def _ssh_words(connection: Connection, sockets: Path) -> list[str]:
     options = [f"ConnectTimeout={connection.timeout}", "ServerAliveInterval=5", "ServerAliveCountMax=3"]
     if not connection.host_key_checking:
         options.append("StrictHostKeyChecking=no")
-    # With a password, a question about an unknown host key would be answered with that password.
-    options += ["NumberOfPasswordPrompts=1", "StrictHostKeyChecking=yes"] if connection.password else ["BatchMode=yes"]
+    if connection.password:
+        # A question about an unknown host key would be answered with the password.
+        options += ["NumberOfPasswordPrompts=1", "StrictHostKeyChecking=yes"]
+    else:
+        options.append("BatchMode=yes")
     # Named by every setting, so that an edit to one never reuses the old connection.
     socket = sockets / f"hostctl-{hashlib.sha256(repr((words, connection.address)).encode()).hexdigest()[:10]}"
     if len(bytes(socket)) <= _LONGEST_SOCKET:
         options += ["ControlMaster=auto", "ControlPersist=60s", f'ControlPath="{str(socket).replace("%", "%%")}"']
-    return [*words, *(word for option in options for word in ("-o", option))]
+    for option in options:
+        words += ["-o", option]
+    return words

@@ -1,30 +1,24 @@
-"""Calling `node` on this machine as this user, in a fork: a second Python would take as long again to start."""
+"""Calling the agent on this machine as this user, without sudo."""
 
-import gc
-import json
-import os
+import sys
+from contextlib import closing
 
-from hostctl.agent.main import answer
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.call import Call, ReplyType, RequestType
 from hostctl.errors import Unreadable
-from hostctl.transport.bundle import result_of
+from hostctl.transport import wire
+from hostctl.transport.base import TIMEOUT_S
+from hostctl.transport.process import AgentProcess
+
+_AGENT = [sys.executable, "-P", "-c", "from hostctl.agent.main import serve; serve()"]
 
 
-def call_here(command: str, request: Json) -> Json:
-    """A driver that prints, crashes or hangs does so in the child."""
-    reading, writing = os.pipe()
-    gc.freeze()  # Or a collection in either process would copy every page that they share.
-    if os.fork() == 0:
-        try:
-            gc.disable()
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            os.dup2(1, 2)
-            with os.fdopen(writing, "w") as pipe:
-                print(json.dumps(answer(command, request)), file=pipe)
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with os.fdopen(reading) as pipe:
-        if not (line := pipe.readline()):
+def ask_here(call: Call[RequestType, ReplyType], request: RequestType) -> ReplyType:
+    """Make a call in a child process, so that a GPU driver that prints, crashes or hangs does so there."""
+    with closing(AgentProcess(_AGENT)) as agent:
+        line = wire.request_line(call, request)
+        response = agent.exchange(line, is_last=True, timeout=TIMEOUT_S, on_progress=wire.ignore_progress)
+        if response is None and agent.wait() < 0:
             raise Unreadable("the GPU driver crashed while it was being read. See `dmesg`.")
-    return result_of(json.loads(line))
+        if response is None:
+            raise Unreadable(f"this machine could not be read: {wire.last_line(agent.complaints)}")
+    return wire.unpack_reply(call, response)
