@@ -1,13 +1,12 @@
 import sys
-from dataclasses import asdict
 
 import click
 
 from hostctl import output
-from hostctl.check.rules.findings import ERROR, Finding
+from hostctl.check.report import CheckReport, print_json, print_text
 from hostctl.check.rules.run import check_fleet
 from hostctl.cli import options
-from hostctl.errors import Exit
+from hostctl.deploy.units.render import check_templates
 from hostctl.history.measurements import informed
 from hostctl.inventory.reading.load import load_fleet
 
@@ -18,34 +17,17 @@ from hostctl.inventory.reading.load import load_fleet
 def command(live: bool, as_json: bool) -> None:
     """Find what will not fit or start. It changes nothing."""
     fleet = informed(load_fleet(options.access()))
+    check_templates(fleet)
     if live:
-        from hostctl.check.live.run import check_live
+        from hostctl.check.live.run import check_live  # It is slow to import, and a plain check does not need it.
 
         report = check_live(fleet)
-        findings, unread = report.findings, report.unread
     else:
-        findings, unread = check_fleet(fleet), {}
-    errors = sum(finding.severity == ERROR for finding in findings)
+        report = CheckReport(check_fleet(fleet))
     if as_json:
-        output.print_json({"findings": [asdict(finding) for finding in findings], "unread_hosts": unread})
+        print_json(report)
     else:
-        for finding in sorted(findings, key=lambda finding: finding.severity != ERROR):
-            show(finding)
-        counts = f"{_count(errors, 'error')} and {_count(len(findings) - errors, 'warning')}"
-        scope = f"{_count(len(list(fleet.services())), 'service')} on {_count(len(fleet.hosts), 'host')}"
-        partly = f"; {', '.join(unread)} could not be read in full" * bool(unread)
-        click.echo(output.plain(f"{counts if findings else 'No findings'} in {scope}{partly}."))
-    for host, cause in unread.items():
+        print_text(report, fleet)
+    for host, cause in report.unread_hosts.items():
         output.error(f"{host}: {cause}")
-    sys.exit(Exit.FAILED if errors else Exit.UNKNOWN if unread else Exit.DONE)
-
-
-def show(finding: Finding, *, with_subject: bool = True) -> None:
-    severity = output.styled(f"{finding.severity}:", "red" if finding.severity == ERROR else "yellow")
-    subject = f" {output.styled(finding.subject, bold=True)}:" * with_subject
-    click.echo(output.labelled(severity + subject, f"{finding.message} [{finding.code}]", sys.stdout))
-    click.echo(output.labelled("  fix:", finding.fix, sys.stdout))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    sys.exit(report.exit_code)

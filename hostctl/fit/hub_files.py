@@ -1,28 +1,33 @@
-"""A repository on the hub as a folder whose files are read a piece at a time."""
+"""Reads a model's header on the hub, a piece at a time, without downloading its weights."""
 
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from fnmatch import fnmatchcase
+from http import HTTPStatus
 from http.client import HTTPException
 from typing import IO
 
 from hostctl.agent.errors import AgentError
 from hostctl.agent.headers.model import describe_checkpoint, describe_gguf
-from hostctl.agent.headers.reports import reported
-from hostctl.agent.prepare.hub import DEFAULT_ENDPOINT, File, Repository
-from hostctl.agent.protocol import Json
+from hostctl.agent.headers.reports import catch_problems
+from hostctl.agent.messages.headers import HeaderFault, HeaderProblem, HeaderReport
+from hostctl.agent.prepare.hub import DEFAULT_ENDPOINT, HubFile, Repository
 from hostctl.folders import hugging_face_folder
 from hostctl.inventory.model.fleet import Model
 
-_PIECE = 64 << 10
-_AT_ONCE = 2
+_PIECE_BYTES = 64 << 10
+_SHARDS_AT_ONCE = 2
 
 
-class _HubFile(io.RawIOBase):
-    def __init__(self, folder: "HubFolder", file: File) -> None:
-        self.folder, self.file, self.position = folder, file, 0
+class _RangeReader(io.RawIOBase):
+    """A seekable file whose every read is a request to the hub for that range."""
+
+    def __init__(self, repository: Repository, commit: str, file: HubFile) -> None:
+        self.repository = repository
+        self.commit = commit
+        self.file = file
+        self.position = 0
 
     def readable(self) -> bool:
         return True
@@ -31,25 +36,28 @@ class _HubFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.file.size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: self.file.size}
+        self.position = origins[whence] + offset
         return self.position
 
     def readall(self) -> bytes:
-        return self._take(self.file.size)
+        return self._fetch(self.file.size)
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._take(len(buffer))
+        data = self._fetch(len(buffer))
         buffer[: len(data)] = data
         return len(data)
 
-    def _take(self, count: int) -> bytes:
-        start, end = self.position, min(self.file.size, self.position + count)
+    def _fetch(self, count: int) -> bytes:
+        start = self.position
+        end = min(self.file.size, start + count)
         if start >= end:
             return b""
-        with self.folder.repository.open(self.folder.commit, self.file, start, end) as response:
-            # A mirror that knows no ranges starts at the beginning.
-            for skipped in range(0, start * (response.status == 200), _PIECE):
-                response.read(min(_PIECE, start - skipped))
+        with self.repository.open(self.commit, self.file, start, end) as response:
+            if response.status == HTTPStatus.OK:
+                # A mirror that knows no ranges sends the whole file, so all before `start` is thrown away.
+                for skipped in range(0, start, _PIECE_BYTES):
+                    response.read(min(_PIECE_BYTES, start - skipped))
             data = response.read(end - start)
         if len(data) < end - start:
             raise AgentError(f"the hub broke off in {self.file.name}")
@@ -58,8 +66,11 @@ class _HubFile(io.RawIOBase):
 
 
 class HubFolder:
+    """One revision of a repository, as the `Folder` that the header readers take."""
+
     def __init__(self, repository: Repository, revision: str) -> None:
-        self.repository, self.commit = repository, repository.commit_of(revision)
+        self.repository = repository
+        self.commit = repository.resolve_commit(revision)
         self.files = repository.files(self.commit)
 
     def names(self) -> list[str]:
@@ -68,36 +79,41 @@ class HubFolder:
     def open(self, name: str) -> IO[bytes]:
         if name not in self.files:
             raise FileNotFoundError(name)
-        return io.BufferedReader(_HubFile(self, self.files[name]), _PIECE)
+        return io.BufferedReader(_RangeReader(self.repository, self.commit, self.files[name]), _PIECE_BYTES)
 
     def __str__(self) -> str:
         return self.repository.name
 
 
-def header_on_hub(model: Model, endpoint: str | None) -> Json:
+def read_hub_header(model: Model, endpoint: str | None) -> HeaderReport:
+    """Describe a model that has `hf`, with this user's own token. A failure of the hub comes back as a problem."""
     assert model.hf is not None
+    endpoint = endpoint or os.environ.get("HF_ENDPOINT") or DEFAULT_ENDPOINT
     try:
-        repository = Repository(endpoint or os.environ.get("HF_ENDPOINT") or DEFAULT_ENDPOINT, model.hf, _token())
+        repository = Repository(endpoint, model.hf, _find_token(), token_source="HF_TOKEN")
         folder = HubFolder(repository, model.revision or "main")
         if model.file is None:
-            with ThreadPoolExecutor(_AT_ONCE) as pool:
-                return reported(model.hf, lambda: describe_checkpoint(folder, pool.map))
-        if not (names := _matching(model.file, folder)):
-            return {"problem": f"{model.hf} has no file {model.file}", "absent": True}
-        return reported(model.hf, lambda: describe_gguf(folder, names[0]))
+            with ThreadPoolExecutor(_SHARDS_AT_ONCE) as pool:
+                return catch_problems(model.hf, lambda: describe_checkpoint(folder, pool.map))
+        name = _find_file(folder, model.file)
+        if name is None:
+            return HeaderProblem(f"{model.hf} has no file {model.file}", HeaderFault.ABSENT)
+        return catch_problems(model.hf, lambda: describe_gguf(folder, name))
     except (AgentError, HTTPException) as error:
-        return {"problem": str(error).rstrip(".").replace("hostctl_hf_token", "HF_TOKEN")}
+        return HeaderProblem(str(error).rstrip("."))
 
 
-def _matching(file: str, folder: HubFolder) -> list[str]:
-    if "*" not in file:
-        return [file] * (file in folder.files)
-    return sorted(name for name in folder.files if fnmatchcase(name.lower(), file.lower()) and "mmproj" not in name)
+def _find_file(folder: HubFolder, pattern: str) -> str | None:
+    """Return the file of that name. For a pattern with `*`, return the first match that is not a projector."""
+    if "*" not in pattern:
+        return pattern if pattern in folder.files else None
+    matches = [name for name in folder.files if fnmatchcase(name.lower(), pattern.lower()) and "mmproj" not in name]
+    return min(matches, default=None)
 
 
-def _token() -> str | None:
-    """This user's own, where Hugging Face's tools keep it."""
-    with suppress(OSError, ValueError):
-        home = hugging_face_folder()
-        return os.environ.get("HF_TOKEN") or (home / "token").read_text().strip()
-    return None
+def _find_token() -> str | None:
+    """Return this user's token, from where Hugging Face's own tools keep it."""
+    try:
+        return os.environ.get("HF_TOKEN") or (hugging_face_folder() / "token").read_text().strip()
+    except (OSError, ValueError):
+        return None

@@ -3,70 +3,87 @@
 import json
 from functools import cache
 
-from hostctl.agent.headers.reports import header_of
-from hostctl.agent.protocol import Json
+from hostctl.agent.headers.reports import read_header
+from hostctl.agent.messages.codec import decode
+from hostctl.agent.messages.events import Event
+from hostctl.agent.messages.headers import HeaderReport, is_absent
 from hostctl.check.rules.evidence import found_on, with_evidence
 from hostctl.engines import engine_of
-from hostctl.engines.launch import revision_of
+from hostctl.engines.launch import service_revision
 from hostctl.engines.memory import other_models
 from hostctl.engines.models import model_path
 from hostctl.history.record_files import path_of
 from hostctl.inventory.model.fleet import MAIN_MODEL, RETIRED, Evidence, Fleet, Host, Service
 
-HERE = "this machine"
-_MEASUREMENT = b'"memory_mib"'
-
 
 def informed(fleet: Fleet, *, headers: bool = True) -> Fleet:
-    starts = {name: _last_starts(fleet, host) for name, host in fleet.hosts.items()}
-    read = cache(header_here)
+    """Return the fleet with each service's last recorded measurement, and the headers of its models that are here."""
+    measurements = {name: _last_measurements(fleet, host) for name, host in fleet.hosts.items()}
+    read_once = cache(read_local_header)
 
-    def evidence_of(service: Service) -> Evidence:
-        found = {name: read(path) for name, path in paths_of(fleet, service).items()} if headers else {}
-        start = starts[service.host].get(service.name, {})
+    def find_evidence(service: Service) -> Evidence:
+        reports = {}
+        if headers:
+            for name, path in model_paths(fleet, service).items():
+                report = read_once(path)
+                if report:
+                    reports[name] = report
+        start = measurements[service.host].get(service.name)
+        if start is None:
+            return Evidence(headers=reports)
         return Evidence(
-            headers={name: header for name, header in found.items() if header},
-            measured_mib={gpu: mib for gpu, mib in start.get("memory_mib", {}).items() if isinstance(mib, int)},
-            measured_at=start.get("time"),
-            is_current=bool(start.get("revision")) and start["revision"] == revision_of(fleet, service),
+            headers=reports,
+            measured_mib={gpu: mib for gpu, mib in (start.memory_mib or {}).items() if mib is not None},
+            measured_at=start.time,
+            is_current=bool(start.revision) and start.revision == service_revision(fleet, service),
         )
 
-    return with_evidence(fleet, evidence_of)
+    return with_evidence(fleet, find_evidence)
 
 
-def paths_of(fleet: Fleet, service: Service) -> dict[str, str]:
-    """Where its models are on its host, by their names in the evidence."""
-    if service.state == RETIRED or not (service.model and engine_of(service).serves_a_model):
+def model_paths(fleet: Fleet, service: Service) -> dict[str, str]:
+    """Return where a service's models are on its host, by their names in the evidence."""
+    if service.state == RETIRED or service.model is None or not engine_of(service).serves_a_model:
         return {}
     others = {name: name for name in other_models(service) if name.startswith("/")}
     return {MAIN_MODEL: model_path(service.model, fleet.hosts[service.host]), **others}
 
 
-def header_here(path: str) -> Json | None:
-    header = header_of(path)
-    return None if header.get("absent") else found_on(HERE, header)
+def read_local_header(path: str) -> HeaderReport | None:
+    """Read the model at a path on this machine. Return None if there is none."""
+    report = read_header(path)
+    return None if is_absent(report) else found_on("this machine", report)
 
 
-def _last_starts(fleet: Fleet, host: Host) -> dict[str, Json]:
-    """By service. A long record is searched, not parsed: a deploy that changes nothing comes here too."""
+def _last_measurements(fleet: Fleet, host: Host) -> dict[str, Event]:
+    """Return, by service, the last event that measured its memory.
+
+    Even a deploy that changes nothing comes here, so a long record is searched, and only likely lines are parsed.
+    """
+    if fleet.wiki is None:
+        return {}
     try:
-        lines = path_of(fleet.wiki, host.name).read_bytes().split(b"\n") if fleet.wiki else []
+        lines = path_of(fleet.wiki, host.name).read_bytes().split(b"\n")
     except OSError:
         return {}
-    lines, starts = [line for line in reversed(lines) if _MEASUREMENT in line], {}
+    newest_first = [line for line in reversed(lines) if b'"memory_mib"' in line]
+    events = {}
     for name in host.services:
-        quoted = json.dumps(name).encode()
-        events = (_event(line) for line in lines if quoted in line)
-        if start := next((event for event in events if event.get("service") == name), None):
-            starts[name] = start
-    return starts
+        quoted_name = json.dumps(name).encode()
+        for line in newest_first:
+            event = _parse_measurement(line) if quoted_name in line else None
+            if event and event.service == name:
+                events[name] = event
+                break
+    return events
 
 
-def _event(line: bytes) -> Json:
-    """Empty for a line that is damaged, which `hostctl wiki` reports."""
+def _parse_measurement(line: bytes) -> Event | None:
+    """Return the event if it is a successful start with a measurement. `hostctl wiki` reports damaged lines."""
     try:
-        event = json.loads(line)
+        event = decode(Event, json.loads(line))
     except (ValueError, RecursionError):
-        return {}
-    is_sound = isinstance(event, dict) and isinstance(event.get("memory_mib"), dict) and event.get("outcome") == "done"
-    return event if is_sound and isinstance(event.get("time"), str) else {}
+        return None
+    if event.outcome != "done" or event.memory_mib is None:
+        return None
+    return event

@@ -1,119 +1,157 @@
-"""What `check --live` needs to know of a host. It changes nothing, though it runs engines to ask for their flags."""
+"""What `check --live` needs to know of a host. It changes nothing, though it runs engines to ask about their flags."""
 
 import os
-import re
 import shutil
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from hostctl.agent.gpus.capacity import shortage, unmounted
-from hostctl.agent.gpus.drivers import Reading, read_cards
-from hostctl.agent.gpus.drivers.card import MIB
-from hostctl.agent.gpus.occupancy import Gpu, survey
-from hostctl.agent.headers.reports import headers_command
-from hostctl.agent.protocol import Json, report_progress
-from hostctl.agent.reports.discover_units import discover
-from hostctl.agent.services.flag_probe import objections
+from hostctl.agent.context import Context
+from hostctl.agent.gpus.capacity import shortage
+from hostctl.agent.gpus.drivers import MIB, Reading, read_cards
+from hostctl.agent.gpus.occupancy import HostGpu, read_occupancy
+from hostctl.agent.handlers import handles
+from hostctl.agent.headers.reports import read_header
+from hostctl.agent.messages.call import Progress
+from hostctl.agent.messages.discover import DiscoverRequest
+from hostctl.agent.messages.flags import Objection
+from hostctl.agent.messages.headers import HeaderReport
+from hostctl.agent.messages.live_checks import INSPECT, DiskInspection, GpuInspection, Inspection, InspectRequest
+from hostctl.agent.messages.observation import ServiceState
+from hostctl.agent.messages.service import Launch, Manifest, ServiceRecord, unit_name
+from hostctl.agent.reports.discover_units import discover_with
+from hostctl.agent.reports.next_boot import is_mounted_by_hand, kernel_without_driver
+from hostctl.agent.services.flag_probe import ask_about_flags
 from hostctl.agent.services.observe import observe_services
-from hostctl.agent.services.preflight import as_service_user
 from hostctl.agent.state.holds import read_holds
-from hostctl.agent.state.store import unit_name
-from hostctl.agent.system import systemd
-from hostctl.agent.system.files import text_of
+from hostctl.agent.system.accounts import Account, service_account
+from hostctl.agent.system.mounts import unmounted
 from hostctl.agent.system.programs import run_program
 
-MODULES = Path("/lib/modules")
-DRIVER_MODULES = {"nvidia": "nvidia", "amd": "amdgpu"}
 
+@handles(INSPECT)
+def inspect_host(context: Context, request: InspectRequest) -> Inspection:
+    missing_mounts = unmounted(request.mounts)
+    present_mounts = [mount for mount in request.mounts if mount not in missing_mounts]
+    states = observe_services(context, request.services, read_holds(context.paths))
+    objections = _ask_programs(context, request)
 
-def inspect_command(request: Json) -> Json:
-    """`services` are manifests with their `questions`; `gpus` and `hint` are as for `discover`."""
-    manifests, missing = request["services"], unmounted(request["mounts"])
-    services = observe_services(manifests, read_holds())
-    for manifest in manifests:
-        report_progress({"asking": manifest["name"]})
-        services[manifest["name"]] |= _answers(manifest)
-    waiting = [each for each in manifests if each["state"] == "enabled" and not services[each["name"]]["running"]]
-    units = {unit_name(name) for name in services}
-    vendors = {spec["vendor"] for spec in request["gpus"]}
-    reading = read_cards(vendors)
-    return {
-        "services": services,
-        "unread_drivers": reading.problems,
-        "gpus": {gpu.name: _gpu(gpu, waiting, units) for gpu in survey(request["gpus"]).gpus if gpu.declared},
-        "lost_drivers": _lost_drivers(vendors, reading),
-        "unmounted": missing,
-        "forgotten_mounts": [mount for mount in request["mounts"] if mount not in missing and _is_forgotten(mount)],
-        "free_mib": {path: _free_mib(path) for path in request["folders"]},
-        "held_mib": {path: _size_mib(path) for path in request["downloads"]},
-        "handwritten": discover(request),
-        **headers_command(request),
-    }
-
-
-def _answers(manifest: Json) -> Json:
-    if not manifest["questions"] or not _is_installed(manifest):
-        return {"objections": [], "answered": False}
-    try:
-        rights = as_service_user(manifest) if os.geteuid() == 0 else {"cwd": "/"}
-    except KeyError:
-        rights = as_service_user({**manifest, "user": "nobody"})  # A deploy has yet to make the service's user.
-    found = objections(manifest, rights)
-    return {"objections": list(map(asdict, found)), "answered": all(each.is_certain for each in found)}
-
-
-def _is_installed(manifest: Json) -> bool:
-    if not (container := manifest["container"]):
-        return os.path.exists(manifest["program"])  # noqa: PTH110 (never raises)
-    words = [container["engine"], "image", "inspect", container["image"]]
-    return bool(shutil.which(words[0])) and run_program(words, check=False, timeout=30).returncode == 0
-
-
-def _gpu(gpu: Gpu, waiting: list[Json], units: set[str]) -> Json:
-    """`strangers` hold it and belong to no service; `short` says why a service that is to start could not."""
-    strangers = [each for each in gpu.tenants if each.owner.system_unit not in units]
-    held = sum(each.holder.memory_mib or 0 for each in strangers) + ((gpu.card and gpu.card.unattributed_mib) or 0)
-    users = [manifest for manifest in waiting if gpu.spec in manifest["gpus"] and not gpu.hold]
-    shortages = {each["name"]: shortage(each, gpu.spec, gpu.card, leaving=units) for each in users if gpu.card}
-    # Where the driver gives no figures, a service's own memory is not to be taken for a stranger's.
-    is_crowded = held > gpu.idle_mib and (bool(strangers) or not gpu.tenants)
-    return {
-        "problem": gpu.problem,
-        "strangers": ([each.describe() for each in strangers] or [f"{held} MiB of no process"]) if is_crowded else [],
-        "short": [name for name, found in shortages.items() if found],
-    }
-
-
-def _lost_drivers(vendors: set[str], reading: Reading) -> dict[str, str]:
-    """By vendor, the newest kernel if it lacks the module that the running one has, as when DKMS has failed."""
-    kernels = sorted(
-        MODULES.glob("*/modules.dep"), key=lambda path: list(map(int, re.findall(r"\d+", path.parent.name)))
+    vendors = {spec.vendor for spec in request.gpus}
+    reading = read_cards(vendors, discover=True)
+    discovery_request = DiscoverRequest(engine_pattern=request.engine_pattern, gpus=request.gpus)
+    return Inspection(
+        services=states,
+        objections=objections,
+        gpus=_inspect_gpus(context, request, reading, states),
+        driver_problems=tuple(problem for vendor, problem in reading.problems.items() if vendor in vendors),
+        unmounted=tuple(missing_mounts),
+        mounted_by_hand=tuple(mount for mount in present_mounts if is_mounted_by_hand(context, mount)),
+        disks=_inspect_disks(context, request),
+        discovery=discover_with(context, discovery_request, reading),
+        headers=_read_headers(context, request.model_paths),
     )
-    running = MODULES / os.uname().release / "modules.dep"
-    return {
-        vendor: kernels[-1].parent.name
-        for vendor in vendors - reading.problems.keys()
-        if kernels and _has_module(running, vendor) and not _has_module(kernels[-1], vendor)
-    }
 
 
-def _has_module(dependencies: Path, vendor: str) -> bool:
-    return bool(re.search(rf"/{DRIVER_MODULES[vendor]}(-current)?(-open)?\.ko", text_of(dependencies) or ""))
+def _ask_programs(context: Context, request: InspectRequest) -> dict[str, tuple[Objection, ...]]:
+    objections = {}
+    for manifest in request.services:
+        context.report(Progress())
+        query = request.flag_queries.get(manifest.name)
+        if query and manifest.launch and _is_installed(manifest):
+            objections[manifest.name] = tuple(ask_about_flags(manifest, query, _account_to_ask_as(manifest.launch)))
+    return objections
 
 
-def _is_forgotten(mount: str) -> bool:
-    """Mounted by hand, with no line in fstab and no unit. ZFS mounts its own."""
-    (unit,) = systemd.show([os.path.realpath(mount)], ["FragmentPath", "Type", "Transient"]).values()
-    lines = [line.split() for line in (text_of(Path("/etc/fstab")) or "").splitlines() if not line.startswith("#")]
-    in_fstab = any(fields[1].replace("\\040", " ").rstrip("/") == mount for fields in lines if fields[1:])
-    has_unit = unit.get("FragmentPath") and unit.get("Transient") != "yes"
-    return not (in_fstab or has_unit or unit.get("Type") == "zfs")
+def _is_installed(manifest: Manifest) -> bool:
+    container = manifest.container
+    if container is None:
+        return manifest.program is not None and os.path.exists(manifest.program)  # noqa: PTH110 (never raises)
+    if not shutil.which(container.engine):
+        return False
+    return run_program([container.engine, "image", "inspect", container.image], check=False, timeout=30).returncode == 0
 
 
-def _free_mib(path: str) -> int:
-    nearest = next(folder for folder in (Path(path), *Path(path).parents) if os.access(folder, os.F_OK))
+def _account_to_ask_as(launch: Launch) -> Account | None:
+    """Return the service's own account, or None without root, when the program can only be run as this user."""
+    if os.geteuid() != 0:
+        return None
+    try:
+        return service_account(launch)
+    except KeyError:
+        # A deploy has yet to make the service's user.
+        return service_account(replace(launch, user="nobody"))
+
+
+def _inspect_gpus(
+    context: Context, request: InspectRequest, reading: Reading, states: Mapping[str, ServiceState]
+) -> dict[str, GpuInspection]:
+    service_units = {unit_name(name) for name in states}
+    waiting = [manifest for manifest in request.services if manifest.enabled and not states[manifest.name].running]
+    inspections = {}
+    for gpu in read_occupancy(context.paths, request.gpus, reading).gpus:
+        if not gpu.declared:
+            continue
+        vendor = gpu.spec.vendor
+        inspections[gpu.name] = GpuInspection(
+            problem=gpu.problem,
+            kernel_without_driver=None if vendor in reading.problems else kernel_without_driver(context, vendor),
+            foreign_holders=_foreign_holders(gpu, service_units),
+            crowded_out=_crowded_out(gpu, waiting, service_units),
+        )
+    return inspections
+
+
+def _foreign_holders(gpu: HostGpu, service_units: set[str]) -> tuple[str, ...]:
+    if gpu.card is None:
+        return ()
+    foreign = [process for process in gpu.processes if process.owner.system_unit not in service_units]
+    held_mib = sum(process.holder.memory_mib or 0 for process in foreign) + (gpu.card.unattributed_mib or 0)
+    if held_mib <= gpu.spec.idle_mib:
+        return ()
+    if foreign:
+        return tuple(process.describe() for process in foreign)
+    if gpu.processes:
+        return ()  # Where the driver gives no figure for each process, this memory may be the services' own.
+    return (f"{held_mib} MiB of no process",)
+
+
+def _crowded_out(gpu: HostGpu, waiting: list[Manifest], service_units: set[str]) -> tuple[str, ...]:
+    """Return those of the waiting services that would find too little room even if every other service stopped."""
+    if gpu.card is None or gpu.hold:
+        return ()
+    return tuple(
+        manifest.name
+        for manifest in waiting
+        if gpu.spec in manifest.gpus
+        and shortage(ServiceRecord.unrecorded(manifest), gpu.spec, gpu.card, leaving=service_units)
+    )
+
+
+def _inspect_disks(context: Context, request: InspectRequest) -> DiskInspection:
+    return DiskInspection(
+        state_folder=str(context.paths.state),
+        state_free_mib=_free_mib(context.paths.state),
+        cache_free_mib=_free_mib(Path(request.model_cache)),
+        downloaded_mib={folder: _size_mib(folder) for folder in request.download_folders},
+    )
+
+
+def _free_mib(folder: Path) -> int:
+    """Return the free space of the disk that the folder is on, or would be made on."""
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
     return shutil.disk_usage(nearest).free // MIB
 
 
 def _size_mib(folder: str) -> int:
-    return sum(os.lstat(Path(root, name)).st_size for root, _, names in os.walk(folder) for name in names) // MIB
+    total = 0
+    for parent, _, names in os.walk(folder):
+        total += sum(os.lstat(Path(parent, name)).st_size for name in names)
+    return total // MIB
+
+
+def _read_headers(context: Context, paths: tuple[str, ...]) -> dict[str, HeaderReport]:
+    headers = {}
+    for path in paths:
+        context.report(Progress())
+        headers[path] = read_header(path)
+    return headers

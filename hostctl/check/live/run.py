@@ -1,132 +1,106 @@
 """`check --live`: one look at every host, and the findings that follow from it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from hostctl.agent.messages.codec import encode
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import STATE
-from hostctl.check.live.findings import live_findings, repository_folder
-from hostctl.check.rules.boot import Starter, boot_conflicts, starters_among
-from hostctl.check.rules.conflicts import need_mib
-from hostctl.check.rules.evidence import found_on, with_evidence, with_observed
+from hostctl.agent.messages.live_checks import INSPECT, Inspection, InspectRequest
+from hostctl.check.live.findings import download_folder, live_findings
+from hostctl.check.live.hand_written import hand_written_boot_units
+from hostctl.check.report import CheckReport
+from hostctl.check.rules.boot import boot_conflicts, boot_units
+from hostctl.check.rules.evidence import found_on, with_evidence, with_measurement
 from hostctl.check.rules.findings import Finding
 from hostctl.check.rules.run import check_host, not_ignored
-from hostctl.deploy.plan.manifest import manifest_of
+from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.engines.flag_probe import flag_query_for
 from hostctl.engines.models import hf_home
+from hostctl.engines.recognition import engine_hint
 from hostctl.errors import HostctlError
-from hostctl.history.measurements import paths_of
-from hostctl.inventory.model import values
-from hostctl.inventory.model.fleet import ENABLED, RETIRED, Evidence, Fleet, Host, Service
-from hostctl.onboard.discovery import HostFiles, Unit, units_of
-from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.service import draft_of
-from hostctl.onboard.from_command import service_of
-from hostctl.onboard.parsers.argv import ENGINE_HINT
-from hostctl.onboard.parsers.found import Surroundings
-from hostctl.transport.ssh import call_all
+from hostctl.history.measurements import model_paths
+from hostctl.inventory.model.fleet import RETIRED, Evidence, Fleet, Host, Service
+from hostctl.transport.calls import ask_all
 
 # An engine may take this long to print its help.
-_SILENCE_S = 300
-_FROM_THE_TABLE = ("flag-removed", "flag-unknown")
+_LONGEST_SILENCE_S = 300
+# The offline checks take these findings from a table of flags. The program itself knows better.
+_FLAG_TABLE_CODES = ("flag-removed", "flag-unknown")
+_NO_ROOT = "read without root, so images and other users' processes went unchecked. Give sudo's password with -K."
 
 
-@dataclass
-class Report:
-    findings: list[Finding] = field(default_factory=list)
-    unread: dict[str, str] = field(default_factory=dict)
-    """The hosts that could not be read in full, and why."""
+def check_live(fleet: Fleet) -> CheckReport:
+    """Run every check, offline and live. A host that cannot be read still gets the offline ones."""
+    replies = ask_all(fleet.hosts.values(), INSPECT, lambda host: _request(fleet, host), timeout=_LONGEST_SILENCE_S)
+    inspections = {name: reply for name, reply in replies.items() if isinstance(reply, Inspection)}
+    report = CheckReport()
+    for name, reply in replies.items():
+        if isinstance(reply, HostctlError):
+            report.unread_hosts[name] = str(reply)
 
-
-def check_live(fleet: Fleet) -> Report:
-    replies = call_all(fleet.hosts.values(), "inspect", lambda host: _request(fleet, host), timeout=_SILENCE_S)
-    seen = {name: reply for name, reply in replies.items() if not isinstance(reply, HostctlError)}
-    report = Report(unread={name: str(reply) for name, reply in replies.items() if name not in seen})
-
-    def with_headers(service: Service) -> Evidence:
-        if service.host not in seen:
-            return service.evidence
-        read = seen[service.host]["headers"]
-        headers = {name: found_on(service.host, read[path]) for name, path in paths_of(fleet, service).items()}
-        return replace(service.evidence, headers=headers)
-
-    known = with_observed(with_evidence(fleet, with_headers), seen)
-    for name, host in known.hosts.items():
-        offline = check_host(known, host)
-        if name not in seen:
-            report.findings += offline
-            continue
-        if unseen := _unseen(seen[name]):
-            report.unread[name] = unseen
-        report.findings += [finding for finding in offline if not _is_overruled(finding, seen[name])]
-        try:
-            starters = [*starters_among(host, seen[name]), *_hand_written(host, seen[name])]
-        except HostctlError as error:
-            report.unread[name], starters = str(error), []
-        report.findings += not_ignored(host, [*live_findings(known, host, seen[name]), *boot_conflicts(host, starters)])
+    inspected = with_evidence(fleet, lambda service: _evidence(fleet, service, inspections.get(service.host)))
+    for host in inspected.hosts.values():
+        if host.name in inspections:
+            _check_inspected_host(report, inspected, host, inspections[host.name])
+        else:
+            report.findings += check_host(inspected, host)
     return report
 
 
-def _request(fleet: Fleet, host: Host) -> Json:
-    services = host.services.values()
-    return {
-        "services": [
-            manifest_of(fleet, each)
-            | {"questions": None if each.state == RETIRED else encode(flag_query_for(fleet, each))}
-            for each in services
-        ],
-        "gpus": [gpu.for_node() for gpu in host.gpus.values()],
-        "hint": ENGINE_HINT,
-        "mounts": list(host.settings.mounts),
-        "paths": sorted({path for service in services for path in paths_of(fleet, service).values()}),
-        "folders": [str(STATE), hf_home(host)],
-        "downloads": sorted(filter(None, {repository_folder(host, service) for service in services})),
-    }
-
-
-def _unseen(seen: Json) -> str:
-    no_root = "read without root, so images and other users' processes went unchecked. Give sudo's password with -K."
-    return " ".join([*seen["unread_drivers"].values(), *[no_root] * (not seen["handwritten"]["root"])])
-
-
-def _is_overruled(finding: Finding, seen: Json) -> bool:
-    """Where the program itself has answered, the table of flags has nothing to add."""
-    return finding.code in _FROM_THE_TABLE and bool(seen["services"][finding.service]["answered"])
-
-
-def _hand_written(host: Host, seen: Json) -> Iterator[Starter]:
-    reply = seen["handwritten"]
-    booting = [unit for unit in reply["units"] if unit["boots"] and unit["name"] not in seen["services"]]
-    names = {card["pci"]: card["name"] for card in reply["cards"]}
-    for unit in HostFiles(host).settled(lambda around: units_of({**reply, "units": booting}, around)):
-        held = {names[pci]: mib for pci, mib in (unit.held or {}).items() if names.get(pci)}
-        if unit.engine or held:
-            yield Starter(_stand_in(host, unit, held), unit.facts["running"], is_planned=False)
-
-
-def _stand_in(host: Host, unit: Unit, held: dict[str, int]) -> Service:
-    """What it holds now is surer than what its text says."""
-    place, need = {"gpus": list(held)}, max(held.values(), default=None)
-    if found := unit.engine:
-        place = draft_of(found, unit.name, Surroundings(), Cards(host.gpus, held or None)).service
-        described = replace(service_of(found), gpus=tuple(host.gpus[name] for name in place.get("gpus", ())))
-        need = need or max(filter(None, (need_mib(described, gpu) for gpu in described.gpus)), default=None)
-    port, listen = str(place.get("port")), str(place.get("listen", "127.0.0.1"))
-    return Service(
-        name=unit.name,
-        host=host.name,
-        state=ENABLED,
-        managed=False,
-        gpus=tuple(host.gpus[name] for name in place.get("gpus", ())),
-        port=int(port) if port.isdecimal() else None,
-        listen=_address(listen),
-        memory=need,
+def _request(fleet: Fleet, host: Host) -> InspectRequest:
+    flag_queries = {}
+    paths: set[str] = set()
+    download_folders = set()
+    for service in host.services.values():
+        if service.state == RETIRED:
+            continue
+        query = flag_query_for(fleet, service)
+        if query:
+            flag_queries[service.name] = query
+        paths.update(model_paths(fleet, service).values())
+        folder = download_folder(host, service)
+        if folder:
+            download_folders.add(folder)
+    return InspectRequest(
+        services=tuple(build_manifest(fleet, service) for service in host.services.values()),
+        flag_queries=flag_queries,
+        gpus=tuple(gpu.spec() for gpu in host.gpus.values()),
+        engine_pattern=engine_hint(),
+        mounts=tuple(host.settings.mounts),
+        model_paths=tuple(sorted(paths)),
+        model_cache=hf_home(host),
+        download_folders=tuple(sorted(download_folders)),
     )
 
 
-def _address(text: str) -> str:
+def _evidence(fleet: Fleet, service: Service, inspection: Inspection | None) -> Evidence:
+    """Return the service's evidence, with its host's headers and measurement in place of this machine's."""
+    if inspection is None:
+        return service.evidence
+    paths = model_paths(fleet, service)
+    headers = {name: found_on(service.host, inspection.headers[path]) for name, path in paths.items()}
+    evidence = replace(service.evidence, headers=headers)
+    return with_measurement(evidence, inspection.services[service.name].record, fleet, service)
+
+
+def _check_inspected_host(report: CheckReport, fleet: Fleet, host: Host, inspection: Inspection) -> None:
+    """Add one host's findings to the report, and what could not be read of it."""
+    unread = list(inspection.driver_problems)
+    if not inspection.discovery.root:
+        unread.append(_NO_ROOT)
+    if unread:
+        report.unread_hosts[host.name] = " ".join(unread)
+
+    found = list(live_findings(fleet, host, inspection))
     try:
-        return values.address(text)
-    except ValueError:
-        return "0.0.0.0"  # A name, or a variable that is not set: it could be any address.
+        units = boot_units(host, inspection.services) + hand_written_boot_units(host, inspection)
+    except HostctlError as error:
+        report.unread_hosts[host.name] = str(error)
+    else:
+        found += boot_conflicts(host, units)
+    report.findings += [finding for finding in check_host(fleet, host) if not _is_overruled(finding, inspection)]
+    report.findings += not_ignored(host, found)
+
+
+def _is_overruled(finding: Finding, inspection: Inspection) -> bool:
+    """Whether a finding comes from the table of flags, and the service's own program has given a certain answer."""
+    if finding.code not in _FLAG_TABLE_CODES or finding.service not in inspection.objections:
+        return False
+    return all(objection.is_certain for objection in inspection.objections[finding.service])

@@ -8,7 +8,7 @@ from hostctl.agent.messages.headers import HeaderProblem, HeaderReport
 from hostctl.agent.messages.host_state import HostState
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.engines import engine_of, memory
-from hostctl.engines.launch import revision_of
+from hostctl.engines.launch import service_revision
 from hostctl.inventory.model.fleet import MAIN_MODEL, Evidence, Fleet, Gpu, Service
 
 # Where a figure for a service's memory comes from. `fit --json` prints these words.
@@ -53,7 +53,7 @@ def with_measurement(evidence: Evidence, record: ServiceRecord | None, fleet: Fl
     """Add what the host measured at the service's last start, if its settings have not changed since."""
     if record is None or not record.measured_mib or not record.revision:
         return evidence
-    if record.revision != revision_of(fleet, service):
+    if record.revision != service_revision(fleet, service):
         return evidence
     measured = {gpu: mib for gpu, mib in record.measured_mib.items() if mib is not None}
     return replace(evidence, measured_mib=measured, is_current=True)

@@ -15,8 +15,9 @@ from safetensors.numpy import save_file
 
 from hostctl.agent.headers import DamagedModel, gguf, safetensors
 from hostctl.agent.headers.model import describe_path
-from hostctl.agent.headers.reports import header_of
-from hostctl.engines.memory.model_info import facts_from
+from hostctl.agent.headers.reports import read_header
+from hostctl.agent.messages.headers import ModelHeader, is_damaged
+from hostctl.engines.memory.model_info import build_model_info
 from tests.unit.fit.files import CONFIG, DENSE, MIB, gguf_header, safetensors_header, write_checkpoint, write_gguf
 
 
@@ -44,13 +45,13 @@ def test_it_reads_what_the_formats_own_libraries_write(tmp_path):
     for step in (writer.write_header_to_file, writer.write_kv_data_to_file, writer.write_tensors_to_file, writer.close):
         step()
     described = describe_path(tmp_path / "m.gguf")
-    assert described["tensors"] == {"blk.0.q": 136, "output.weight": 30}
-    assert (described["keys"]["llama.block_count"], described["keys"]["llama.vocab_size"]) == (2, 3)
+    assert described.tensors == {"blk.0.q": 136, "output.weight": 30}
+    assert (described.keys["llama.block_count"], described.keys["llama.vocab_size"]) == (2, 3)
 
     write_checkpoint(tmp_path, shards=())
     tensors = {name: np.zeros(4, np.float16) for name in ("model.w", "model.visual.w", "mtp.w", "lm_head.w")}
     save_file(tensors, tmp_path / "model.safetensors", metadata={"note": "{a}"})
-    assert describe_path(tmp_path)["tensors"] == {"text": 16, "vision": 8, "mtp": 8}
+    assert describe_path(tmp_path).tensors == {"text": 16, "vision": 8, "mtp": 8}
 
 
 def test_the_sizes_of_tensor_types_are_those_of_the_reference():
@@ -61,24 +62,26 @@ def test_the_sizes_of_tensor_types_are_those_of_the_reference():
 def test_a_split_gguf_is_read_whole_from_any_part(tmp_path):
     first = write_gguf(tmp_path / "m-00001-of-00002.gguf", DENSE | {"split.count": 2}, {"a": MIB})
     second = write_gguf(tmp_path / "m-00002-of-00002.gguf", {"split.count": 2}, {"b": 2 * MIB})
-    assert describe_path(first)["tensors"] == describe_path(second)["tensors"] == {"a": MIB, "b": 2 * MIB}
+    assert describe_path(first).tensors == describe_path(second).tensors == {"a": MIB, "b": 2 * MIB}
     second.unlink()
-    assert "m-00002-of-00002.gguf: this part of the model is missing" in header_of(str(first))["problem"]
-    assert "one of 2 parts" in header_of(str(first.rename(tmp_path / "m.gguf")))["problem"]
+    assert "m-00002-of-00002.gguf: this part of the model is missing" in read_header(str(first)).message
+    assert "one of 2 parts" in read_header(str(first.rename(tmp_path / "m.gguf"))).message
 
 
 def test_a_forks_tensors_are_sized_by_their_places_and_seen_to_be_cut(tmp_path):
     path = write_gguf(tmp_path / "m.gguf", tensors={"a": 4 * MIB, "b": 8 * MIB}, kind=100)
     described = describe_path(path)
-    assert (described["tensors"], described["foreign_types"]) == ({"a": 4 * MIB, "b": 8 * MIB}, [100])
+    assert (described.tensors, described.foreign_types) == ({"a": 4 * MIB, "b": 8 * MIB}, (100,))
     os.truncate(path, 11 * MIB)
-    assert "cut short" in header_of(str(path))["problem"]
+    assert "cut short" in read_header(str(path)).message
 
 
 def test_a_vocabulary_is_passed_over_whatever_its_words_and_across_chunks(tmp_path):
-    words = ["\0\n" * (number % 40) + "x" * 2000 * (number % 999 == 0) for number in range(30_000)]
+    words = ["\0\n" * (number % 40) for number in range(30_000)]
+    for index in range(0, len(words), 999):
+        words[index] += "x" * 2000
     described = describe_path(write_gguf(tmp_path / "m.gguf", {"tokenizer.ggml.tokens": words} | DENSE))
-    assert described["keys"] == DENSE
+    assert described.keys == DENSE
 
 
 def test_the_weights_are_not_read(tmp_path):
@@ -111,16 +114,17 @@ def test_the_weights_are_not_read(tmp_path):
     ],
 )
 def test_a_bad_gguf_is_named_with_its_fault(tmp_path, content, message):
-    (path := tmp_path / "m.gguf").write_bytes(content)
-    header = header_of(str(path))
-    assert header["damaged"]
-    assert header["problem"].startswith(f"{path}: ")
-    assert message in header["problem"]
+    path = tmp_path / "m.gguf"
+    path.write_bytes(content)
+    header = read_header(str(path))
+    assert is_damaged(header)
+    assert header.message.startswith(f"{path}: ")
+    assert message in header.message
 
 
 def test_a_pipe_is_not_waited_for(tmp_path):
     os.mkfifo(tmp_path / "m.gguf")
-    assert "not a regular file" in header_of(str(tmp_path / "m.gguf"))["problem"]
+    assert "not a regular file" in read_header(str(tmp_path / "m.gguf")).message
 
 
 @pytest.mark.parametrize(
@@ -140,8 +144,11 @@ def test_a_pipe_is_not_waited_for(tmp_path):
 )
 def test_a_bad_checkpoint_is_named_with_its_fault(tmp_path, name, content, message):
     write_checkpoint(tmp_path, shards=({"a": 8}, {"b": 8}))
-    (tmp_path / name).unlink() if content is None else (tmp_path / name).write_bytes(content)
-    assert message in header_of(str(tmp_path))["problem"]
+    if content is None:
+        (tmp_path / name).unlink()
+    else:
+        (tmp_path / name).write_bytes(content)
+    assert message in read_header(str(tmp_path)).message
 
 
 def test_a_config_saved_on_windows_is_the_same(tmp_path):
@@ -166,7 +173,8 @@ def test_a_file_cut_at_any_byte_is_damaged(reader, sample):
     ),
 )
 def test_a_mangled_header_is_refused_or_claims_no_more_than_the_file(case, edits):
-    reader, content = case[0], bytearray(case[1])
+    reader, sample = case
+    content = bytearray(sample)
     for at, replacement in edits:
         content[at % len(content) : at % len(content) + len(replacement)] = replacement
     with suppress(DamagedModel):
@@ -189,5 +197,5 @@ GGUF_KEYS = (
 @given(st.dictionaries(st.sampled_from(CONFIG_KEYS + GGUF_KEYS), JSON, max_size=3))
 def test_odd_keys_give_a_shape_or_a_reason(changes):
     for kind, keys in (("safetensors", CONFIG), ("gguf", DENSE)):
-        facts = facts_from({"kind": kind, "keys": keys | changes, "tensors": {"text": 1}, "source": "it"})
-        assert (facts.shape is None) == bool(facts.gaps)
+        info = build_model_info(ModelHeader(kind=kind, keys=keys | changes, tensors={"text": 1}))
+        assert (info.shape is None) == bool(info.gaps)
