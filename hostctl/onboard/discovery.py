@@ -1,11 +1,21 @@
-"""What a host runs that its owner wrote by hand, read through the importers. Shared by `init` and `adopt`."""
+"""What a host runs that its owner wrote by hand, read through the importers. `init`, `adopt` and `check` share it."""
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.discover import (
+    DISCOVER,
+    READ_FILES,
+    DiscoveredProcess,
+    DiscoveredUnit,
+    DiscoverRequest,
+    Discovery,
+    FileContent,
+    ReadFilesRequest,
+)
+from hostctl.agent.messages.service import unit_name
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model.fleet import Host
 from hostctl.onboard.parsers.argv import ENGINE_HINT, engine_of
@@ -13,113 +23,168 @@ from hostctl.onboard.parsers.compose import import_compose
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
 from hostctl.onboard.parsers.unit import UnitFile, import_unit
 from hostctl.onboard.parsers.unknown import is_known
-from hostctl.transport import ssh
+from hostctl.transport.calls import ask
 
 T = TypeVar("T")
-_MOST_ROUNDS = 12
+_MAX_ROUNDS = 12
 
 
 @dataclass
 class HostFiles:
-    """The host's files, fetched a batch at a time: a reading is repeated until it asks for nothing new."""
+    """The files of a host, fetched a batch at a time as an importer asks for them."""
 
     host: Host
-    known: dict[str, Json | None] = field(default_factory=dict)
-    _asked: set[str] = field(default_factory=set)
+    _fetched: dict[str, FileContent | None] = field(default_factory=dict)
+    _wanted: set[str] = field(default_factory=set)
 
-    def settled(self, reading: Callable[[ImportContext], T]) -> T:
-        around = ImportContext(self._text, {}, "/", lambda path: self._entry(path) is not None)
-        for _ in range(_MOST_ROUNDS):
-            result = reading(around)
-            if not (paths := sorted(self._asked - self.known.keys())):
+    def read_with(self, read: Callable[[ImportContext], T]) -> T:
+        """Return what `read` makes of the host's files. It is called again until it asks for no new file."""
+        context = ImportContext(read=self._text, folder="/", exists=self._exists)
+        for _ in range(_MAX_ROUNDS):
+            result = read(context)
+            paths = sorted(self._wanted - self._fetched.keys())
+            if not paths:
                 break
-            self.known |= dict.fromkeys(paths) | ssh.call(self.host, "read-files", {"paths": paths})["files"]
+            reply = ask(self.host, READ_FILES, ReadFilesRequest(tuple(paths)))
+            self._fetched |= {path: reply.files.get(path) for path in paths}
         return result
 
     def real_path(self, path: str) -> str:
-        return str((self._entry(path) or {}).get("real", path))
+        """Return where a path leads. Call it inside `read_with`, which fetches the answer."""
+        file = self._look_up(path)
+        return file.real_path if file else path
 
     def _text(self, path: str) -> str | None:
-        return (self._entry(path) or {}).get("text")
+        file = self._look_up(path)
+        return file.text if file else None
 
-    def _entry(self, path: str) -> Json | None:
+    def _exists(self, path: str) -> bool:
+        return self._look_up(path) is not None
+
+    def _look_up(self, path: str) -> FileContent | None:
         if path.startswith("/") and is_known(path):
-            self._asked.add(path)
-        return self.known.get(path)
+            self._wanted.add(path)
+        return self._fetched.get(path)
 
 
-@dataclass(frozen=True)
-class Unit:
-    name: str
-    facts: Json
-    """As node/handwritten.py describes it."""
+@dataclass(frozen=True, kw_only=True)
+class HandWrittenUnit:
+    """A unit with what its text starts, and what its processes really do."""
+
+    facts: DiscoveredUnit
     file: UnitFile
     stated: ImportResult
     """What its text starts."""
+    composed: tuple[ImportedService, ...]
+    """The engines of the Compose file that it runs."""
     running: ImportedService | None
     """The engine among its processes."""
-    held: Mapping[str, int] | None
-    """MiB by PCI address. None unless it runs, and all its processes could be seen."""
+    held_mib: Mapping[str, int] | None
+    """By PCI address. It is None unless the unit runs, and all its processes could be seen."""
     listening: Mapping[int, str]
     """The address of each port that its processes listen on."""
-    composed: tuple[ImportedService, ...] = ()
-    """The engines of the Compose file that it runs."""
+
+    @property
+    def name(self) -> str:
+        return self.facts.name
 
     @property
     def engine(self) -> ImportedService | None:
-        return next(filter(None, [*self.stated.services, *self.composed, self.running]), None)
+        """The first engine that its text names, or else the one that runs."""
+        written = (*self.stated.services, *self.composed)
+        return written[0] if written else self.running
 
     @property
     def originals(self) -> list[str]:
         """Its own files, and those that it shares with others or has from a package, which stay where they are."""
-        shared = [path for path in self.facts["texts"] if "/systemd/generator/" not in path]
-        return list(dict.fromkeys([*self.facts["files"], *shared]))
+        shared = [path for path in self.facts.texts if "/systemd/generator/" not in path]
+        return list(dict.fromkeys([*self.facts.files, *shared]))
 
-    def endpoint(self, keys: Mapping[str, Any]) -> dict[str, Any]:
-        """Its port and address: as seen, else as `keys` say. A wrong one would make a deploy restart it."""
-        said = {key: keys[key] for key in ("port", "listen") if key in keys}
+    def endpoint_keys(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        """Return its `port` and `listen` as they were seen, or else as the entry says.
+
+        It returns neither if it is unsure, since a wrong one would make a deploy restart the unit.
+        """
         if not self.listening:
             # Inside a container that no text describes, a process knows only its own side of the mapping.
-            return said if self.stated.services or self.composed else {}
-        ports = [said["port"]] if said.get("port") in self.listening else list(self.listening)
-        if ports[1:]:
+            if not self.stated.services and not self.composed:
+                return {}
+            return {key: entry[key] for key in ("port", "listen") if key in entry}
+        if entry.get("port") in self.listening:
+            port = entry["port"]
+        elif len(self.listening) == 1:
+            (port,) = self.listening
+        else:
             return {}
-        address = self.listening[ports[0]]
-        return {"port": ports[0]} | ({} if address == "127.0.0.1" else {"listen": address})
+        if self.listening[port] == "127.0.0.1":
+            return {"port": port}
+        return {"port": port, "listen": self.listening[port]}
 
 
-def discover(host: Host, unit: str | None = None) -> Json:
-    """Every unit that may be an engine; or, as root only, this one."""
-    gpus = [gpu.for_node() for gpu in host.gpus.values()]
-    return ssh.call(host, "discover", {"hint": ENGINE_HINT, "gpus": gpus, "units": unit and [unit]}, root=bool(unit))
+def discover(host: Host, only_unit: str | None = None) -> Discovery:
+    """Ask a host for every unit that may be an engine, or for one unit, which needs root."""
+    gpus = tuple(gpu.spec() for gpu in host.gpus.values())
+    request = DiscoverRequest(engine_pattern=ENGINE_HINT, gpus=gpus, only_unit=only_unit)
+    return ask(host, DISCOVER, request, root=only_unit is not None)
 
 
-def units_of(reply: Json, around: ImportContext) -> list[Unit]:
-    return [_unit(facts, reply, around) for facts in reply["units"]]
+def read_units(discovery: Discovery, context: ImportContext) -> list[HandWrittenUnit]:
+    return [_read_unit(facts, discovery, context) for facts in discovery.units]
 
 
-def _unit(facts: Json, reply: Json, around: ImportContext) -> Unit:
-    texts = tuple(text or "" for text in facts["texts"].values())
-    unread = tuple(f"{path} could not be read" for path, text in facts["texts"].items() if text is None)
-    file = UnitFile(facts["name"], texts, system=True, home=facts["home"])
+def _read_unit(facts: DiscoveredUnit, discovery: Discovery, context: ImportContext) -> HandWrittenUnit:
+    texts = tuple(text or "" for text in facts.texts.values())
+    unread = tuple(f"{path} could not be read" for path, text in facts.texts.items() if text is None)
+    file = UnitFile(facts.name, texts, system=True, home=facts.home)
     try:
-        stated = import_unit(file, around) + ImportResult(warnings=unread)
-        composed = _composed(stated, around)
+        stated = import_unit(file, context) + ImportResult(warnings=unread)
+        composed = _read_compose_file(stated.compose_files, context)
     except (InvalidInput, RecursionError) as error:
-        stated, composed = ImportResult(warnings=(str(error),)), ()
-    processes = [process for process in reply["processes"] if process["unit"] == f"{facts['name']}.service"]
-    held: dict[str, int] = {}
-    for pci, mib in (item for process in processes for item in process["held"].items()):
-        held[pci] = held.get(pci, 0) + mib
-    running = next(filter(None, (engine_of(process["argv"]) for process in processes)), None)
-    # IPv4 comes first, and is the one to keep.
-    listening = dict(reversed([pair for process in processes for pair in process["listening"]]))
-    is_seen = bool(held or (running and reply["root"] and not reply["problems"]))
-    return Unit(facts["name"], facts, file, stated, running, held if is_seen else None, listening, composed)
+        stated = ImportResult(warnings=(str(error),))
+        composed = ()
+    processes = [process for process in discovery.processes if process.unit == unit_name(facts.name)]
+    running = _running_engine(processes)
+    held_mib = _held_mib(processes)
+    is_seen_to_hold_nothing = running is not None and discovery.root and not discovery.problems
+    return HandWrittenUnit(
+        facts=facts,
+        file=file,
+        stated=stated,
+        composed=composed,
+        running=running,
+        held_mib=held_mib if held_mib or is_seen_to_hold_nothing else None,
+        listening=_listening(processes),
+    )
 
 
-def _composed(stated: ImportResult, around: ImportContext) -> tuple[ImportedService, ...]:
-    for path, text in [(path, around.read(path)) for path in stated.compose_files]:
+def _read_compose_file(candidates: Sequence[str], context: ImportContext) -> tuple[ImportedService, ...]:
+    # All are asked for at once, so that one round fetches them.
+    texts = {path: context.read(path) for path in candidates}
+    for path, text in texts.items():
         if text:
-            return import_compose([text], replace(around, folder=posixpath.dirname(path))).services
+            return import_compose([text], replace(context, folder=posixpath.dirname(path))).services
     return ()
+
+
+def _running_engine(processes: Sequence[DiscoveredProcess]) -> ImportedService | None:
+    for process in processes:
+        if engine := engine_of(process.argv):
+            return engine
+    return None
+
+
+def _held_mib(processes: Sequence[DiscoveredProcess]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for process in processes:
+        for pci, mib in process.held_mib.items():
+            total[pci] = total.get(pci, 0) + mib
+    return total
+
+
+def _listening(processes: Sequence[DiscoveredProcess]) -> dict[int, str]:
+    addresses: dict[int, str] = {}
+    for process in processes:
+        for port, address in process.listening:
+            # IPv4 comes first, and is the one to keep.
+            addresses.setdefault(port, address)
+    return addresses

@@ -11,130 +11,141 @@ from ansible.parsing.vault import VaultLib, VaultSecretsContext
 
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing import yaml_edit
-from hostctl.inventory.editing.text_file import TextFile
-from hostctl.inventory.editing.yaml_text import Encrypted
-from hostctl.inventory.model.fleet import Fleet, Service
+from hostctl.inventory.editing.edit import InventoryEdit
+from hostctl.inventory.editing.yaml_text import Encrypted, VaultReference
+from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.reading import ansible_loader
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.inventory.reading.origins import short_path
-from hostctl.onboard.entries.draft import VaultReference
 from hostctl.onboard.entries.tables import Tables, unused
+from hostctl.onboard.parsers.unknown import plain_values
 
-SERVICES = "hostctl_services"
+_SERVICES = "hostctl_services"
+_NO_INVENTORY = "there is no inventory file to write to; start one with `hostctl init HOST`"
 
 
-def own_variable(table: str, host: str) -> str:
-    return f"{table}_{re.sub(r'[^A-Za-z0-9]', '_', host)}"
+def own_variable(table: str, host_name: str) -> str:
+    """Return the name under which a host adds to a table without hiding the one in group_vars."""
+    return f"{table}_{re.sub(r'[^A-Za-z0-9]', '_', host_name)}"
 
 
 @dataclass
 class HostEditor:
-    access: InventoryOptions
+    options: InventoryOptions
     fleet: Fleet
-    host: str
+    """As it was before the edit."""
+    host: Host
     file: Path
     """Where new entries go."""
     defined: Collection[str]
     """The host's variables, from whichever file."""
-    files: dict[Path, TextFile] = field(default_factory=dict)
+    edit: InventoryEdit = field(default_factory=InventoryEdit)
 
     @classmethod
-    def open(cls, access: InventoryOptions, fleet: Fleet, host: str) -> "HostEditor":
-        hostvars, _, loader = (
-            ansible_loader.open_inventory(access, fleet.sources) if fleet.sources else (None, None, None)
-        )
-        raw = hostvars.raw_get(host) if hostvars else {}
-        if not loader or not raw.get("inventory_dir"):
-            raise InvalidInput("there is no inventory file to write to; start one with `hostctl init HOST`")
-        folder = Path(raw["inventory_dir"], "host_vars")
-        files = [Path(file) for file in loader.find_vars_files(str(folder), host)]
-        readable = [file for file in files if not file.read_bytes().startswith(b"$ANSIBLE_VAULT")]
-        if files and not readable and not (folder / host).is_dir():
-            raise InvalidInput(f"{short_path(str(files[0]))} is encrypted as a whole; add the entry with ansible-vault")
-        new = folder / host / "hostctl.yml" if (folder / host).is_dir() else folder / f"{host}.yml"
-        own = [file for file in readable if SERVICES.encode() in file.read_bytes() or file.parent == folder]
-        return cls(access, fleet, host, own[0] if own else new, set(raw))
+    def open(cls, options: InventoryOptions, fleet: Fleet, host_name: str) -> "HostEditor":
+        if not fleet.sources:
+            raise InvalidInput(_NO_INVENTORY)
+        host = fleet.host(host_name)
+        hostvars, _, loader = ansible_loader.open_inventory(options, fleet.sources)
+        variables = hostvars.raw_get(host.name)
+        if not variables.get("inventory_dir"):
+            raise InvalidInput(_NO_INVENTORY)
+        folder = Path(variables["inventory_dir"], "host_vars")
+        existing = [Path(file) for file in loader.find_vars_files(str(folder), host.name)]
+        return cls(options, fleet, host, _choose_file(folder, host.name, existing), set(variables))
 
     def variable_for(self, table: str) -> str:
-        """A host's own variable hides one of the same name in group_vars, so it often needs another name."""
-        root = self._root(self.file)
-        own = own_variable(table, self.host)
+        """Return the variable that takes a table's new entries.
+
+        A host's own variable hides one of the same name in group_vars, so it often needs another name.
+        """
+        root = self.edit.parse(self.file)
+        own = own_variable(table, self.host.name)
         for variable in (table, own):
-            pair = yaml_edit.pair_of(root, variable)
-            if pair and (isinstance(pair[1], yaml.MappingNode) or pair[1].tag.endswith(":null")):
+            pair = yaml_edit.find_pair(root, variable)
+            if pair and (isinstance(pair.value, yaml.MappingNode) or pair.value.tag.endswith(":null")):
                 return variable
-        return table if table == SERVICES and table not in self.defined else unused(own, self.defined, "_")
+        if table == _SERVICES and table not in self.defined:
+            return table
+        return unused(own, self.defined, "_")
 
     def add(self, tables: Tables) -> None:
         for table, entries in tables.by_variable().items():
             variable = self.variable_for(table)
             for name, entry in entries.items():
-                self._set(self.file, [variable, name], entry)
+                self.edit.set_key(self.file, [variable, name], plain_values(entry))
 
     def has(self, name: str, entry: Mapping[str, Any]) -> bool:
         """Whether an earlier `add` wrote this very service, whatever its state is now."""
-        text, path = self._text(self.file).text, [self.variable_for(SERVICES), name]
-        return all(yaml_edit.with_key(text, [*path, key], entry[key]) == text for key in entry.keys() - {"state"})
+        text = self.edit.text(self.file)
+        path = [self.variable_for(_SERVICES), name]
+        keys = entry.keys() - {"state"}
+        return all(yaml_edit.with_key(text, [*path, key], plain_values(entry[key])) == text for key in keys)
 
     def rewrite(self, service: Service, keys: Mapping[str, Any]) -> None:
-        """Sets these keys of an entry where it stands. None removes one."""
-        where = service.where()
-        file = Path(where.file).absolute() if where else self.file
-        path = yaml_edit.path_to(self._root(file), service.name, (where and where.line) or 0) or []
-        if not path and keys:
-            raise HostctlError(f"the entry of {service.name} is not written out in a YAML file; move it to host_vars")
+        """Set these keys of an entry where it stands. The value None removes a key."""
+        file, path = self._find_entry(service)
         for key, value in keys.items():
             if value is None:
-                self._text(file).text = yaml_edit.without_key(self._text(file).text, [*path, key])
+                self.edit.remove_key(file, [*path, key])
             else:
-                self._set(file, [*path, key], value)
+                self.edit.set_key(file, [*path, key], plain_values(value))
 
     def encrypt(self, references: Sequence[VaultReference]) -> list[VaultReference]:
-        """Puts the secrets into Vault. Returns those left undefined, for want of a value or a Vault password."""
+        """Put the secrets into Vault, and return those left undefined for want of a value or a Vault password."""
         passwords = VaultSecretsContext.current().secrets
-        missing = []
-        for reference in [each for each in references if each.variable not in self.defined]:
+        undefined = []
+        for reference in references:
+            if reference.variable in self.defined:
+                continue
             if passwords and reference.value:
-                label, password = passwords[0]
-                sealed = VaultLib(passwords).encrypt(reference.value, password, vault_id=label)
-                self._set(self.file, [reference.variable], Encrypted(sealed.decode()))
+                vault_id, password = passwords[0]
+                encrypted = VaultLib(passwords).encrypt(reference.value, password, vault_id=vault_id)
+                self.edit.set_key(self.file, [reference.variable], Encrypted(encrypted.decode()))
             else:
-                missing.append(reference)
-        return missing
+                undefined.append(reference)
+        return undefined
 
-    def save(self, services: Collection[str]) -> Fleet:
-        """Writes the files. Nothing but these services of the host may read differently afterwards."""
+    def save(self, services: Collection[str]) -> None:
+        """Write the files, unless anything but these services of the host would read differently afterwards."""
         try:
-            for file in self.files.values():
-                file.save()
-            fleet = ansible_loader.read(self.access, self.fleet.sources, with_secrets=False)
-            expected = {f"{self.host}/{name}" for name in services}
-            before, after = ({each.label: each for each in one.services()} for one in (self.fleet, fleet))
-            if others := sorted({*before, *after} - expected - {k for k in before if before[k] == after.get(k)}):
-                raise HostctlError(f"the edit would also change {', '.join(others)}, which shares its YAML")
-            if hidden := sorted(expected - after.keys()):
-                raise HostctlError(f"Ansible does not read {', '.join(hidden)} from {short_path(str(self.file))}")
-        except BaseException as error:
-            self.undo()
-            if isinstance(error, HostctlError):
-                raise HostctlError(f"nothing was written, since {error}") from error
+            self.edit.save()
+            self._verify({f"{self.host.name}/{name}" for name in services})
+        except HostctlError as error:
+            self.edit.restore()
+            raise HostctlError(f"nothing was written, since {error}") from error
+        except BaseException:
+            self.edit.restore()
             raise
-        return fleet
 
-    def undo(self) -> None:
-        for file in self.files.values():
-            file.restore()
+    def _verify(self, edited_labels: set[str]) -> None:
+        saved = ansible_loader.read(self.options, self.fleet.sources, with_secrets=False)
+        before = {service.label: service for service in self.fleet.services()}
+        after = {service.label: service for service in saved.services()}
+        changed = {label for label in before | after if before.get(label) != after.get(label)}
+        if others := sorted(changed - edited_labels):
+            raise HostctlError(f"the edit would also change {', '.join(others)}, which shares its YAML")
+        if hidden := sorted(edited_labels - after.keys()):
+            raise HostctlError(f"Ansible does not read {', '.join(hidden)} from {short_path(str(self.file))}")
 
-    def _text(self, file: Path) -> TextFile:
-        if file not in self.files:
-            self.files[file] = TextFile.read(file)
-        return self.files[file]
+    def _find_entry(self, service: Service) -> tuple[Path, tuple[str, ...]]:
+        where = service.where()
+        if where and where.line:
+            file = Path(where.file).absolute()
+            if keys := yaml_edit.find_keys(self.edit.parse(file), service.name, where.line):
+                return file, keys[0].path
+        raise HostctlError(f"the entry of {service.name} is not written out in a YAML file; move it to host_vars")
 
-    def _root(self, file: Path) -> yaml.MappingNode | None:
-        try:
-            return yaml_edit.root_of(self._text(file).text)
-        except (InvalidInput, yaml.YAMLError) as error:
-            raise InvalidInput(f"{short_path(str(file))} cannot be edited: {error}") from None
 
-    def _set(self, file: Path, path: Sequence[str], value: Any) -> None:
-        self._text(file).text = yaml_edit.with_key(self._text(file).text, path, value)
+def _choose_file(host_vars: Path, host_name: str, existing: Sequence[Path]) -> Path:
+    """Return the host's one file, or the one in its folder that has its services, or else a new one."""
+    for file in existing:
+        content = file.read_bytes()
+        is_encrypted = content.startswith(b"$ANSIBLE_VAULT")
+        if not is_encrypted and (file.parent == host_vars or _SERVICES.encode() in content):
+            return file
+    if (host_vars / host_name).is_dir():
+        return host_vars / host_name / "hostctl.yml"
+    if existing:
+        raise InvalidInput(f"{short_path(str(existing[0]))} is encrypted as a whole; add the entry with ansible-vault")
+    return host_vars / f"{host_name}.yml"

@@ -1,142 +1,199 @@
-"""Reads what a host's owner set up by hand: units, the processes that look like engines, and files. Changes nothing.
-
-Replies hold secrets, in unit texts and argument lists. The controller masks them, and stores none.
-"""
+"""Reads what a host's owner set up by hand: units, the processes that look like engines, and files. Changes nothing."""
 
 import os
 import pwd
 import re
 import socket
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from hostctl.agent.context import Context
 from hostctl.agent.gpus.drivers import Card, find_card, read_cards
-from hostctl.agent.protocol import Json
+from hostctl.agent.handlers import handles
+from hostctl.agent.messages.discover import (
+    DISCOVER,
+    READ_FILES,
+    DiscoveredCard,
+    DiscoveredProcess,
+    DiscoveredUnit,
+    DiscoverRequest,
+    Discovery,
+    FileContent,
+    ReadFilesReply,
+    ReadFilesRequest,
+)
+from hostctl.agent.messages.service import GpuSpec
 from hostctl.agent.state.store import read_committed
-from hostctl.agent.state.unit_files import FILE_PROPERTIES, digest_of, hand_written_files
+from hostctl.agent.state.unit_files import FILE_PROPERTIES, files_digest, hand_written_files
 from hostctl.agent.system import systemd
 from hostctl.agent.system.owners import owner_of
 from hostctl.agent.system.processes import all_pids, command_line
 from hostctl.agent.system.sockets import listening
 
-LOCAL_FOLDERS = ("/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system")
-_OTHER_FOLDERS = ("/run/systemd/generator", "/lib/systemd/system", "/usr/lib/systemd/system")
+_ADMIN_FOLDER = "/etc/systemd/system"
+_GENERATED_FOLDER = "/run/systemd/generator"
+_LOCAL_FOLDERS = (_ADMIN_FOLDER, "/run/systemd/system", "/usr/local/lib/systemd/system")
+_PROVIDED_FOLDERS = (_GENERATED_FOLDER, "/lib/systemd/system", "/usr/lib/systemd/system")
 _USER_FOLDERS = (".config/systemd/user", ".config/containers/systemd")
 _PROPERTIES = ("ActiveState", "Job", "Transient", "User", *FILE_PROPERTIES)
+_FIRST_PERSONAL_UID = 1000
 _MAX_BYTES = 1_000_000
 
 
-def discover(request: Json) -> Json:
-    """`hint` is a pattern for what may be an engine. With `units`, only those are described."""
-    hint, declared = re.compile(request["hint"], re.IGNORECASE), request["gpus"]
-    reading = read_cards({spec["vendor"] for spec in declared}, discover=True)
-    names = {spec["name"]: find_card(spec, reading.cards) for spec in declared}
-    processes = list(_processes(hint, reading.cards))
-    wanted = request.get("units") or sorted({*_candidates(hint), *filter(None, (each["unit"] for each in processes))})
-    shown = {unit["Id"]: unit for unit in systemd.show(wanted, _PROPERTIES).values()}
-    records = read_committed()["services"]
-    return {
-        "hostname": socket.gethostname(),
-        "root": os.geteuid() == 0,
-        "cards": [
-            asdict(card) | {"holders": [], "name": next((name for name in names if names[name] == card), None)}
-            for card in reading.cards
-        ],
-        "problems": [*reading.problems.values(), *filter(None, (card.problem for card in reading.cards))],
-        "mounts": _mount_points(),
-        "units": [_describe(unit, records) for unit in shown.values() if unit["FragmentPath"].endswith(".service")],
-        "processes": processes,
-        "other_files": {} if request.get("units") else _other_files(hint, list(shown)),
-    }
+@handles(DISCOVER)
+def discover(context: Context, request: DiscoverRequest) -> Discovery:
+    pattern = re.compile(request.engine_pattern, re.IGNORECASE)
+    reading = read_cards({gpu.vendor for gpu in request.gpus}, discover=True)
+    processes = tuple(_find_processes(pattern, reading.cards))
+    if request.only_unit:
+        names = {request.only_unit}
+    else:
+        names = _find_units(context, pattern) | {process.unit for process in processes if process.unit}
+    # Two names may be aliases of one unit.
+    units = {unit["Id"]: unit for unit in context.systemd.show(sorted(names), _PROPERTIES).values()}
+    with_files = [unit for unit in units.values() if unit["FragmentPath"].endswith(".service")]
+    adopted_digests = {name: each.adopted_digest for name, each in read_committed(context.paths).services.items()}
+    return Discovery(
+        hostname=socket.gethostname(),
+        root=os.geteuid() == 0,
+        cards=tuple(_describe_card(card, request.gpus, reading.cards) for card in reading.cards),
+        problems=(*reading.problems.values(), *(card.problem for card in reading.cards if card.problem)),
+        mounts=_mount_points(),
+        units=tuple(_describe_unit(context, unit, adopted_digests) for unit in with_files),
+        processes=processes,
+        other_files=() if request.only_unit else _find_other_files(pattern, units),
+    )
 
 
-def read_files(request: Json) -> Json:
-    """For each path that exists, where it leads and, if it is a small text file, its text."""
-    present = [path for path in request["paths"] if os.path.exists(path)]  # noqa: PTH110 (never raises)
-    return {"files": {path: {"real": os.path.realpath(path), "text": _text(Path(path))} for path in present}}
+@handles(READ_FILES)
+def read_files(context: Context, request: ReadFilesRequest) -> ReadFilesReply:
+    # Path.exists raises for a folder that this user may not enter.
+    present = [path for path in request.paths if os.path.exists(path)]  # noqa: PTH110
+    return ReadFilesReply({path: FileContent(os.path.realpath(path), _read_text(Path(path))) for path in present})
 
 
-def _describe(unit: dict[str, str], records: dict[str, Json]) -> Json:
-    # Those in service.d apply to every unit, hostctl's included.
-    drop_ins = [path for path in unit["DropInPaths"].split() if "/service.d/" not in path]
-    paths = [unit["FragmentPath"], *(path for path in drop_ins if not Path(path).name.startswith("hostctl-"))]
+def _describe_card(card: Card, declared: Iterable[GpuSpec], cards: tuple[Card, ...]) -> DiscoveredCard:
+    return DiscoveredCard(
+        name=next((gpu.name for gpu in declared if find_card(gpu, cards) == card), None),
+        vendor=card.vendor,
+        pci=card.pci,
+        model=card.model,
+        uuid=card.uuid,
+        arch=card.arch,
+        unified=card.unified,
+        total_mib=card.total_mib,
+    )
+
+
+def _describe_unit(context: Context, unit: dict[str, str], adopted_digests: dict[str, str | None]) -> DiscoveredUnit:
+    name = unit["Id"].removesuffix(".service")
+    drop_ins = [path for path in unit["DropInPaths"].split() if _is_owners_drop_in(path)]
+    texts = {path: _read_text(Path(path)) for path in (unit["FragmentPath"], *drop_ins)}
+    files = hand_written_files(context.paths, name, unit)
+    digest = files_digest(files)
+    return DiscoveredUnit(
+        name=name,
+        running=systemd.is_running(unit),
+        boots=_boots(unit),
+        switchable=unit["UnitFileState"] in ("enabled", "disabled", "linked"),
+        transient=unit["Transient"] == "yes",
+        home=_home_folder(unit["User"] or "root"),
+        texts=texts,
+        files=tuple(files),
+        digest=digest,
+        is_adopted=digest is not None and digest == adopted_digests.get(name),
+        shared_commands=tuple(path for path in drop_ins if path not in files and "\nExecStart" in (texts[path] or "")),
+    )
+
+
+def _is_owners_drop_in(path: str) -> bool:
+    """Those in service.d do not count, since they apply to every unit, hostctl's included."""
+    return "/service.d/" not in path and not Path(path).name.startswith("hostctl-")
+
+
+def _boots(unit: dict[str, str]) -> bool:
+    if unit["UnitFileState"] == "generated":
+        return any(Path(_GENERATED_FOLDER).glob(f"*.wants/{unit['Id']}"))
+    return unit["UnitFileState"] == "enabled"
+
+
+def _home_folder(user: str) -> str | None:
     try:
-        home = pwd.getpwnam(unit["User"] or "root").pw_dir
+        return pwd.getpwnam(user).pw_dir
     except KeyError:
-        home = None
-    name, texts = unit["Id"].removesuffix(".service"), {path: _text(Path(path)) for path in paths}
-    files, record = hand_written_files(name, unit), records.get(name, {})
-    return {
-        "name": name,
-        "running": systemd.is_running(unit),
-        "boots": unit["UnitFileState"] == "enabled"
-        or (unit["UnitFileState"] == "generated" and _is_wanted(unit["Id"])),
-        "switchable": unit["UnitFileState"] in ("enabled", "disabled", "linked"),
-        "transient": unit["Transient"] == "yes",
-        "home": home,
-        "texts": texts,
-        "files": files,
-        "digest": digest_of(files),
-        "is_adopted": bool(record.get("adopted")) and record["adopted"] == digest_of(files),
-        # A drop-in that stays, such as a template's, would replace the command of hostctl's unit too.
-        "shared_commands": [path for path in paths[1:] if path not in files and "\nExecStart" in (texts[path] or "")],
-    }
+        return None
 
 
-def _is_wanted(unit: str) -> bool:
-    return any(Path(_OTHER_FOLDERS[0]).glob(f"*.wants/{unit}"))
+def _find_units(context: Context, pattern: re.Pattern[str]) -> set[str]:
+    """Return each unit that the owner wrote, and those of packages and generators that mention an engine."""
+    files = [file for folder in (*_LOCAL_FOLDERS, *_PROVIDED_FOLDERS) for file in Path(folder).glob("*.service")]
+    names = {file.name for file in files if _may_start_an_engine(file, pattern)}
+    templates = {name for name in names if name.endswith("@.service")}
+    instances = [link.name for folder in _LOCAL_FOLDERS for link in Path(folder).glob("*.wants/*@?*.service")]
+    instances += [unit["Id"] for unit in context.systemd.show_matching(["*@*.service"], [])]
+    return (names - templates) | {name for name in instances if _template_name(name) in templates}
 
 
-def _candidates(hint: re.Pattern[str]) -> Iterator[str]:
-    """Each unit that the owner wrote, and those of packages and generators that mention an engine."""
-    templates = set()
-    for folder in (*LOCAL_FOLDERS, *_OTHER_FOLDERS):
-        for file in Path(folder).glob("*.service"):
-            is_local = folder in LOCAL_FOLDERS and not os.path.realpath(file).startswith((*_OTHER_FOLDERS, "/dev/"))
-            is_quadlet = folder == _OTHER_FOLDERS[0] and "[X-Container]" in (_text(file) or "")
-            if is_local or is_quadlet or hint.search(_text(file) or ""):
-                templates.add(file.stem)
-                yield from [file.name] * (not file.stem.endswith("@"))
-    instances = [link.name for folder in LOCAL_FOLDERS for link in Path(folder).glob("*.wants/*@?*.service")]
-    instances += [unit["Id"] for unit in systemd.show_matching(["*@*.service"], [])]
-    yield from (name for name in instances if name.partition("@")[0] + "@" in templates)
+def _may_start_an_engine(file: Path, pattern: re.Pattern[str]) -> bool:
+    folder = str(file.parent)
+    is_masked_or_provided = os.path.realpath(file).startswith((*_PROVIDED_FOLDERS, "/dev/"))
+    if folder in _LOCAL_FOLDERS and not is_masked_or_provided:
+        return True
+    text = _read_text(file) or ""
+    is_quadlet = folder == _GENERATED_FOLDER and "[X-Container]" in text
+    return is_quadlet or bool(pattern.search(text))
 
 
-def _other_files(hint: re.Pattern[str], units: list[str]) -> dict[str, str]:
-    """What is no system unit yet: users' own units, and templates without an instance."""
-    homes = {user.pw_dir for user in pwd.getpwall() if user.pw_uid == 0 or user.pw_uid >= 1000}
+def _template_name(instance: str) -> str:
+    return instance.partition("@")[0] + "@.service"
+
+
+def _find_other_files(pattern: re.Pattern[str], units: Iterable[str]) -> tuple[str, ...]:
+    """Return what is no system unit yet: users' own units, and templates without an instance."""
+    homes = {user.pw_dir for user in pwd.getpwall() if user.pw_uid == 0 or user.pw_uid >= _FIRST_PERSONAL_UID}
     folders = [Path(home, folder) for home in sorted(homes) for folder in _USER_FOLDERS]
     files = [file for folder in folders if os.access(folder, os.R_OK) for file in sorted(folder.glob("*.*"))]
-    used = {unit.partition("@")[0] + "@" for unit in units}
-    files += [file for file in Path(LOCAL_FOLDERS[0]).glob("*@.service") if file.stem not in used]
-    texts = {str(file): _text(file) or "" for file in files if file.suffix in (".service", ".container")}
-    return {path: text for path, text in texts.items() if hint.search(text)}
+    used_templates = {_template_name(unit) for unit in units}
+    files += [file for file in Path(_ADMIN_FOLDER).glob("*@.service") if file.name not in used_templates]
+    unit_files = [file for file in files if file.suffix in (".service", ".container")]
+    return tuple(str(file) for file in unit_files if pattern.search(_read_text(file) or ""))
 
 
-def _processes(hint: re.Pattern[str], cards: tuple[Card, ...]) -> Iterator[Json]:
-    held: dict[int, dict[str | None, int]] = {}
+def _find_processes(pattern: re.Pattern[str], cards: tuple[Card, ...]) -> Iterator[DiscoveredProcess]:
+    held_mib: dict[int, dict[str, int]] = {}
     for card in cards:
         for holder in card.holders:
-            held.setdefault(holder.pid, {})[card.pci] = holder.memory_mib or 0
+            held_mib.setdefault(holder.pid, {})[card.pci or "an unknown address"] = holder.memory_mib or 0
     for pid in all_pids():
         argv = command_line(pid)[:-1]
-        if pid != os.getpid() and (pid in held or hint.search(" ".join(argv[:4]))):
-            owner = owner_of(pid)
-            place = {"unit": owner.system_unit, "kind": owner.kind, "owner": owner.describe()}
-            yield {"pid": pid, "argv": argv, "held": held.get(pid, {}), "listening": listening(pid), **place}
+        if pid == os.getpid() or not (pid in held_mib or pattern.search(" ".join(argv[:4]))):
+            continue
+        owner = owner_of(pid)
+        yield DiscoveredProcess(
+            pid=pid,
+            argv=tuple(argv),
+            held_mib=held_mib.get(pid, {}),
+            listening=tuple(listening(pid)),
+            unit=owner.system_unit,
+            is_in_container=owner.kind == "container",
+            is_in_user_unit=owner.kind == "user-unit",
+            owner=owner.describe(),
+        )
 
 
-def _mount_points() -> list[str]:
-    """Those of fstab too, since a disk that is missing now is the very one to wait for."""
-    lines = [
-        line.split() for table in ("/proc/mounts", "/etc/fstab") for line in (_text(Path(table)) or "").split("\n")
-    ]
-    points = [fields[1] for fields in lines if fields[1:] and not fields[0].startswith("#")]
-    return sorted({point.replace("\\040", " ").rstrip("/") for point in points if point.startswith("/")})
+def _mount_points() -> tuple[str, ...]:
+    """Those of fstab count too, since a disk that is missing now is the very one to wait for."""
+    points = set()
+    for table in ("/proc/mounts", "/etc/fstab"):
+        for line in (_read_text(Path(table)) or "").split("\n"):
+            fields = line.split()
+            if len(fields) > 1 and not fields[0].startswith("#") and fields[1].startswith("/"):
+                points.add(fields[1].replace("\\040", " ").rstrip("/"))
+    return tuple(sorted(points))
 
 
-def _text(path: Path) -> str | None:
+def _read_text(path: Path) -> str | None:
+    """Return None for all but a small text file that this user may read."""
     try:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
             return None

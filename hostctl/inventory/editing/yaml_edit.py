@@ -1,99 +1,204 @@
-"""Sets and removes keys in a vars file's text, and leaves every other byte as it is."""
+"""Sets and removes keys in a vars file's text, and leaves every other byte as it is. Pure."""
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import yaml
 
 from hostctl.errors import InvalidInput
 from hostctl.inventory.editing.yaml_text import block, flow
 
-Pair = tuple[yaml.Node, yaml.Node]
+
+class YamlPair(NamedTuple):
+    key: yaml.Node
+    value: yaml.Node
+
+    @property
+    def is_alias(self) -> bool:
+        """Whether the value is written elsewhere. An alias has the position of its anchor, which comes earlier."""
+        return bool(self.value.start_mark.index < self.key.end_mark.index)
 
 
-def root_of(text: str) -> yaml.MappingNode | None:
-    """None for a file that has no variables yet."""
-    # Not the C loader, whose positions count bytes.
-    # This one refuses a tab between words, which Ansible's takes.
+@dataclass(frozen=True)
+class WrittenKey:
+    """A key at the place where it is written."""
+
+    path: tuple[str, ...]
+    """The keys that lead to it, and then itself."""
+    mapping: yaml.MappingNode
+    pair: YamlPair
+
+
+def parse_root(text: str) -> yaml.MappingNode | None:
+    """Return the file's variables, or None if it has none yet. Raises InvalidInput or yaml.YAMLError."""
+    # The C loader's positions count bytes, so this is the Python one.
+    # It refuses a tab between words, which Ansible's takes.
     root = yaml.compose(text.replace("\t", " "), Loader=yaml.SafeLoader)
-    if root is not None and not isinstance(root, yaml.MappingNode) and root.value != "":
+    if isinstance(root, yaml.MappingNode):
+        return root
+    if root is not None and root.value != "":
         raise InvalidInput("it is not a plain YAML mapping (is it encrypted as a whole?)")
-    return root if isinstance(root, yaml.MappingNode) else None
-
-
-def pair_of(mapping: yaml.Node | None, key: str) -> Pair | None:
-    pairs = mapping.value if isinstance(mapping, yaml.MappingNode) else ()
-    return next((pair for pair in pairs if pair[0].value == key), None)
-
-
-def path_to(node: yaml.Node | None, key: str, line: int, depth: int = 12) -> list[str] | None:
-    """The keys that lead to the one of this name on this line."""
-    for name, value in node.value if isinstance(node, yaml.MappingNode) and depth else ():
-        if (name.value, name.start_mark.line + 1) == (key, line):
-            return [key]
-        if name.start_mark.line < line <= value.end_mark.line + 1 and (path := path_to(value, key, line, depth - 1)):
-            return [name.value, *path]
     return None
 
 
-def with_key(text: str, path: Sequence[str], value: Any) -> str:
-    """The text with this key replaced, or added at the end of its mapping."""
-    mapping = root_of(text)
-    if mapping is None:
-        return _ended(text) + block(_nested(path, value))
-    while (pair := pair_of(mapping, path[0])) and path[1:] and isinstance(pair[1], yaml.MappingNode) and pair[1].value:
-        mapping, path = pair[1], path[1:]
+def find_pair(mapping: yaml.Node | None, name: str) -> YamlPair | None:
+    if isinstance(mapping, yaml.MappingNode):
+        for key, value in mapping.value:
+            if key.value == name:
+                return YamlPair(key, value)
+    return None
+
+
+def find_keys(root: yaml.Node | None, name: str, line: int) -> list[WrittenKey]:
+    """Return the keys of this name on this line, counted from 1. What an alias repeats is not found again."""
+    keys = _written_keys(root, (), set())
+    return [each for each in keys if each.path[-1] == name and each.pair.key.start_mark.line + 1 == line]
+
+
+def _written_keys(node: yaml.Node | None, path: tuple[str, ...], seen: set[int]) -> Iterator[WrittenKey]:
+    if not isinstance(node, yaml.MappingNode) or id(node) in seen:
+        return
+    seen.add(id(node))
+    for key, value in node.value:
+        yield WrittenKey((*path, key.value), node, YamlPair(key, value))
+        yield from _written_keys(value, (*path, key.value), seen)
+
+
+def with_key(text: str, path: Sequence[str], value: Any, *, after: str | None = None) -> str:
+    """Return the text with this key set.
+
+    A new key goes at the end of its mapping, or behind its sibling `after`, whose value must be a one-line scalar.
+    """
+    root = parse_root(text)
+    if root is None:
+        return _with_line_end(text) + block(_nested(path, value))
+    mapping, path = _innermost_mapping(root, path)
     entry = _nested(path, value)
-    if mapping.flow_style:
-        start = pair[0].start_mark.index if pair else _end(mapping.value[-1][1]) if mapping.value else _end(mapping) - 1
-        end = _end(pair[1]) if pair else start
-        return text[:start] + ", " * bool(mapping.value and not pair) + flow(entry)[1:-1] + text[end:]
-    indent = mapping.value[0][0].start_mark.column
-    if pair:
-        start, end = _lines_of(pair, text)
-        return text[:start] + _comments(text, start, end, pair) + block(entry, indent) + text[end:]
-    end = _lines_of(mapping.value[-1], text)[1]
-    return _ended(text[:end]) + "\n" * (not indent) + block(entry, indent) + text[end:]
+    if pair := find_pair(mapping, path[0]):
+        return _replace_pair(text, mapping, pair, entry)
+    if after and (sibling := find_pair(mapping, after)):
+        return _insert_after(text, mapping, sibling, entry)
+    return _append(text, mapping, entry)
 
 
 def without_key(text: str, path: Sequence[str]) -> str:
-    mapping: yaml.Node | None = root_of(text)
-    for key in path[:-1]:
-        mapping = (pair_of(mapping, key) or (None, None))[1]
-    if not (pair := pair_of(mapping, path[-1])) or not isinstance(mapping, yaml.MappingNode):
+    """Return the text without this key. Its comments stay."""
+    root = parse_root(text)
+    if root is None:
         return text
-    if not mapping.flow_style:
-        start, end = _lines_of(pair, text)
-        return text[:start] + _comments(text, start, end, pair) + text[end:]
-    return text[: pair[0].start_mark.index] + text[_end(pair[1]) :].lstrip(" ").removeprefix(",").lstrip(" ")
+    mapping, path = _innermost_mapping(root, path)
+    pair = find_pair(mapping, path[0])
+    if pair is None or len(path) > 1:
+        return text
+    if mapping.flow_style:
+        rest = text[_end_index(pair.value) :].lstrip(" ").removeprefix(",").lstrip(" ")
+        return text[: pair.key.start_mark.index] + rest
+    return _replace_lines(text, pair, "")
 
 
-def _nested(path: Sequence[str], value: Any) -> dict[str, Any]:
-    return {path[0]: _nested(path[1:], value) if path[1:] else value}
+def written_word(text: str, scalar: yaml.Node) -> str:
+    """Return a scalar as it was typed, with its anchor or tag, and without its quotes."""
+    return text[scalar.start_mark.index : scalar.end_mark.index].strip("'\"")
 
 
-def _ended(text: str) -> str:
-    return text if not text or text.endswith("\n") else text + "\n"
+def with_word(text: str, scalar: yaml.Node, word: str) -> str:
+    """Return the text with another word for this scalar, in the same quotes. The word must need none."""
+    start, end = scalar.start_mark.index, scalar.end_mark.index
+    return text[:start] + text[start:end].replace(written_word(text, scalar), word) + text[end:]
 
 
-def _end(node: yaml.Node) -> int:
-    """Where its own text ends. A block's end mark lies past the comments that follow it."""
-    if isinstance(node, yaml.CollectionNode) and not node.flow_style:
-        last = node.value[-1]
-        return max(map(_end, last if isinstance(last, tuple) else [last]))
-    return int(node.end_mark.index)
+def _innermost_mapping(mapping: yaml.MappingNode, path: Sequence[str]) -> tuple[yaml.MappingNode, Sequence[str]]:
+    """Follow the path through mappings that have keys, and return the last of them with the rest of the path."""
+    while len(path) > 1:
+        pair = find_pair(mapping, path[0])
+        if pair is None or not isinstance(pair.value, yaml.MappingNode) or not pair.value.value:
+            break
+        mapping = pair.value
+        path = path[1:]
+    return mapping, path
 
 
-def _lines_of(pair: Pair, text: str) -> tuple[int, int]:
-    start = text.rfind("\n", 0, pair[0].start_mark.index) + 1
-    end = text.find("\n", max(map(_end, pair)) - 1)
-    return start, len(text) if end < 0 else end + 1
+def _replace_pair(text: str, mapping: yaml.MappingNode, pair: YamlPair, entry: dict[str, Any]) -> str:
+    if mapping.flow_style:
+        return text[: pair.key.start_mark.index] + _without_braces(entry) + text[_end_index(pair.value) :]
+    return _replace_lines(text, pair, block(entry, _indent(mapping)))
 
 
-def _comments(text: str, start: int, end: int, pair: Pair) -> str:
-    """The comments among these lines, each on a line of its own, so that replacing the lines loses none."""
-    lines, margin = text[start:end], " " * pair[0].start_mark.column
+def _insert_after(text: str, mapping: yaml.MappingNode, sibling: YamlPair, entry: dict[str, Any]) -> str:
+    end = _end_index(sibling.value)
+    if mapping.flow_style:
+        return f"{text[:end]}, {_without_braces(entry)}{text[end:]}"
+    # The new lines end as the sibling's does, since a file may mix the kinds.
+    line_end = re.compile(r"\r\n?|\n|\Z").search(text, end)
+    assert line_end is not None
+    lines = "\n" + block(entry, _indent(mapping)).removesuffix("\n")
+    return text[: line_end.start()] + lines.replace("\n", line_end[0] or "\n") + text[line_end.start() :]
+
+
+def _append(text: str, mapping: yaml.MappingNode, entry: dict[str, Any]) -> str:
+    if not mapping.value:
+        closing_brace = _end_index(mapping) - 1
+        return text[:closing_brace] + _without_braces(entry) + text[closing_brace:]
+    last = YamlPair(*mapping.value[-1])
+    if mapping.flow_style:
+        return _insert_after(text, mapping, last, entry)
+    _, end = _line_span(text, last)
+    indent = _indent(mapping)
+    empty_line = "\n" if indent == 0 else ""
+    return _with_line_end(text[:end]) + empty_line + block(entry, indent) + text[end:]
+
+
+def _replace_lines(text: str, pair: YamlPair, new_lines: str) -> str:
+    """The comments among the old lines stay, each on a line of its own."""
+    start, end = _line_span(text, pair)
+    margin = " " * pair.key.start_mark.column
+    comments = "".join(f"{margin}#{comment}\n" for comment in _comments(text[start:end]))
+    return text[:start] + comments + new_lines + text[end:]
+
+
+def _comments(lines: str) -> list[str]:
+    # The scalars are cut out first, since a # inside one starts no comment.
     for token in reversed(list(yaml.scan(lines.replace("\t", " "), Loader=yaml.SafeLoader))):
         if isinstance(token, yaml.ScalarToken):
             lines = lines[: token.start_mark.index] + lines[token.end_mark.index :]
-    return "".join(f"{margin}#{line.partition('#')[2]}\n" for line in lines.splitlines() if "#" in line)
+    return [line.partition("#")[2] for line in lines.splitlines() if "#" in line]
+
+
+def _line_span(text: str, pair: YamlPair) -> tuple[int, int]:
+    """Return where the pair's first line starts, and where its last one ends."""
+    start = text.rfind("\n", 0, pair.key.start_mark.index) + 1
+    newline = text.find("\n", max(_end_index(pair.key), _end_index(pair.value)) - 1)
+    if newline < 0:
+        return start, len(text)
+    return start, newline + 1
+
+
+def _end_index(node: yaml.Node) -> int:
+    """Return where a node's own text ends. A block's end mark lies past the comments that follow it."""
+    if isinstance(node, yaml.MappingNode) and not node.flow_style:
+        key, value = node.value[-1]
+        return max(_end_index(key), _end_index(value))
+    if isinstance(node, yaml.SequenceNode) and not node.flow_style:
+        return _end_index(node.value[-1])
+    return int(node.end_mark.index)
+
+
+def _indent(mapping: yaml.MappingNode) -> int:
+    first_key, _ = mapping.value[0]
+    return int(first_key.start_mark.column)
+
+
+def _nested(path: Sequence[str], value: Any) -> dict[str, Any]:
+    if len(path) == 1:
+        return {path[0]: value}
+    return {path[0]: _nested(path[1:], value)}
+
+
+def _without_braces(entry: dict[str, Any]) -> str:
+    return flow(entry)[1:-1]
+
+
+def _with_line_end(text: str) -> str:
+    return text if not text or text.endswith("\n") else text + "\n"

@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any
 
 import yaml
 
 _WIDEST_FLOW = 100
+_STEP = 2
+_TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
 
 
 @dataclass(frozen=True)
@@ -21,25 +24,30 @@ class Encrypted(str):
     """Ansible Vault's text for a secret."""
 
 
-def block(mapping: dict[str, Any], indent: int = 0, step: int = 2) -> str:
-    """One key a line. A small value of a few scalars stays on its key's line."""
-    margin, lines = " " * indent, []
+def block(mapping: dict[str, Any], indent: int = 0) -> str:
+    """Return a mapping with one key a line. A small value of a few scalars stays on its key's line."""
+    margin = " " * indent
+    inner_margin = " " * (indent + _STEP)
+    lines = []
     for key, value in mapping.items():
         head = f"{margin}{_scalar(str(key), in_flow=False)}:"
         if isinstance(value, Encrypted):
-            lines += [f"{head} !vault |\n", *(f"{margin}{' ' * step}{line}\n" for line in value.splitlines())]
+            lines.append(f"{head} !vault |\n")
+            lines += [f"{inner_margin}{line}\n" for line in value.splitlines()]
         elif not isinstance(value, dict | list):
             lines.append(f"{head} {_scalar(value, in_flow=False)}\n")
-        elif not value or (indent and _is_small(value) and len(head + flow(value)) < _WIDEST_FLOW):
+        elif not value or (indent > 0 and _is_small(value) and len(head + flow(value)) < _WIDEST_FLOW):
             lines.append(f"{head} {flow(value)}\n")
         elif isinstance(value, dict):
-            lines += [f"{head}\n", block(value, indent + step, step)]
+            lines += [f"{head}\n", block(value, indent + _STEP)]
         else:
-            lines += [f"{head}\n", *(f"{margin}{' ' * step}- {_scalar(item, in_flow=False)}\n" for item in value)]
+            lines.append(f"{head}\n")
+            lines += [f"{inner_margin}- {_scalar(item, in_flow=False)}\n" for item in value]
     return "".join(lines)
 
 
 def flow(value: Any) -> str:
+    """Return a value on one line."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{flow(str(key))}: {flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -58,13 +66,18 @@ def _is_small(value: dict[str, Any] | list[Any]) -> bool:
 def _scalar(value: Any, *, in_flow: bool) -> str:
     if isinstance(value, VaultReference):
         return f'"{{{{ {value.variable} }}}}"'
+    if isinstance(value, Enum):
+        value = value.value
     if not isinstance(value, str):
         return yaml.safe_dump(value).removesuffix("...\n").strip()
-    text = value
-    is_template = re.search(r"\{[{%#]|^#jinja2:", text)
-    style = None if text.isprintable() else '"'
-    if is_template and not style:
-        style = "'"
-    dumped = yaml.safe_dump([text], default_flow_style=in_flow, default_style=style, allow_unicode=True, width=2**30)
-    dumped = dumped.strip()[1:-1] if in_flow else dumped.removeprefix("- ").removesuffix("\n")
+    is_template = bool(_TEMPLATE.search(value))
+    if not value.isprintable():
+        quote = '"'
+    elif is_template:
+        quote = "'"
+    else:
+        quote = None
+    # It is dumped as a list's one item, since a scalar needs other quotes inside brackets than outside them.
+    as_list = yaml.safe_dump([value], default_flow_style=in_flow, default_style=quote, allow_unicode=True, width=2**30)
+    dumped = as_list.strip()[1:-1] if in_flow else as_list.removeprefix("- ").removesuffix("\n")
     return f"!unsafe {dumped}" if is_template else dumped
