@@ -51,6 +51,11 @@ def inspect(host, engine, name):
     return json.loads(host.output(f"{engine} container inspect hostctl-{name}"))[0]
 
 
+def sglang_url(host):
+    network = inspect(host, "docker", "sglang")["NetworkSettings"]["Networks"]["llm-net"]
+    return f"{network['IPAddress']}:{PORTS['docker']}"
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     return Project(tmp_path_factory.mktemp("project"))
@@ -65,6 +70,14 @@ def host(module_lab, project):
     project.inventory({host: services()}, **SHARED)
     project.hostctl("deploy")
     return host
+
+
+@pytest.fixture
+def restored_afterwards(host, project):
+    """For a test that disturbs the shared host or its inventory: the next one finds both as they were deployed."""
+    yield
+    project.host_vars(host, services())
+    host.run(f"systemctl start {' '.join(services())}")
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -95,10 +108,9 @@ def test_each_holds_its_own_card_and_status_names_its_unit(host, project):
 
 
 def test_an_unpublished_sglang_takes_its_key_at_its_containers_address(host):
-    container = inspect(host, "docker", "sglang")
-    url = f"{container['NetworkSettings']['Networks']['llm-net']['IPAddress']}:{PORTS['docker']}"
+    url = sglang_url(host)
     assert (status_of(host, url), status_of(host, url, "wrong")) == ("200", "401")
-    assert not container["HostConfig"]["PortBindings"]
+    assert not inspect(host, "docker", "sglang")["HostConfig"]["PortBindings"]
 
 
 def test_no_secret_is_in_an_argument_list_a_unit_or_the_journal(host):
@@ -126,6 +138,7 @@ def test_a_killed_client_leaves_no_container_and_the_service_comes_back(host):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("restored_afterwards")
 def test_a_container_that_fails_is_rolled_back_with_its_old_key(host, project):
     broken = services()
     broken["sglang"] |= {"api_key": "new-s3cret", "env": {"STANDIN_FAULT": "crash"}}
@@ -133,11 +146,13 @@ def test_a_container_that_fails_is_rolled_back_with_its_old_key(host, project):
 
     said = project.hostctl("deploy", "--yes", expect=1).stderr
 
-    project.host_vars(host, services())
     assert "CUDA out of memory" in said
-    test_an_unpublished_sglang_takes_its_key_at_its_containers_address(host)
+    url = sglang_url(host)
+    assert (status_of(host, url), status_of(host, url, "new-s3cret")) == ("200", "401")
+    assert not inspect(host, "docker", "sglang")["HostConfig"]["PortBindings"]
 
 
+@pytest.mark.usefixtures("restored_afterwards")
 def test_a_stop_leaves_no_container_no_memory_and_no_key(host):
     host.run(f"systemctl stop {' '.join(services())}")
 
@@ -149,9 +164,11 @@ def test_a_stop_leaves_no_container_no_memory_and_no_key(host):
 
 @pytest.mark.exhaustive
 def test_each_container_has_its_own_radeon_whether_the_igpu_is_first_or_last(lab, tmp_path):
-    host, project = lab.host("donherm", variant="full"), Project(tmp_path)
+    host = lab.host("donherm", variant="full")
+    project = Project(tmp_path)
     make_llama_images(host)
-    container, cards = {"volumes": ["/opt/lab:/opt/lab:ro"]}, {"podman": "r9700-a", "docker": "r9700-b"}
+    container = {"volumes": ["/opt/lab:/opt/lab:ro"]}
+    cards = {"podman": "r9700-a", "docker": "r9700-b"}
     llamas = {
         f"on-{engine}": llama_service(port, [cards[engine]], runtime=engine, container=container)
         for engine, port in PORTS.items()

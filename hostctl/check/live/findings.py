@@ -1,4 +1,4 @@
-"""The findings that follow from a host's own state. To add one, write a function here and call it in `live_findings`."""
+"""The findings that follow from a host's own state. To add one, write a function and call it in `live_findings`."""
 
 from collections.abc import Iterator
 
