@@ -16,8 +16,9 @@ def command(
     hosts: tuple[str, ...], services: tuple[str, ...], overwrite: bool, reason: str | None, dry_run: bool, yes: bool
 ) -> None:
     """Make the hosts match the inventory."""
-    from hostctl.cli.terminal import change_of
+    from hostctl.cli.terminal import change_workflow
     from hostctl.deploy.plan.request import Request
 
     request = Request(services=services, overwrite=overwrite, reason=reason)
-    sys.exit(change_of(request, dry_run=dry_run, yes=yes).deploy(hosts))
+    with change_workflow(request, dry_run=dry_run, yes=yes) as workflow:
+        sys.exit(workflow.deploy(hosts))

@@ -3,7 +3,6 @@ from contextlib import suppress
 import click
 
 from hostctl import output
-from hostctl.agent.protocol import Json
 from hostctl.cli import options
 from hostctl.errors import HostctlError
 from hostctl.inventory.reading.load import load_fleet
@@ -15,17 +14,19 @@ from hostctl.inventory.reading.load import load_fleet
 @click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="How many to start with.")
 def command(service: str, follow: bool, lines: int) -> None:
     """Print a service's journal."""
-    from hostctl.transport.ssh import call
+    from hostctl.agent.messages.call import Progress
+    from hostctl.agent.messages.logs import LOGS, LogsRequest
+    from hostctl.transport.calls import ask
 
-    def show(progress: Json) -> None:
-        for line in progress["lines"]:
+    def show(progress: Progress) -> None:
+        for line in progress.lines:
             click.echo(output.plain(line))
 
     fleet = load_fleet(options.access())
     chosen = fleet.service(service)
-    request = {"service": chosen.name, "follow": follow, "lines": lines}
+    request = LogsRequest(service=chosen.name, lines=lines, follow=follow)
     try:
         with suppress(KeyboardInterrupt):
-            call(fleet.hosts[chosen.host], "logs", request, on_progress=show)
+            ask(fleet.hosts[chosen.host], LOGS, request, on_progress=show)
     except HostctlError as error:
         raise type(error)(f"{chosen.host}: {error}") from None

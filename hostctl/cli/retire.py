@@ -20,11 +20,12 @@ def command(
 
     The unit is archived, the model's files stay, and the wiki page gets a banner.
     """
-    from hostctl.cli.terminal import change_of
+    from hostctl.cli.terminal import change_workflow
     from hostctl.deploy.plan.request import Request
     from hostctl.deploy.states import to_retire
     from hostctl.history.dates import parse_day
 
     request = Request(action="retire", reason=reason, date=parse_day(date).isoformat() if date else None)
     edits_for = partial(to_retire, reason=reason, successor=successor)
-    sys.exit(change_of(request, dry_run=dry_run, yes=yes).set_states((service,), edits_for))
+    with change_workflow(request, dry_run=dry_run, yes=yes) as workflow:
+        sys.exit(workflow.set_states((service,), edits_for))

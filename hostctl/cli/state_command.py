@@ -14,11 +14,11 @@ def state_command(action: str, summary: str) -> click.Command:
     @options.dry_run
     @options.yes
     def command(services: tuple[str, ...], reason: str | None, dry_run: bool, yes: bool) -> None:
-        from hostctl.cli.terminal import change_of
+        from hostctl.cli.terminal import change_workflow
         from hostctl.deploy.plan.request import Request
         from hostctl.deploy.states import EDITS_FOR
 
-        change = change_of(Request(action=action, reason=reason), dry_run=dry_run, yes=yes)
-        sys.exit(change.set_states(services, EDITS_FOR[action]))
+        with change_workflow(Request(action=action, reason=reason), dry_run=dry_run, yes=yes) as workflow:
+            sys.exit(workflow.set_states(services, EDITS_FOR[action]))
 
     return command

@@ -1,19 +1,30 @@
 """How a change looks in a terminal: its plan, its question, its progress and its end."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import click
 
 from hostctl import output
-from hostctl.agent.transaction.journal import ROLLED_BACK, STARTING
+from hostctl.agent.messages.change import STARTING
+from hostctl.agent.messages.outcome import Outcome
 from hostctl.cli import options
-from hostctl.deploy.plan.artifacts import action_of
-from hostctl.deploy.plan.fleet_plan import FleetPlan
+from hostctl.deploy.plan.artifacts import describe_work
+from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.plan.steps import Step
-from hostctl.deploy.rollout import Ending
-from hostctl.deploy.workflow import Change
+from hostctl.deploy.rollout.results import HostResult
+from hostctl.deploy.workflow import ChangeWorkflow
 from hostctl.inventory.editing.state_edit import StateEdit
+from hostctl.transport.ssh import SshTransport
+
+
+@contextmanager
+def change_workflow(request: Request, *, dry_run: bool, yes: bool) -> Iterator[ChangeWorkflow]:
+    """Give a workflow that talks to this terminal, and reaches the hosts over SSH."""
+    with SshTransport() as transport:
+        yield ChangeWorkflow(options.access(), transport, Terminal(dry_run, yes), request)
 
 
 @dataclass(frozen=True)
@@ -21,19 +32,12 @@ class Terminal:
     dry_run: bool
     yes: bool
 
-    def show_plan(self, plans: FleetPlan, edits: list[StateEdit]) -> None:
-        for finding in plans.warnings:
+    def show_plan(self, plan: FleetPlan, edits: list[StateEdit]) -> None:
+        for finding in plan.warnings:
             output.warn(finding)
-        for name, plan in plans.hosts.items():
-            if not plan.refusals:
-                click.echo(output.styled(name, bold=True) + ("" if plan.steps else ": nothing to change"))
-                # In the order in which it happens.
-                for need in plan.needs:
-                    click.echo(output.plain(f"  prepare  {need['label']}: {action_of(need)}"))
-                for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):
-                    _show_step(step)
-                for note in plan.notes:
-                    click.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}")
+        for host_plan in plan.hosts.values():
+            if not host_plan.refusals:
+                _show_host_plan(host_plan)
         for edit in edits:
             change = f"{edit.service.name}: {edit.service.state} -> {edit.state}"
             click.echo(output.plain(f"edit {edit.service.where('state')}  {change}"))
@@ -41,18 +45,20 @@ class Terminal:
     def agrees(self) -> bool:
         return output.confirm("Go ahead?", yes=self.yes)
 
-    def show_ending(self, host: str, ending: Ending) -> None:
-        for warning in ending.result.get("warnings", ()):
+    def show_result(self, host: str, result: HostResult) -> None:
+        change = result.result
+        if change is None:
+            output.error(f"{host}: {result.message}")
+            return
+        for warning in change.warnings:
             output.warn(f"{host}: {warning}")
-        if ending.message:
-            output.error(f"{host}: {ending.message}")
-            if ending.outcome == ROLLED_BACK and (down_s := ending.result.get("downtime_s")):
-                output.say(f"{host}: what ran before answers again, after {down_s:.1f} s down.")
-            return None
-        downtime = f", {ending.result['downtime_s']:.1f} s of it down" if ending.result["downtime_s"] else ""
-        return click.echo(
-            f"{output.plain(host)}: {output.styled('done', 'green')} in {ending.result['duration_s']:.1f} s{downtime}"
-        )
+        if result.succeeded:
+            downtime = f", {change.downtime_s:.1f} s of it down" if change.downtime_s else ""
+            click.echo(f"{output.plain(host)}: {output.styled('done', 'green')} in {change.duration_s:.1f} s{downtime}")
+            return
+        output.error(f"{host}: {result.message}")
+        if change.outcome is Outcome.ROLLED_BACK and change.downtime_s:
+            output.say(f"{host}: what ran before answers again, after {change.downtime_s:.1f} s down.")
 
     def say(self, text: str) -> None:
         output.say(text)
@@ -64,13 +70,29 @@ class Terminal:
         output.error(text)
 
 
+def _show_host_plan(plan: HostPlan) -> None:
+    """Print what will happen on a host, in the order in which it happens."""
+    name = output.styled(plan.host.name, bold=True)
+    click.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
+    for artifact in plan.artifacts:
+        click.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"))
+    if plan.change and not plan.steps:
+        click.echo("  update   hostctl's agent")
+    for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):
+        _show_step(step)
+    for note in plan.notes:
+        click.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}")
+
+
 def _show_step(step: Step) -> None:
-    colour = "red" if step.stops_something else "green" if step.kind in STARTING else None
-    gpus = ", ".join(gpu["name"] for gpu in step.manifest["gpus"])
-    click.echo(f"  {output.styled(step.kind.ljust(7), colour)}  {output.plain(step.name)}{f' on {gpus}' * bool(gpus)}")
+    colour = None
+    if step.stops_something:
+        colour = "red"
+    elif step.kind in STARTING:
+        colour = "green"
+    subject = step.name
+    if step.manifest.gpus:
+        subject += f" on {', '.join(gpu.name for gpu in step.manifest.gpus)}"
+    click.echo(f"  {output.styled(step.kind.ljust(7), colour)}  {output.plain(subject)}")
     for change in step.changes:
         click.echo(f"{'':13}{output.plain(change)}")
-
-
-def change_of(request: Request, *, dry_run: bool, yes: bool) -> Change:
-    return Change(options.access(), Terminal(dry_run, yes), request)

@@ -1,8 +1,10 @@
 """Which states `enable`, `disable`, `switch` and `retire` mean to set, and the fleet as it would then be."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import product
 
+from hostctl.agent.messages.host_state import HostState
 from hostctl.check.rules.conflicts import conflict, must_stop, share_a_port
 from hostctl.engines.rules import fleet_problems
 from hostctl.errors import HostctlError, InvalidInput
@@ -11,8 +13,8 @@ from hostctl.inventory.model.fleet import DISABLED, ENABLED, RETIRED, Fleet, Ser
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 
 
-def named(fleet: Fleet, references: tuple[str, ...]) -> list[Service]:
-    """Each service, with the rest of its pipeline."""
+def with_pipelines(fleet: Fleet, references: tuple[str, ...]) -> list[Service]:
+    """Return each service that is named, with the rest of its pipeline."""
     members = {member.label: member for each in references for member in fleet.members(fleet.service(each))}
     return list(members.values())
 
@@ -36,13 +38,14 @@ def to_disable(fleet: Fleet, services: list[Service]) -> list[StateEdit]:
 
 
 def to_switch(fleet: Fleet, services: list[Service]) -> list[StateEdit]:
-    leaving = named(fleet, tuple(rival.label for rival in _rivals(fleet, services)))
+    leaving = with_pipelines(fleet, tuple(rival.label for rival in _rivals(fleet, services)))
     return [StateEdit(service, DISABLED) for service in leaving] + [StateEdit(service, ENABLED) for service in services]
 
 
 def to_restart(fleet: Fleet, services: list[Service]) -> list[StateEdit]:
-    for service in (service for service in services if not service.enabled):
-        raise HostctlError(f"{service.label} is {service.state}. `hostctl enable {service.name}` starts it.")
+    for service in services:
+        if not service.enabled:
+            raise HostctlError(f"{service.label} is {service.state}. `hostctl enable {service.name}` starts it.")
     return [StateEdit(service, ENABLED) for service in services]
 
 
@@ -71,27 +74,35 @@ def _rivals(fleet: Fleet, services: list[Service]) -> list[Service]:
     return rivals
 
 
-def strays(fleet: Fleet, edits: list[StateEdit]) -> list[Service]:
-    """Disabled services that would be in the way if they were running after all."""
+def disabled_but_in_the_way(
+    fleet: Fleet, edits: list[StateEdit], observations: Mapping[str, HostState]
+) -> list[Service]:
+    """Return the disabled services that run or boot after all, and conflict with one that the edits enable."""
     incoming = [edit.service for edit in edits if edit.state == ENABLED]
-    others = [service for service in fleet.services() if service.state == DISABLED]
-    return [
-        old
-        for old in others
-        if any(new.host == old.host and new.name != old.name and conflict(old, new) for new in incoming)
-    ]
+    in_the_way = []
+    for old in fleet.services():
+        if old.state != DISABLED or old.pipeline:
+            continue
+        if any(new.host == old.host and new.name != old.name and conflict(old, new) for new in incoming):
+            observed = observations[old.host].services[old.name]
+            if observed.running or observed.boots:
+                in_the_way.append(old)
+    return in_the_way
 
 
 def with_edits(fleet: Fleet, edits: list[StateEdit]) -> Fleet:
     hosts = dict(fleet.hosts)
     for edit in edits:
-        service, host = edit.service, hosts[edit.service.host]
+        service = edit.service
+        host = hosts[service.host]
         if edit.state != RETIRED and service.managed and service.runtime is None:
             raise InvalidInventory([Problem("needs a runtime before it can run again", service.name, service.where())])
-        facts = {"reason": service.reason, "successor": service.successor, **edit.added}
-        edited = replace(service, state=edit.state, reason=facts["reason"], successor=facts["successor"])
+        reason = edit.added.get("reason", service.reason)
+        successor = edit.added.get("successor", service.successor)
+        edited = replace(service, state=edit.state, reason=reason, successor=successor)
         hosts[host.name] = replace(host, services={**host.services, service.name: edited})
-    if problems := fleet_problems(wanted := replace(fleet, hosts=hosts)):
+    wanted = replace(fleet, hosts=hosts)
+    if problems := fleet_problems(wanted):
         raise InvalidInventory(problems)
     return wanted
 

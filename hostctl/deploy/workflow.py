@@ -1,194 +1,202 @@
-"""A change from the command line: plan, ask, edit the inventory, run the playbook, and undo an edit that failed."""
+"""A change from the command line: plan, ask, edit the inventory, roll out, and undo an edit that failed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Protocol
 
-from hostctl.agent.protocol import Json
-from hostctl.agent.transaction.journal import DONE, FAILED, REFUSED
-from hostctl.deploy import states
-from hostctl.deploy.plan.fleet_plan import FleetPlan, plan_fleet
-from hostctl.deploy.plan.request import Request
-from hostctl.deploy.planning import event_of, observe, refusal_events, refusal_texts, unread_events
-from hostctl.deploy.rollout import NEVER, UNKNOWN, Ending, apply
+from hostctl.agent.messages.collect import COLLECT, CollectReply, CollectRequest
+from hostctl.agent.messages.events import Event
+from hostctl.agent.messages.host_state import HostState
+from hostctl.agent.messages.outcome import Outcome
+from hostctl.deploy import events, states
+from hostctl.deploy.plan.fleet_plan import plan_fleet
+from hostctl.deploy.plan.plans import FleetPlan
+from hostctl.deploy.plan.request import DEPLOY, Request
+from hostctl.deploy.planning import describe_refusals, last_change_warnings, observe
+from hostctl.deploy.rollout.apply import apply_plan
+from hostctl.deploy.rollout.results import HostResult
+from hostctl.deploy.state_edits import InventoryEdit
 from hostctl.errors import Exit, HostctlError, InvalidInput
-from hostctl.history.collect import keep_wiki
-from hostctl.history.last_change import is_collected, news_of
+from hostctl.history.collect import update_wiki
+from hostctl.history.last_change import is_collected
 from hostctl.history.measurements import informed
-from hostctl.inventory.editing.state_edit import StateEdit, edited_files
-from hostctl.inventory.editing.text_file import TextFile
-from hostctl.inventory.model.fleet import Fleet, Service
+from hostctl.inventory.editing.state_edit import StateEdit
+from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.reading.load import load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.transport.base import Transport
+
+EditsFor = Callable[[Fleet, list[Service]], list[StateEdit]]
 
 
 class Console(Protocol):
     @property
     def dry_run(self) -> bool: ...
-    def show_plan(self, plans: FleetPlan, edits: list[StateEdit]) -> None: ...
+    def show_plan(self, plan: FleetPlan, edits: list[StateEdit]) -> None: ...
     def agrees(self) -> bool: ...
     def say(self, text: str) -> None: ...
     def warn(self, text: str) -> None: ...
     def error(self, text: str) -> None: ...
-    def show_ending(self, host: str, ending: Ending) -> None: ...
+    def show_result(self, host: str, result: HostResult) -> None: ...
 
 
-@dataclass
-class Change:
-    access: InventoryOptions
-    console: Console
-    request: Request
-    fleet: Fleet = field(init=False)
-    _events: list[Json] = field(default_factory=list)
-    _to_collect: list[str] = field(default_factory=list)
+class ChangeWorkflow:
+    """One run of `deploy`, or of a command that sets states."""
 
-    def __post_init__(self) -> None:
-        self.fleet = informed(load_fleet_with_secrets(self.access))
-        if not self.fleet.sources:
+    def __init__(self, options: InventoryOptions, transport: Transport, console: Console, request: Request) -> None:
+        self._options = options
+        self._transport = transport
+        self._console = console
+        self._request = request
+        self._events: list[Event] = []
+        self._hosts_to_collect: list[str] = []
+        self._fleet = informed(load_fleet_with_secrets(options))
+        if not self._fleet.sources:
             raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
 
-    def deploy(self, hosts: Iterable[str]) -> int:
-        chosen = states.named(self.fleet, self.request.services)
-        names = [self.fleet.host(name).name for name in hosts] or [s.host for s in chosen] or list(self.fleet.hosts)
-        for service in (self.fleet.service(each) for each in self.request.services):
-            if service.host not in names:
-                raise InvalidInput(f"{service.label} is on none of the hosts that were named")
-        observations, failures = self._observe(self.fleet, names)
-        for name, error in failures.items():
-            self._events += unread_events(self.fleet, self.request, name, str(error))
-        code = self._run(self.fleet, observations, [])
-        self._keep_wiki()
-        return max(code, Exit.UNKNOWN * bool(failures))
+    def deploy(self, hosts: Iterable[str]) -> Exit:
+        """Make hosts match the inventory. One that cannot be read keeps no other from changing."""
+        observations, errors = self._observe(self._fleet, self._hosts_to_deploy(hosts))
+        for name, error in errors.items():
+            self._events += events.unread_host_events(self._fleet, self._request, name, str(error))
+        exit_code = self._plan_and_apply(self._fleet, observations, [])
+        self._update_wiki()
+        return Exit.UNKNOWN if errors else exit_code
 
-    def set_states(
-        self, references: tuple[str, ...], edits_for: Callable[[Fleet, list[Service]], list[StateEdit]]
-    ) -> int:
-        services = states.named(self.fleet, references)
+    def set_states(self, references: tuple[str, ...], edits_for: EditsFor) -> Exit:
+        """Give services the states that `edits_for` chooses, in the inventory and on their hosts."""
+        services = states.with_pipelines(self._fleet, references)
         try:
-            return self._set_states(edits_for(self.fleet, services))
+            return self._apply_edits(edits_for(self._fleet, services))
         except HostctlError as error:
             if error.exit_code != Exit.INVALID:
-                self._events += [self._event(service, REFUSED, error=str(error)) for service in services]
+                self._record_refusal(services, str(error))
             raise
         finally:
-            self._keep_wiki()
+            self._update_wiki()
 
-    def _set_states(self, edits: list[StateEdit]) -> int:
-        wanted = states.with_edits(self.fleet, edits)
-        observations, failures = self._observe(wanted, [edit.service.host for edit in edits])
-        if failures:
-            cause = "; ".join(f"{name}: {error}" for name, error in failures.items())
-            self._events += [self._event(edit.service, REFUSED, error=cause) for edit in edits]
-            self.console.say("Nothing was changed.")
+    def _hosts_to_deploy(self, hosts: Iterable[str]) -> list[str]:
+        services = states.with_pipelines(self._fleet, self._request.services)
+        names = [self._fleet.host(name).name for name in hosts]
+        if not names:
+            return [service.host for service in services] or list(self._fleet.hosts)
+        for reference in self._request.services:
+            service = self._fleet.service(reference)
+            if service.host not in names:
+                raise InvalidInput(f"{service.label} is on none of the hosts that were named")
+        return names
+
+    def _apply_edits(self, edits: list[StateEdit]) -> Exit:
+        services = [edit.service for edit in edits]
+        wanted = states.with_edits(self._fleet, edits)
+        observations, errors = self._observe(wanted, [service.host for service in services])
+        if errors:
+            self._record_refusal(services, "; ".join(f"{name}: {error}" for name, error in errors.items()))
+            self._console.say("Nothing was changed.")
             return Exit.UNKNOWN
-        rivals = [s for s in states.strays(wanted, edits) if self.request.action == "switch" and not s.pipeline]
-        seen = {s.label: observations[s.host]["services"][s.name] for s in rivals}
-        strays = [label for label, each in seen.items() if each["running"] or each["boots"]]
-        labels = [edit.service.label for edit in edits]
-        scope = labels + strays
-        restart = labels if self.request.action == "restart" else []
-        self.request = replace(self.request, services=tuple(dict.fromkeys(scope)), restart=tuple(restart))
-        return self._run(wanted, observations, [e for e in edits if e.added or e.state != e.service.state])
+        labels = [service.label for service in services]
+        if self._request.action == "restart":
+            self._request = replace(self._request, restart=tuple(labels))
+        if self._request.action == "switch":
+            labels += [service.label for service in states.disabled_but_in_the_way(wanted, edits, observations)]
+        self._request = replace(self._request, services=tuple(dict.fromkeys(labels)))
+        effective = [edit for edit in edits if edit.added or edit.state != edit.service.state]
+        return self._plan_and_apply(wanted, observations, effective)
 
-    def _observe(self, wanted: Fleet, names: list[str]) -> tuple[dict[str, Json], dict[str, HostctlError]]:
-        observations, failures = observe(wanted, dict.fromkeys(names))
-        for name, error in failures.items():
-            self.console.error(f"{name}: {error}")
-        for name, observed in observations.items():
-            for news in news_of(self.fleet, self.fleet.hosts[name], observed):
-                self.console.warn(f"{name}: {news}")
-            self._to_collect += [name] * (not is_collected(self.fleet, name, observed))
-        return observations, failures
+    def _observe(self, wanted: Fleet, names: list[str]) -> tuple[dict[str, HostState], dict[str, HostctlError]]:
+        observations, errors = observe(self._transport, wanted, names)
+        for name, error in errors.items():
+            self._console.error(f"{name}: {error}")
+        for name, state in observations.items():
+            for warning in last_change_warnings(self._fleet, name, state):
+                self._console.warn(warning)
+            if not is_collected(self._fleet, name, state.changes):
+                self._hosts_to_collect.append(name)
+        return observations, errors
 
-    def _run(self, wanted: Fleet, observations: dict[str, Json], edits: list[StateEdit]) -> int:
-        plans = plan_fleet(wanted, observations, self.request)
-        refusals = refusal_texts(plans)
+    def _plan_and_apply(self, wanted: Fleet, observations: dict[str, HostState], edits: list[StateEdit]) -> Exit:
+        plan = plan_fleet(wanted, observations, self._request)
+        refusals = describe_refusals(plan)
         for refusal in refusals:
-            self.console.error(refusal)
-        self._events += refusal_events(plans, self.request)
+            self._console.error(refusal)
+        self._events += events.refusal_events(plan)
         # A deploy goes on with the other hosts. A command that names services does all that it says, or nothing.
-        if refusals and (not plans.changing or self.request.action != "deploy"):
-            self.console.say("Nothing was changed.")
+        if refusals and (not plan.changing or self._request.action != DEPLOY):
+            self._console.say("Nothing was changed.")
             return Exit.FAILED
-        files = edited_files(self.fleet, edits)
-        self.console.show_plan(plans, edits)
-        if self.console.dry_run:
-            return Exit.FAILED * bool(refusals)
-        stopping = [(plan, step) for plan in plans.changing for step in plan.steps if step.stops_something]
-        if stopping and not self.console.agrees():
-            declined = {"error": "it was not confirmed"}
-            self._events += [
-                event_of(self.request, plan.host.name, step.name, REFUSED, **declined) for plan, step in stopping
-            ]
+        exit_code = Exit.FAILED if refusals else Exit.DONE
+        inventory_edit = InventoryEdit(self._options, self._fleet, edits)
+        self._console.show_plan(plan, edits)
+        if self._console.dry_run:
+            return exit_code
+        if not self._confirm(plan):
             return Exit.FAILED
-        endings = self._apply(wanted, plans, edits, files)
-        return max([Exit.FAILED * bool(refusals), *(ending.exit_code for ending in endings.values())])
-
-    def _apply(
-        self, wanted: Fleet, plans: FleetPlan, edits: list[StateEdit], files: list[TextFile]
-    ) -> dict[str, Ending]:
-        before = self.fleet
-        self._save(files, wanted)
-        written = [file.path.read_bytes() for file in files]
-        endings = apply(self.access, self.fleet, plans, self.request, self.console.say) if plans.changing else {}
-        for name, ending in endings.items():
-            self.console.show_ending(name, ending)
-            self._to_collect += [name] * bool(ending.result)
-            self._events += [event | {"host": name} for event in ending.result.get("unrecorded", [])]
-            if ending.outcome == NEVER:
-                outcome, facts = REFUSED if ending.refused else FAILED, {"error": ending.message}
-                self._events += [
-                    event_of(self.request, name, s.name, outcome, **facts) for s in plans.hosts[name].steps
-                ]
-        failed = {name for name, ending in endings.items() if ending.outcome not in (DONE, UNKNOWN)}
-        # An edit that needed nothing of its host stands or falls with the others.
-        undone = [e for e in edits if e.service.host in failed or (failed and e.service.host not in endings)]
+        self._fleet = inventory_edit.save()
+        results = self._roll_out(wanted, plan)
+        undone = _edits_to_undo(edits, results)
         if undone:
-            self._undo(before, files, written, undone, [edit for edit in edits if edit not in undone])
-        stepped = {f"{name}/{step.name}" for name, plan in plans.hosts.items() for step in plan.steps}
-        for edit in (edit for edit in edits if edit not in undone and edit.service.label not in stepped):
-            self._events.append(self._event(edit.service, DONE, date=self.request.date, **edit.added))
-        return endings
+            self._undo(inventory_edit, undone)
+        self._record_edits_without_a_step(plan, [edit for edit in edits if edit not in undone])
+        return max([exit_code, *(result.exit_code for result in results.values())])
 
-    def _save(self, files: list[TextFile], wanted: Fleet) -> None:
-        if not files:
+    def _confirm(self, plan: FleetPlan) -> bool:
+        """Ask if the plan stops anything, and record a no."""
+        stopping = [each.host.services[step.name] for each in plan.changing for step in each.steps if step.stops_something]
+        if not stopping or self._console.agrees():
+            return True
+        self._record_refusal(stopping, "it was not confirmed")
+        return False
+
+    def _roll_out(self, wanted: Fleet, plan: FleetPlan) -> dict[str, HostResult]:
+        results = apply_plan(self._transport, wanted, plan, self._console.say, self._console.warn)
+        for name, result in results.items():
+            self._console.show_result(name, result)
+            if result.result:
+                self._hosts_to_collect.append(name)
+            self._events += events.unrecorded_events(name, result)
+            self._events += events.never_began_events(self._request, plan.hosts[name], result)
+        return results
+
+    def _undo(self, inventory_edit: InventoryEdit, undone: list[StateEdit]) -> None:
+        services = [edit.service for edit in undone]
+        if inventory_edit.was_edited_since():
+            for service in services:
+                advice = f"Set {service.name} back to {service.state} yourself."
+                self._console.warn(f"{service.where('state')} was edited meanwhile. {advice}")
             return
-        try:
-            for file in files:
-                file.save()
-            saved = load_fleet_with_secrets(self.access)
-            if wrong := [s for s in saved.services() if s.state != wanted.service(s.label).state]:
-                where = ", ".join(f"{service.label} ({service.where('state')})" for service in wrong)
-                raise HostctlError(
-                    f"the edit gave another state than was meant to {where}, and was undone. Edit it by hand."
-                )
-        except BaseException:
-            for file in files:
-                file.restore()
-            raise
-        self.fleet = saved
+        self._fleet = inventory_edit.undo(undone)
+        names = ", ".join(service.name for service in services)
+        self._console.say(f"The edit to the inventory was undone, for {names}.")
 
-    def _undo(
-        self, before: Fleet, files: list[TextFile], written: list[bytes], undone: list[StateEdit], kept: list[StateEdit]
-    ) -> None:
-        if [file.path.read_bytes() for file in files] != written:
-            for edit in undone:
-                where = edit.service.where("state")
-                self.console.warn(
-                    f"{where} was edited meanwhile. Set {edit.service.name} back to {edit.service.state} yourself."
-                )
+    def _record_edits_without_a_step(self, plan: FleetPlan, edits: list[StateEdit]) -> None:
+        """Record the edits that needed nothing of a host, since no host has."""
+        for edit in edits:
+            service = edit.service
+            if any(step.name == service.name for step in plan.hosts[service.host].steps):
+                continue
+            event = events.request_event(self._request, service.host, service.name, Outcome.DONE)
+            reason = edit.added.get("reason", event.reason)
+            self._events.append(
+                event._replace(date=self._request.date, reason=reason, successor=edit.added.get("successor"))
+            )
+
+    def _record_refusal(self, services: list[Service], cause: str) -> None:
+        for service in services:
+            self._events.append(events.request_event(self._request, service.host, service.name, Outcome.REFUSED, cause))
+
+    def _update_wiki(self) -> None:
+        if self._console.dry_run:
             return
-        for file in files:
-            file.restore()
-        self.fleet = before
-        self._save(edited_files(before, kept), states.with_edits(before, kept))
-        self.console.say(
-            f"The edit to the inventory was undone, for {', '.join(edit.service.name for edit in undone)}."
-        )
+        for warning in update_wiki(self._fleet, self._hosts_to_collect, self._events, self._collect):
+            self._console.warn(warning)
 
-    def _event(self, service: Service, outcome: str, **fields: object) -> Json:
-        return event_of(self.request, service.host, service.name, outcome, **fields)
+    def _collect(self, host: Host, request: CollectRequest) -> CollectReply:
+        return self._transport.ask(host, COLLECT, request)
 
-    def _keep_wiki(self) -> None:
-        for warning in () if self.console.dry_run else keep_wiki(self.fleet, self._to_collect, self._events):
-            self.console.warn(warning)
+
+def _edits_to_undo(edits: list[StateEdit], results: dict[str, HostResult]) -> list[StateEdit]:
+    """Return the edits whose change is known to have failed. One that needed nothing falls with any other."""
+    failed = {name for name, result in results.items() if result.outcome not in (Outcome.DONE, None)}
+    if not failed:
+        return []
+    return [edit for edit in edits if edit.service.host in failed or edit.service.host not in results]
