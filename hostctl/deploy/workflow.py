@@ -141,7 +141,9 @@ class ChangeWorkflow:
 
     def _confirm(self, plan: FleetPlan) -> bool:
         """Ask if the plan stops anything, and record a no."""
-        stopping = [each.host.services[step.name] for each in plan.changing for step in each.steps if step.stops_something]
+        stopping = [
+            each.host.services[step.name] for each in plan.changing for step in each.steps if step.stops_something
+        ]
         if not stopping or self._console.agrees():
             return True
         self._record_refusal(stopping, "it was not confirmed")

@@ -14,7 +14,17 @@ from hostctl.errors import HostctlError
 from hostctl.folders import cache_folder
 
 _PACKAGE = "hostctl.agent"
-_MAIN = f"import sys\n\nfrom {_PACKAGE}.main import run\n\nrun(sys.argv[1:])\n"
+_MAIN = f"""\
+import os
+import sys
+
+# Units call the agent through a link, which a change may move to another version while this one still imports.
+sys.path[0] = os.path.realpath(sys.path[0])
+
+from {_PACKAGE}.main import run
+
+run(sys.argv[1:])
+"""
 # The threads of all hosts ask for the bundle at once, and one of them builds it.
 _building = threading.Lock()
 

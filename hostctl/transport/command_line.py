@@ -8,7 +8,7 @@ from pathlib import Path
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Connection
 from hostctl.transport.bundle import bootstrap_command
-from hostctl.transport.errors import NeedsRoot, Unreachable
+from hostctl.transport.errors import AgentNotRun, NeedsRoot, Unreachable
 from hostctl.transport.wire import last_line
 
 _NO_PYTHON = 91
@@ -18,9 +18,9 @@ _SSH_FAILED = 255
 # A socket's path may have 104 bytes, of which ssh needs 17 for itself.
 _LONGEST_SOCKET = 86
 _SSH_ADVICE = {
-    "Host key verification failed": "Connect once with ssh, and check its key.",
-    "Permission denied": "Check ansible_user and the SSH key.",
-    "Could not resolve": "Check ansible_host.",
+    "Host key verification failed": "Connect once with ssh, and check its key",
+    "Permission denied": "Check ansible_user and the SSH key",
+    "Could not resolve": "Check ansible_host",
 }
 
 
@@ -29,7 +29,7 @@ def command_line(connection: Connection, sockets: Path, *, root: bool) -> list[s
     if connection.kind == "local":
         return shell
     if connection.kind not in ("ssh", "smart", "paramiko", "paramiko_ssh"):
-        raise Unreachable(f"hostctl cannot use ansible_connection={connection.kind}. Use ssh or local.")
+        raise Unreachable(f"hostctl cannot use ansible_connection={connection.kind}", "Use ssh or local")
     return [*_ssh_words(connection, sockets), "--", connection.address, f"exec {shlex.join(shell)}"]
 
 
@@ -37,16 +37,16 @@ def explain_failure(connection: Connection, status: int, stderr: str) -> Hostctl
     """Why a command that has ended sent no reply."""
     said = last_line(stderr)
     if status == _SSH_FAILED and connection.kind != "local":
-        advice = next((text for sign, text in _SSH_ADVICE.items() if sign in said), "Check that it is on.")
-        return Unreachable(f"unreachable: {said.removeprefix('ssh: ').rstrip('.') or 'SSH broke off'}. {advice}")
+        advice = next((text for sign, text in _SSH_ADVICE.items() if sign in said), "Check that it is on")
+        return Unreachable(f"unreachable: {said.removeprefix('ssh: ').rstrip('.') or 'SSH broke off'}", advice)
     if status == _NO_PYTHON:
         program = shlex.split(_python(connection))[0]
-        return Unreadable(f"no Python: {program} was not found. Install it, or set ansible_python_interpreter.")
+        return AgentNotRun(f"no Python: {program} was not found", "Install it, or set ansible_python_interpreter")
     if status == _NO_SUDO and connection.become_method != "sudo":
         method = connection.become_method
-        return NeedsRoot(f"this needs root, which {method} did not give. Log in as root, or use sudo, or nopass doas.")
+        return NeedsRoot(f"this needs root, which {method} did not give", "Log in as root, or use sudo, or nopass doas")
     if status == _NO_SUDO:
-        return NeedsRoot("this needs root, and sudo is missing or wants a password. Give the password with -K.")
+        return NeedsRoot("this needs root, and sudo is missing or wants a password", "Give the password with -K")
     if status == _WRONG_PASSWORD:
         return Unreadable("sudo did not accept the password, or this user may not use sudo.")
     return Unreadable(f"hostctl's code ended there with status {status} and no reply" + (f": {said}" if said else "."))

@@ -112,5 +112,5 @@ def _time_left(last_heard: float, timeout: float | None) -> float | None:
         return None
     left = last_heard + timeout - time.monotonic()
     if left <= 0:
-        raise Unreachable(f"no answer within {timeout:g} s: it hangs, or the network does. Try it with ssh.")
+        raise Unreachable(f"no answer within {timeout:g} s: it hangs, or the network does", "Try it with ssh")
     return left

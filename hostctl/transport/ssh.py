@@ -95,7 +95,9 @@ class _Session:
             try:
                 self.agent = AgentProcess(words, preamble=preamble, env=env)
             except OSError as error:
-                raise Unreachable(f"{words[0]} could not be run: {error.strerror}. Install OpenSSH's client.") from None
+                raise Unreachable(
+                    f"{words[0]} could not be run: {error.strerror}", "Install OpenSSH's client"
+                ) from None
             stack.callback(self.agent.close)
             self._cleanup = stack.pop_all()
 
@@ -107,7 +109,7 @@ def _make_socket_folder(sockets: Path) -> None:
     try:
         sockets.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise Unreachable(f"cannot make {sockets}: {error.strerror}. Set ANSIBLE_SSH_CONTROL_PATH_DIR.") from None
+        raise Unreachable(f"cannot make {sockets}: {error.strerror}", "Set ANSIBLE_SSH_CONTROL_PATH_DIR") from None
 
 
 def _askpass_environment(folder: Path, password: str) -> dict[str, str]:
