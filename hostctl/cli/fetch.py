@@ -1,20 +1,29 @@
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import click
 
 from hostctl import output
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.artifacts import Artifact
+from hostctl.agent.messages.codec import Json
+from hostctl.agent.messages.jobs import Jobs, JobState
 from hostctl.cli import options
-from hostctl.deploy.fetch import HostFetch, plan_fetch, run_fetch, services_named
-from hostctl.deploy.plan.artifacts import action_of
-from hostctl.deploy.prepare import Jobs, Narrator, failures_of, progress_of, warnings_of
+from hostctl.deploy.fetch import (
+    FetchState,
+    HostFetch,
+    OnJobProgress,
+    plan_fetch,
+    run_fetch,
+    select_services,
+    service_states,
+)
+from hostctl.deploy.plan.artifacts import describe_work
+from hostctl.deploy.prepare import JobLog, describe_job
 from hostctl.errors import Exit
-from hostctl.history.collect import keep_wiki
+from hostctl.history.collect import update_wiki
+from hostctl.inventory.model.fleet import Service
 from hostctl.inventory.reading.load import load_fleet_with_secrets
-
-OnProgress = Callable[[HostFetch, Jobs], None]
 
 
 @click.command()
@@ -25,33 +34,34 @@ OnProgress = Callable[[HostFetch, Jobs], None]
 def command(references: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool) -> None:
     """Install a service's runtime and model, and start nothing."""
     fleet = load_fleet_with_secrets(options.access())
-    services = services_named(fleet, references)
+    services = select_services(fleet, references)
     fetches = plan_fetch(fleet, services)
-    for fetch in fetches:
-        for need in fetch.unmet:
-            click.echo(
-                output.plain(f"{fetch.host.name}: {need['label']}: {action_of(need)}"), err=as_json or not dry_run
-            )
+    # The plan is the result only of a dry run, and otherwise belongs with the progress.
+    _print_plan(fetches, to_stderr=as_json or not dry_run)
     if not dry_run:
-        _run(fetches)
-        if changed := [fetch.host.name for fetch in fetches if fetch.jobs]:
-            for warning in keep_wiki(fleet, changed):
+        _run_with_progress(fetches)
+        if changed_hosts := [fetch.host.name for fetch in fetches if fetch.jobs]:
+            for warning in update_wiki(fleet, changed_hosts):
                 output.warn(warning)
-    status = max((_report_trouble(fetch) for fetch in fetches), default=Exit.DONE)
+    for fetch in fetches:
+        _print_problems(fetch)
     if as_json:
-        output.print_json({"hosts": [_document(fetch) for fetch in fetches]})
+        output.print_json({"hosts": [_host_json(fetch) for fetch in fetches]})
     else:
-        for service in services:
-            own = [fetch for fetch in fetches if fetch.host.name == service.host]
-            states = {f.state_of(need) for f in own for need in f.needs if service.name in need["services"]}
-            if states <= {"present", "done"}:
-                click.echo(f"{service.label}: {'fetched' if 'done' in states else 'nothing to fetch'}")
-    sys.exit(status)
+        _print_ready_services(fetches, services)
+    sys.exit(max((fetch.exit_code for fetch in fetches), default=Exit.DONE))
 
 
-def _run(fetches: list[HostFetch]) -> None:
+def _print_plan(fetches: list[HostFetch], *, to_stderr: bool) -> None:
+    for fetch in fetches:
+        for artifact in fetch.unmet:
+            click.echo(output.plain(f"{fetch.host.name}: {artifact.label}: {describe_work(artifact)}"), err=to_stderr)
+
+
+def _run_with_progress(fetches: list[HostFetch]) -> None:
+    display = _progress_bars if sys.stderr.isatty() else _progress_lines
     try:
-        with (_bars if sys.stderr.isatty() else _lines)(fetches) as on_progress:
+        with display(fetches) as on_progress:
             run_fetch(fetches, on_progress)
     except KeyboardInterrupt:
         output.say("The work goes on there. Run this again to follow it; to end it, run on the host:")
@@ -60,64 +70,82 @@ def _run(fetches: list[HostFetch]) -> None:
 
 
 @contextmanager
-def _lines(fetches: list[HostFetch]) -> Iterator[OnProgress]:
-    narrators = {fetch.host.name: Narrator(fetch.unmet) for fetch in fetches}
+def _progress_lines(fetches: list[HostFetch]) -> Iterator[OnJobProgress]:
+    logs = {fetch.host.name: JobLog(fetch.unmet) for fetch in fetches}
 
     def show(fetch: HostFetch, jobs: Jobs) -> None:
-        for line in narrators[fetch.host.name].news(jobs):
+        for line in logs[fetch.host.name].new_lines(jobs):
             output.say(f"{fetch.host.name}: {line}")
 
     yield show
 
 
 @contextmanager
-def _bars(fetches: list[HostFetch]) -> Iterator[OnProgress]:
+def _progress_bars(fetches: list[HostFetch]) -> Iterator[OnJobProgress]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
     from rich.table import Column
 
-    rest = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-    name, now = (
+    rest_of_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+    columns = (
         TextColumn("{task.description}", markup=False),
-        TextColumn("{task.fields[now]}", markup=False, table_column=rest),
+        BarColumn(12),
+        TimeRemainingColumn(compact=True),
+        TextColumn("{task.fields[step]}", markup=False, table_column=rest_of_line),
     )
-    columns = (name, BarColumn(12), TimeRemainingColumn(compact=True), now)
     console = Console(stderr=True)
     console.width -= len("^C ")  # On a full line the terminal's echo would wrap, and leave a bar behind.
     with Progress(*columns, console=console, transient=True, expand=True, refresh_per_second=4) as bars:
         tasks = {
-            (fetch.host.name, need["id"]): bars.add_task(f"{fetch.host.name}: {need['label']}", total=None, now="")
+            (fetch.host.name, artifact.id): bars.add_task(f"{fetch.host.name}: {artifact.label}", total=None, step="")
             for fetch in fetches
-            for need in fetch.unmet
+            for artifact in fetch.unmet
         }
 
         def show(fetch: HostFetch, jobs: Jobs) -> None:
-            for name, job in jobs.items():
-                done, total = (1, 1) if job["state"] == "done" else (job.get("done"), job.get("total"))
-                now = output.plain(progress_of(job))
-                bars.update(tasks[fetch.host.name, name], completed=done, total=total, now=now)
+            for artifact_id, job in jobs.items():
+                task = tasks[fetch.host.name, artifact_id]
+                step = output.plain(describe_job(job))
+                if job.state is JobState.DONE:
+                    bars.update(task, completed=1, total=1, step=step)
+                else:
+                    bars.update(task, completed=job.done_bytes, total=job.total_bytes, step=step)
 
         yield show
 
 
-def _report_trouble(fetch: HostFetch) -> Exit:
+def _print_problems(fetch: HostFetch) -> None:
     if fetch.error:
         output.error(f"{fetch.host.name}: {fetch.error}")
-        return fetch.error.exit_code
-    attempted = [need for need in fetch.unmet if need["id"] in fetch.jobs]
-    for warning in warnings_of(attempted, fetch.jobs):
+    for warning in fetch.warnings:
         output.warn(f"{fetch.host.name}: {warning}")
-    failures = failures_of(attempted, fetch.jobs)
-    for failure in failures:
-        output.error(f"{fetch.host.name}: {failure}")
-    return Exit.FAILED if failures else Exit.DONE
+    for failure in fetch.failures:
+        output.error(f"{fetch.host.name}: {failure.describe()}")
 
 
-def _document(fetch: HostFetch) -> Json:
-    def item(need: Json) -> Json:
-        error = fetch.jobs.get(need["id"], {}).get("error") if fetch.state_of(need) == "failed" else None
-        what = {"kind": need["part"], "name": need["name"], "services": need["services"]}
-        return {**what, "state": fetch.state_of(need), "error": error}
+def _print_ready_services(fetches: list[HostFetch], services: list[Service]) -> None:
+    for service in services:
+        states = service_states(fetches, service)
+        if states <= {FetchState.PRESENT}:
+            click.echo(f"{service.label}: nothing to fetch")
+        elif states <= {FetchState.PRESENT, FetchState.DONE}:
+            click.echo(f"{service.label}: fetched")
 
-    error = str(fetch.error) if fetch.error else None
-    return {"name": fetch.host.name, "error": error, "items": [item(need) for need in fetch.needs]}
+
+def _host_json(fetch: HostFetch) -> Json:
+    return {
+        "name": fetch.host.name,
+        "error": str(fetch.error) if fetch.error else None,
+        "items": [_artifact_json(fetch, artifact) for artifact in fetch.artifacts],
+    }
+
+
+def _artifact_json(fetch: HostFetch, artifact: Artifact) -> Json:
+    job = fetch.jobs.get(artifact.id)
+    return {
+        "kind": artifact.category,
+        "name": artifact.name,
+        "services": list(artifact.services),
+        "state": fetch.state(artifact).value,
+        "error": job.failure.describe() if job and job.failure else None,
+    }

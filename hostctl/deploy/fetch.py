@@ -3,35 +3,81 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import partial
 
-from hostctl.agent.protocol import Json
-from hostctl.deploy.plan.artifacts import needs_of
-from hostctl.deploy.prepare import Jobs, prepare
-from hostctl.errors import HostctlError, InvalidInput
+from hostctl.agent.messages.artifacts import Artifact
+from hostctl.agent.messages.call import Progress
+from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.jobs import Jobs
+from hostctl.agent.messages.prepare import (
+    FIND_UNMET,
+    PREPARE,
+    EventAuthor,
+    PrepareReply,
+    PrepareRequest,
+    UnmetRequest,
+    job_failures,
+    job_warnings,
+)
+from hostctl.deploy.plan.artifacts import required_artifacts
+from hostctl.deploy.prepare import run_jobs
+from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.history.operator import operator
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
-from hostctl.transport import ssh
+from hostctl.transport.calls import ask, ask_all
 
 _ONE_CALL_S = 60
 _LONGEST_SILENCE_S = 60
 
 
+class FetchState(StrEnum):
+    PRESENT = "present"
+    MISSING = "missing"
+    DONE = "done"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
 @dataclass
 class HostFetch:
+    """One host's share of a fetch."""
+
     host: Host
-    needs: list[Json]
-    unmet: list[Json] = field(default_factory=list)
+    artifacts: list[Artifact]
+    unmet: list[Artifact] = field(default_factory=list)
     jobs: Jobs = field(default_factory=dict)
+    """It is empty until every job has ended."""
     error: HostctlError | None = None
+    """Why the host could not be asked or followed."""
 
-    def state_of(self, need: Json) -> str:
-        if need["id"] in self.jobs:
-            return str(self.jobs[need["id"]]["state"])
-        return "unknown" if self.error else "missing" if need in self.unmet else "present"
+    def state(self, artifact: Artifact) -> FetchState:
+        if artifact.id in self.jobs:
+            return FetchState.FAILED if self.jobs[artifact.id].failure else FetchState.DONE
+        if self.error:
+            return FetchState.UNKNOWN
+        return FetchState.MISSING if artifact in self.unmet else FetchState.PRESENT
+
+    @property
+    def failures(self) -> list[Failure]:
+        return job_failures(self.unmet, self.jobs) if self.jobs else []
+
+    @property
+    def warnings(self) -> list[str]:
+        return job_warnings(self.unmet, self.jobs) if self.jobs else []
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.error:
+            return self.error.exit_code
+        return Exit.FAILED if self.failures else Exit.DONE
 
 
-def services_named(fleet: Fleet, references: Iterable[str]) -> list[Service]:
+OnJobProgress = Callable[[HostFetch, Jobs], None]
+
+
+def select_services(fleet: Fleet, references: Iterable[str]) -> list[Service]:
+    """Return each named service once. A retired one raises InvalidInput."""
     services = {service.label: service for service in map(fleet.service, references)}
     for service in services.values():
         if service.state == RETIRED:
@@ -40,38 +86,56 @@ def services_named(fleet: Fleet, references: Iterable[str]) -> list[Service]:
 
 
 def plan_fetch(fleet: Fleet, services: list[Service]) -> list[HostFetch]:
-    """Asks each host what it lacks. A host whose services need nothing is left out."""
-    wanted = {name: needs_of(host, (s for s in services if s.host == name)) for name, host in fleet.hosts.items()}
-    fetches = [HostFetch(fleet.hosts[name], needs) for name, needs in wanted.items() if needs]
-    hosts = [fetch.host for fetch in fetches]
-    replies = ssh.call_all(hosts, "missing", lambda host: {"needs": wanted[host.name]}, root=True)
-    for fetch in fetches:
-        if isinstance(reply := replies[fetch.host.name], HostctlError):
+    """Ask each host what it lacks for these services. A host where they need nothing is left out."""
+    fetches = {}
+    for host in fleet.hosts.values():
+        if artifacts := required_artifacts(host, [service for service in services if service.host == host.name]):
+            fetches[host.name] = HostFetch(host, artifacts)
+
+    def request_for(host: Host) -> UnmetRequest:
+        return UnmetRequest(tuple(fetches[host.name].artifacts))
+
+    replies = ask_all([fetch.host for fetch in fetches.values()], FIND_UNMET, request_for, root=True)
+    for name, fetch in fetches.items():
+        reply = replies[name]
+        if isinstance(reply, HostctlError):
             fetch.error = reply
         else:
-            fetch.unmet = [need for need in fetch.needs if need["id"] in reply["missing"]]
-    return fetches
+            fetch.unmet = [artifact for artifact in fetch.artifacts if artifact.id in reply.ids]
+    return list(fetches.values())
 
 
-def run_fetch(fetches: list[HostFetch], on_progress: Callable[[HostFetch, Jobs], None]) -> None:
-    # Daemon threads, so that Ctrl-C does not wait for a download.
-    threads = [threading.Thread(target=_follow, args=(f, on_progress), daemon=True) for f in fetches if f.unmet]
+def run_fetch(fetches: list[HostFetch], on_progress: OnJobProgress) -> None:
+    """Have every host get what it lacks, and fill in each fetch's `jobs` or `error`."""
+    # They are daemons, so that Ctrl-C does not wait for a download.
+    threads = [
+        threading.Thread(target=_fetch_on_host, args=(fetch, on_progress), daemon=True)
+        for fetch in fetches
+        if fetch.unmet
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
 
 
-def _follow(fetch: HostFetch, on_progress: Callable[[HostFetch, Jobs], None]) -> None:
-    show, author = partial(on_progress, fetch), {"action": "fetch", "by": operator()}
+def service_states(fetches: list[HostFetch], service: Service) -> set[FetchState]:
+    """Return the states of the service's runtime and model."""
+    return {
+        fetch.state(artifact)
+        for fetch in fetches
+        for artifact in fetch.artifacts
+        if fetch.host.name == service.host and service.name in artifact.services
+    }
 
-    def relay(progress: Json) -> None:
-        show(progress["jobs"])
 
-    def call(command: str, request: Json) -> Json:
-        return ssh.call(fetch.host, command, request, root=True, timeout=_LONGEST_SILENCE_S, on_progress=relay)
+def _fetch_on_host(fetch: HostFetch, on_progress: OnJobProgress) -> None:
+    def send(request: PrepareRequest, relay: Callable[[Progress], None]) -> PrepareReply:
+        return ask(fetch.host, PREPARE, request, root=True, timeout=_LONGEST_SILENCE_S, on_progress=relay)
 
+    author = EventAuthor(action="fetch", by=operator())
+    show = partial(on_progress, fetch)
     try:
-        fetch.jobs = prepare(fetch.host, fetch.unmet, call, show, author=author, wait_s=_ONE_CALL_S)
+        fetch.jobs = run_jobs(fetch.host, fetch.unmet, send, show, author=author, wait_s=_ONE_CALL_S)
     except HostctlError as error:
         fetch.error = error

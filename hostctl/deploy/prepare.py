@@ -6,9 +6,17 @@ from dataclasses import replace
 
 from hostctl.agent.messages.artifacts import Artifact, HubModel
 from hostctl.agent.messages.call import Progress
-from hostctl.agent.messages.failure import Failure, describe_failures
+from hostctl.agent.messages.failure import describe_failures
 from hostctl.agent.messages.jobs import Jobs, JobState, JobStatus
-from hostctl.agent.messages.prepare import EventAuthor, HubAccess, JobSettings, PrepareReply, PrepareRequest
+from hostctl.agent.messages.prepare import (
+    EventAuthor,
+    HubAccess,
+    JobSettings,
+    PrepareReply,
+    PrepareRequest,
+    job_failures,
+    job_warnings,
+)
 from hostctl.agent.prepare.formatting import size_in_words
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Host
@@ -101,19 +109,6 @@ def _send_with_retries(send: SendPrepare, request: PrepareRequest, on_progress: 
                 raise Unreadable(f"{error} What has begun goes on there; run this again to follow it.") from None
         on_progress({artifact.id: _LINK_IS_DOWN for artifact in request.artifacts})
         time.sleep(_RECONNECT_EVERY_S)
-
-
-def job_failures(artifacts: Sequence[Artifact], jobs: Jobs) -> list[Failure]:
-    """Return the failure of each job that failed, with its artifact's label in front."""
-    failures = []
-    for artifact in artifacts:
-        if failure := jobs[artifact.id].failure:
-            failures.append(replace(failure, summary=f"{artifact.label}: {failure.summary}"))
-    return failures
-
-
-def job_warnings(artifacts: Sequence[Artifact], jobs: Jobs) -> list[str]:
-    return [f"{artifact.label}: {warning}" for artifact in artifacts for warning in jobs[artifact.id].warnings]
 
 
 def describe_job(job: JobStatus) -> str:

@@ -1,9 +1,11 @@
 """The calls that get artifacts onto a host."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.jobs import Jobs
 
 
@@ -54,6 +56,19 @@ class PrepareRequest:
 @dataclass(frozen=True)
 class PrepareReply:
     jobs: Jobs
+
+
+def job_failures(artifacts: Sequence[Artifact], jobs: Jobs) -> list[Failure]:
+    """Return the failure of each job that failed, with its artifact's label in front."""
+    failures = []
+    for artifact in artifacts:
+        if failure := jobs[artifact.id].failure:
+            failures.append(replace(failure, summary=f"{artifact.label}: {failure.summary}"))
+    return failures
+
+
+def job_warnings(artifacts: Sequence[Artifact], jobs: Jobs) -> list[str]:
+    return [f"{artifact.label}: {warning}" for artifact in artifacts for warning in jobs[artifact.id].warnings]
 
 
 FIND_UNMET = Call("find-unmet", "prepare.scheduler", UnmetRequest, UnmetReply)

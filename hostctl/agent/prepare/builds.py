@@ -6,35 +6,50 @@ import shutil
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.prepare import cmake, uv
-from hostctl.agent.prepare.progress import Job
-from hostctl.agent.prepare.state import BUILT, VERSION
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.artifacts import GitBuild, PipBuild
+from hostctl.agent.prepare.cmake import build_project
+from hostctl.agent.prepare.job import Job
+from hostctl.agent.prepare.state import BUILT_MARKER, VERSION
+from hostctl.agent.prepare.uv import make_environment
 from hostctl.agent.system.files import write_atomically
 from hostctl.agent.system.programs import run_program
 
-
-def build(job: Job, need: Json) -> None:
-    folder, program = Path(need["folder"]), Path(need["program"])
-    with job.turn("build"):
-        if not (folder / BUILT).exists():
-            _build_afresh(job, need, folder)
-    if not program.exists():
-        made = sorted(path.name for path in program.parent.glob("*") if _is_program(path))
-        found = f"It has {', '.join(made[:30])}: name one with `program`." if made else "It has no programs there."
-        raise AgentError(f"the build has no {program.name} in {program.parent}. {found}")
+_MOST_PROGRAMS_LISTED = 30
 
 
-def _build_afresh(job: Job, need: Json, folder: Path) -> None:
+def build_runtime(job: Job, build: PipBuild | GitBuild) -> None:
+    """Build the runtime unless it has been built, and raise AgentError if it lacks the program that a service runs."""
+    with job.exclusive("build"):
+        if not Path(build.folder, BUILT_MARKER).exists():
+            _build_from_scratch(job, build)
+    _require_program(Path(build.program))
+
+
+def _build_from_scratch(job: Job, build: PipBuild | GitBuild) -> None:
+    folder = Path(build.folder)
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     try:
-        (uv.make_environment if need["kind"] == "pip" else cmake.make_build)(job, need, folder)
-        run_program(["sync", "--file-system", str(folder)])
-        write_atomically(folder / BUILT, json.dumps({"version": VERSION}))
+        if isinstance(build, PipBuild):
+            make_environment(job, build)
+        else:
+            build_project(job, build)
+        run_program(["sync", "--file-system", build.folder])
+        write_atomically(folder / BUILT_MARKER, json.dumps({"version": VERSION}))
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
+
+
+def _require_program(program: Path) -> None:
+    if program.exists():
+        return
+    others = sorted(path.name for path in program.parent.glob("*") if _is_program(path))
+    if others:
+        advice = f"It has {', '.join(others[:_MOST_PROGRAMS_LISTED])}: name one with `program`."
+    else:
+        advice = "It has no programs there."
+    raise AgentError(f"the build has no {program.name} in {program.parent}. {advice}")
 
 
 def _is_program(path: Path) -> bool:

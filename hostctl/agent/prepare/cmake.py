@@ -7,98 +7,80 @@ from contextlib import suppress
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.prepare import packages
-from hostctl.agent.prepare.progress import Job, ProgramFailed
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.artifacts import GitBuild
+from hostctl.agent.prepare.git import check_out
+from hostctl.agent.prepare.job import Job, ProgramFailed
+from hostctl.agent.prepare.packages import install_packages
 from hostctl.agent.system.programs import run_program
 
-_PACKAGE_OF = {"git": "git", "cmake": "cmake", "make": "make", "g++": "g++"}
-_TOOLKIT_PROGRAMS = "/usr/local/cuda/bin:/opt/rocm/bin"
-_COMPILER = {"nvidia": "nvcc", "amd": "hipconfig"}
-_MISSES_TOOLKIT = {"nvidia": r"(?i)cuda|nvcc", "amd": r"(?i)\bhip|rocm|rocblas"}
+_BUILD_TOOLS = ("git", "cmake", "make", "g++")  # Each comes in the package of its own name.
+_TOOLKIT_FOLDERS = "/usr/local/cuda/bin:/opt/rocm/bin"
+_TOOLKIT_PROGRAM = {"nvidia": "nvcc", "amd": "hipconfig"}
+_TOOLKIT_IN_OUTPUT = {"nvidia": r"(?i)cuda|nvcc", "amd": r"(?i)\bhip|rocm|rocblas"}
 _MEMORY_FOR_A_COMPILER_KIB = 2 << 20
-_NEVER_ASK = {"GIT_TERMINAL_PROMPT": "0"}
 
 
-def make_build(job: Job, need: Json, folder: Path) -> None:
-    if absent := [package for program, package in _PACKAGE_OF.items() if not shutil.which(program)]:
-        packages.install(job, [*absent, "ca-certificates"])
-    source, build = folder / "source", folder / "build"
-    _check_out(job, need["url"], need["ref"], source)
+def build_project(job: Job, build: GitBuild) -> None:
+    """Check the project out into the build's `source` folder, and compile it in its `build` folder."""
+    if absent := [tool for tool in _BUILD_TOOLS if not shutil.which(tool)]:
+        install_packages(job, [*absent, "ca-certificates"])
+    source = Path(build.folder, "source")
+    output = Path(build.folder, "build")
+    check_out(job, build.url, build.ref, source)
     try:
-        _configure(job, need, source, build)
+        _configure(job, build, source, output)
     except ProgramFailed as failure:
         # A toolkit is gigabytes, so it is installed only for a project that has just asked for it.
-        lacking = [vendor for vendor in need["vendors"] if not _find(_COMPILER[vendor])]
-        if not (asked := [vendor for vendor in lacking if re.search(_MISSES_TOOLKIT[vendor], failure.output)]):
+        vendors = [vendor for vendor in build.vendors if _failed_for_lack_of_toolkit(vendor, failure)]
+        if not vendors:
             raise
-        for vendor in asked:
+        for vendor in vendors:
             _install_toolkit(job, vendor, failure)
-        shutil.rmtree(build, ignore_errors=True)
-        _configure(job, need, source, build)
-    env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(_compilers_at_once())} | _environment(need)
-    job.run("building", ["cmake", "--build", build, "--config", "Release"], env)
+        shutil.rmtree(output, ignore_errors=True)
+        _configure(job, build, source, output)
+    env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(_compilers_at_once())} | _environment(build)
+    job.run("building", ["cmake", "--build", output, "--config", "Release"], env)
 
 
-def _check_out(job: Job, url: str, ref: str, source: Path) -> None:
-    # Root may read a repository on this host that is another user's.
-    local = (
-        ["--no-local", "--upload-pack=git -c safe.directory=* upload-pack"] if url.startswith(("/", "file:")) else []
-    )
-    # With every commit, since a short hash cannot be fetched by name, and llama.cpp counts them for its version.
-    clone = ["git", "clone", "--filter=blob:none", "--no-checkout", *local]
-    job.run(f"cloning {url}", [*clone, "--", url, source], _NEVER_ASK)
-    git = ["git", "-C", str(source)]
-    if local:
-        run_program([*git, "config", "remote.origin.uploadpack", local[1].partition("=")[2]])
-    commit = _commit_of(git, ref) or _commit_of(git, f"origin/{ref}")
-    if commit is None:
-        try:
-            job.run(f"fetching {ref}", [*git, "fetch", "origin", ref], _NEVER_ASK)
-        except ProgramFailed as failure:
-            raise AgentError(f"{url} has no tag, branch or commit {ref}. Correct `ref`.{failure.output}") from None
-    job.run(f"checking out {ref}", [*git, "checkout", "--detach", commit or "FETCH_HEAD"], _NEVER_ASK)
-    if (source / ".gitmodules").exists():
-        job.run("fetching submodules", [*git, "submodule", "update", "--init", "--recursive"], _NEVER_ASK)
+def _configure(job: Job, build: GitBuild, source: Path, output: Path) -> None:
+    defaults = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_RUNTIME_OUTPUT_DIRECTORY={output}/bin"]
+    job.run("configuring", ["cmake", "-S", source, "-B", output, *defaults, *build.args], _environment(build))
 
 
-def _commit_of(git: list[str], name: str) -> str | None:
-    return run_program([*git, "rev-parse", "--verify", "-q", f"{name}^{{commit}}"], check=False).stdout.strip() or None
-
-
-def _configure(job: Job, need: Json, source: Path, build: Path) -> None:
-    defaults = ["-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_RUNTIME_OUTPUT_DIRECTORY={build}/bin"]
-    job.run("configuring", ["cmake", "-S", source, "-B", build, *defaults, *need["args"]], _environment(need))
-
-
-def _environment(need: Json) -> dict[str, str]:
+def _environment(build: GitBuild) -> dict[str, str]:
     env = {"PATH": _search_path()}
-    if "amd" in need["vendors"] and (hipconfig := _find("hipconfig")):
-        compilers, root = (run_program([hipconfig, flag], check=False).stdout.strip() for flag in ("-l", "-R"))
+    if "amd" in build.vendors and (hipconfig := _find_program("hipconfig")):
+        compilers = run_program([hipconfig, "-l"], check=False).stdout.strip()
         if Path(compilers, "clang").exists():
-            env |= {"HIPCXX": f"{compilers}/clang", "HIP_PATH": root}
-    return {**env, **need["env"]}
+            env["HIPCXX"] = f"{compilers}/clang"
+            env["HIP_PATH"] = run_program([hipconfig, "-R"], check=False).stdout.strip()
+    return env | build.env
 
 
 def _search_path() -> str:
-    return f"{_TOOLKIT_PROGRAMS}:{os.environ['PATH']}"
+    return f"{_TOOLKIT_FOLDERS}:{os.environ['PATH']}"
 
 
-def _find(program: str) -> str | None:
-    return shutil.which(program, path=_search_path())
+def _find_program(name: str) -> str | None:
+    return shutil.which(name, path=_search_path())
 
 
-def _install_toolkit(job: Job, vendor: str, asked: ProgramFailed) -> None:
+def _failed_for_lack_of_toolkit(vendor: str, failure: ProgramFailed) -> bool:
+    if _find_program(_TOOLKIT_PROGRAM[vendor]):
+        return False
+    return re.search(_TOOLKIT_IN_OUTPUT[vendor], failure.output) is not None
+
+
+def _install_toolkit(job: Job, vendor: str, configure_failure: ProgramFailed) -> None:
     try:
-        packages.install(job, *_toolkits(vendor))
+        install_packages(job, *_toolkit_packages(vendor))
     except AgentError as error:
-        raise AgentError(
-            f"{asked}\n  There is no {_COMPILER[vendor]} in {_TOOLKIT_PROGRAMS} or on the PATH: {error}"
-        ) from None
+        absence = f"There is no {_TOOLKIT_PROGRAM[vendor]} in {_TOOLKIT_FOLDERS} or on the PATH"
+        raise AgentError(f"{configure_failure}\n  {absence}: {error}") from None
 
 
-def _toolkits(vendor: str) -> list[list[str]]:
-    """The vendor's own packages, then the distribution's."""
+def _toolkit_packages(vendor: str) -> list[list[str]]:
+    """Return the sets of packages that would do: the vendor's own, and then the distribution's."""
     if vendor == "amd":
         return [["rocm-hip-sdk"], ["hipcc", "libhipblas-dev", "librocblas-dev"]]
     import pynvml
@@ -106,12 +88,16 @@ def _toolkits(vendor: str) -> list[list[str]]:
     choices = [["nvidia-cuda-toolkit"]]
     with suppress(pynvml.NVMLError):
         pynvml.nvmlInit()
-        newest = pynvml.nvmlSystemGetCudaDriverVersion()  # What a newer toolkit builds, this driver cannot run.
-        choices.insert(0, [f"cuda-toolkit-{newest // 1000}-{newest % 1000 // 10}"])
+        # The driver cannot run what a newer toolkit builds. It gives version 12.4 as 12040.
+        version = pynvml.nvmlSystemGetCudaDriverVersion()
+        choices.insert(0, [f"cuda-toolkit-{version // 1000}-{version % 1000 // 10}"])
     return choices
 
 
 def _compilers_at_once() -> int:
+    """One for each core, or fewer if the free memory would not hold them."""
     available = re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())
-    room = int(available[1]) // _MEMORY_FOR_A_COMPILER_KIB if available else 1
-    return max(1, min(len(os.sched_getaffinity(0)), room))
+    if available is None:
+        return 1
+    cores = len(os.sched_getaffinity(0))
+    return max(1, min(cores, int(available[1]) // _MEMORY_FOR_A_COMPILER_KIB))

@@ -2,131 +2,170 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Callable
-from http.client import HTTPException
+from http import HTTPStatus
+from http.client import HTTPException, HTTPResponse
 from typing import BinaryIO
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.prepare import checksums
-from hostctl.agent.prepare.cache import Cache, hand_over
-from hostctl.agent.prepare.hub import File, Interrupted, Repository
-from hostctl.agent.prepare.progress import Job
+from hostctl.agent.prepare.cache import RepositoryCache, give_to_folder_owner, make_link
+from hostctl.agent.prepare.hub import HubFile, HubUnavailable, Repository
+from hostctl.agent.prepare.job import Job
+from hostctl.agent.prepare.verify import CHUNK_BYTES, store_checksum
 
+# A download gives up once it has got no further for this long.
 PATIENCE_S = 300.0
 FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 15
 # The hub's servers refuse to send 50 GB in one answer.
-LONGEST_RANGE = 8 << 30
+LONGEST_RANGE_BYTES = 8 << 30
 
 
-class _Partial:
-    """The bytes so far, and their hash."""
+class _PartialFile:
+    """The bytes that have come so far, and their hash."""
 
-    def __init__(self, stream: BinaryIO, file: File, on_bytes: Callable[[int], None]) -> None:
-        self._stream, self._file, self._on_bytes = stream, file, on_bytes
-        self._forget()
-        while chunk := stream.read(checksums.CHUNK):
-            self._count(chunk)
+    def __init__(self, stream: BinaryIO, file: HubFile, on_growth: Callable[[int], None]) -> None:
+        self._stream = stream
+        self._file = file
+        self._on_growth = on_growth
+        self._reset_hash()
+        while chunk := stream.read(CHUNK_BYTES):
+            self._add_to_hash(chunk)
 
     def append(self, chunk: bytes) -> None:
         self._stream.write(chunk)
-        self._count(chunk)
+        self._add_to_hash(chunk)
 
-    def restart(self) -> None:
+    def clear(self) -> None:
         self._stream.seek(0)
         self._stream.truncate()
-        self._forget()
+        self._reset_hash()
 
-    def is_right(self) -> bool:
+    def matches_checksum(self) -> bool:
         return self._hash.hexdigest() == self._file.blob
 
-    def _forget(self) -> None:
-        self.size = 0
-        self._hash = hashlib.sha256() if self._file.is_large else hashlib.sha1(b"blob %d\0" % self._file.size)
+    def is_web_page(self) -> bool:
+        self._stream.seek(0)
+        return self._stream.read(200).lstrip().lower().startswith((b"<!doctype html", b"<html"))
 
-    def _count(self, chunk: bytes) -> None:
+    def _reset_hash(self) -> None:
+        self.size = 0
+        if self._file.is_large:
+            self._hash = hashlib.sha256()
+        else:
+            self._hash = hashlib.sha1(b"blob %d\0" % self._file.size)  # This is how git hashes a file.
+
+    def _add_to_hash(self, chunk: bytes) -> None:
         self._hash.update(chunk)
         self.size += len(chunk)
-        self._on_bytes(self.size)
+        self._on_growth(self.size)
 
 
 class Download:
     """Several files of one commit, which count as one for progress."""
 
-    def __init__(self, job: Job, repository: Repository, commit: str, cache: Cache, total: int) -> None:
-        self._job, self._repository, self._commit, self._cache = job, repository, commit, cache
-        self._done, self._total = 0, total
+    def __init__(self, job: Job, repository: Repository, commit: str, cache: RepositoryCache, total_bytes: int) -> None:
+        self._job = job
+        self._repository = repository
+        self._commit = commit
+        self._cache = cache
+        self._total_bytes = total_bytes
+        self._finished_bytes = 0
 
-    def fetch(self, file: File) -> None:
+    def add_to_snapshot(self, file: HubFile) -> None:
+        """Link the file into the commit's snapshot, and download it first if the cache lacks its blob."""
+        blob = self._cache.blob(file)
+        waiting = f"waiting for another program that is downloading {file.name}"
+        with self._cache.lock_blob(file, on_wait=lambda: self._job.begin_step(waiting)):
+            if not file.is_whole_at(blob):
+                self._download_blob(file)
+            make_link(self._cache.snapshot(self._commit) / file.name, blob)
+
+    def _download_blob(self, file: HubFile) -> None:
         path = self._cache.partial(file)
-        self._job.step(f"downloading {file.name}", done=self._done, total=self._total)
+        self._announce(file, 0)
         try:
             with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644), "r+b") as stream:
-                hand_over(path)
-                right = self._fill(_Partial(stream, file, self._show), file)
+                give_to_folder_owner(path)
+                partial = _PartialFile(stream, file, self._report_progress)
+                self._complete(partial, file)
                 stream.flush()
                 os.fsync(stream.fileno())
-                stream.seek(0)
-                is_page = stream.read(200).lstrip().lower().startswith((b"<!doctype html", b"<html"))
+                is_web_page = partial.is_web_page()
         except OSError as error:
             raise OSError(error.errno, error.strerror, f"{file.name} in {self._cache.folder}") from None
-        if not right:
+        if not partial.matches_checksum():
             path.unlink()
-            what = "a web page came in its place" if is_page else "what came differs from the hub's own checksum"
+            cause = "a web page came in its place" if is_web_page else "what came differs from the hub's own checksum"
             raise AgentError(
-                f"{file.name}: {what}, and was thrown away. Check any proxy or mirror, and run this again."
+                f"{file.name}: {cause}, and was thrown away. Check any proxy or mirror, and run this again."
             )
         path.replace(self._cache.blob(file))
         if file.is_large:
-            checksums.remember_digest(self._cache.blob(file), file.blob)
-        self._done += file.size
+            store_checksum(self._job.paths, self._cache.blob(file), file.blob)
+        self._finished_bytes += file.size
 
-    def _show(self, size: int) -> None:
-        self._job.advance(done=self._done + size, total=self._total)
+    def _announce(self, file: HubFile, size_so_far: int) -> None:
+        done = self._finished_bytes + size_so_far
+        self._job.begin_step(f"downloading {file.name}", done_bytes=done, total_bytes=self._total_bytes)
 
-    def _fill(self, partial: _Partial, file: File) -> bool:
-        resumed = partial.size > 0
-        self._receive_patiently(partial, file)
-        if resumed and not partial.is_right():  # A power cut may have spoilt what was there.
-            partial.restart()
-            self._receive_patiently(partial, file)
-        return partial.is_right()
+    def _report_progress(self, size_so_far: int) -> None:
+        self._job.report_bytes(self._finished_bytes + size_so_far, self._total_bytes)
 
-    def _receive_patiently(self, partial: _Partial, file: File) -> None:
-        furthest, gained_at, pause = partial.size, time.monotonic(), FIRST_PAUSE_S
+    def _complete(self, partial: _PartialFile, file: HubFile) -> None:
+        was_resumed = partial.size > 0
+        self._receive_with_retries(partial, file)
+        if was_resumed and not partial.matches_checksum():  # A power cut may have spoilt what was there.
+            partial.clear()
+            self._receive_with_retries(partial, file)
+
+    def _receive_with_retries(self, partial: _PartialFile, file: HubFile) -> None:
+        clock = self._job.clock
+        furthest = partial.size
+        last_gain_at = clock.monotonic()
+        pause_s = FIRST_PAUSE_S
         while partial.size < file.size:
             try:
-                if not self._receive(partial, file):
+                if not self._receive_one_answer(partial, file):
                     return
-            except Interrupted as cause:
+            except HubUnavailable as cause:
                 if partial.size > furthest:
-                    furthest, gained_at, pause = partial.size, time.monotonic(), FIRST_PAUSE_S
-                if time.monotonic() - gained_at > PATIENCE_S:
+                    furthest = partial.size
+                    last_gain_at = clock.monotonic()
+                    pause_s = FIRST_PAUSE_S
+                if clock.monotonic() - last_gain_at > PATIENCE_S:
                     raise AgentError(f"{file.name}: {cause}. Run this again, and it resumes.") from None
-                self._job.step(f"downloading {file.name} again in {pause:g} s: {cause}")
-                time.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE_S)
-                self._job.step(f"downloading {file.name}", done=self._done + partial.size, total=self._total)
+                self._job.begin_step(f"downloading {file.name} again in {pause_s:g} s: {cause}")
+                clock.sleep(pause_s)
+                pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
+                self._announce(file, partial.size)
 
-    def _receive(self, partial: _Partial, file: File) -> bool:
-        """Takes one answer. False if it is plainly not the file."""
-        end = min(file.size, partial.size + LONGEST_RANGE)
+    def _receive_one_answer(self, partial: _PartialFile, file: HubFile) -> bool:
+        """Append the next range of the file. Return False if the answer is plainly something else."""
+        end = min(file.size, partial.size + LONGEST_RANGE_BYTES)
         with self._repository.open(self._commit, file, partial.size, end) as response:
-            is_foreign = False
-            if response.status != 206:
-                partial.restart()
+            if response.status != HTTPStatus.PARTIAL_CONTENT:  # The server sends the file from its start.
+                partial.clear()
                 end = file.size
-                is_page = response.headers.get_content_type() == "text/html"
-                is_foreign = response.length not in (None, end) or (is_page and file.is_large)
-            while partial.size < end:
-                try:
-                    chunk = response.read1(min(checksums.CHUNK, end - partial.size))
-                except (OSError, HTTPException) as error:
-                    raise Interrupted(f"the connection broke ({error})") from None
-                partial.append(chunk)
-                if is_foreign:
+                if not _could_be_whole_file(response, file):
+                    partial.append(_read_chunk(response, end))  # Its start shows what came instead.
                     return False
+            while partial.size < end:
+                chunk = _read_chunk(response, end - partial.size)
                 if not chunk:
-                    raise Interrupted("the connection was closed")
+                    raise HubUnavailable("the connection was closed")
+                partial.append(chunk)
         return True
+
+
+def _could_be_whole_file(response: HTTPResponse, file: HubFile) -> bool:
+    if file.is_large and response.headers.get_content_type() == "text/html":
+        return False
+    return response.length in (None, file.size)
+
+
+def _read_chunk(response: HTTPResponse, most_bytes: int) -> bytes:
+    try:
+        return response.read1(min(CHUNK_BYTES, most_bytes))
+    except (OSError, HTTPException) as error:
+        raise HubUnavailable(f"the connection broke ({error})") from None

@@ -3,24 +3,28 @@
 import shutil
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.prepare.progress import Job
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.artifacts import ContainerImage
+from hostctl.agent.prepare.job import Job
 from hostctl.agent.system.programs import run_program
 
 
-def pull(job: Job, need: Json) -> None:
-    engine, name = need["engine"], need["image"]
+def pull_image(job: Job, image: ContainerImage) -> None:
+    """Give the image the local tag that units run it by, and pull it first if the host lacks it."""
+    engine = image.engine
     if not shutil.which(engine):
         other = "podman" if engine == "docker" else "docker"
         raise AgentError(f"{engine} is not installed. Install it, or set `container_engine: {other}`.")
-    if run_program([engine, "image", "inspect", "--", name], check=False).returncode:
+    name = image.image
+    is_here = run_program([engine, "image", "inspect", "--", name], check=False).returncode == 0
+    if not is_here:
         name = with_registry(name)
         job.run(f"pulling {name}", [engine, "pull", "--", name])
-    job.run("tagging the image", [engine, "tag", "--", name, need["tag"]])
+    job.run("tagging the image", [engine, "tag", "--", name, image.tag])
 
 
 def with_registry(image: str) -> str:
-    """A short name means Docker Hub. Podman would ask, or refuse."""
+    """Put Docker Hub in front of a name that has no registry. Given such a name, Podman would ask or refuse."""
     first, slash, _ = image.partition("/")
-    names_one = slash and (first == "localhost" or "." in first or ":" in first)
-    return image if names_one else f"docker.io/{image}"
+    if slash and (first == "localhost" or "." in first or ":" in first):
+        return image
+    return f"docker.io/{image}"

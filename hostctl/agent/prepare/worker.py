@@ -1,43 +1,56 @@
 """What a job's unit runs."""
 
 import errno
-import json
 import os
-from collections.abc import Callable
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.prepare import builds, images, models
-from hostctl.agent.prepare.progress import Job, request_file
-from hostctl.agent.protocol import Json
-
-_WORK: dict[str, Callable[[Job, Json], None]] = {
-    "pip": builds.build,
-    "git": builds.build,
-    "image": images.pull,
-    "hub": models.fetch,
-    "checksum": models.verify_in_place,
-}
+from hostctl.agent.messages.artifacts import ContainerImage, GitBuild, HubModel, LocalModel, PipBuild
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.prepare.builds import build_runtime
+from hostctl.agent.prepare.hub_models import fetch_hub_model
+from hostctl.agent.prepare.images import pull_image
+from hostctl.agent.prepare.job import Job
+from hostctl.agent.prepare.job_files import JobFiles, JobOrder
+from hostctl.agent.prepare.local_models import verify_local_model
 
 
-def run(arguments: list[str]) -> int:
-    (name,) = arguments
-    request = json.loads(request_file(name).read_bytes())
-    request_file(name).unlink()
-    os.umask(0o022)
-    return work(Job(name, request.get("endpoint"), request.get("token")), request["need"])
-
-
-def work(job: Job, need: Json) -> int:
+def run(context: Context, arguments: list[str]) -> int:
+    """Prepare the artifact whose id is the one argument, and return the unit's exit status."""
+    (artifact_id,) = arguments
+    order = JobFiles(context.paths, artifact_id).take_order()
+    os.umask(0o022)  # The service's user must be able to read what is made here.
+    job = Job(context, artifact_id)
     try:
-        _WORK[need["kind"]](job, need)
+        _prepare(job, order)
     except AgentError as error:
-        job.fail(str(error))
+        job.fail(error.failures[0])
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cause = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
-        job.fail(f"{cause}. {'Make room' if full else 'Put that right on the host'}, and run this again.")
+        job.fail(_explain_os_error(error))
     except Exception as error:
-        job.fail(f"a bug in hostctl, please report it: {type(error).__name__}: {error}")
+        job.fail(Failure(f"a bug in hostctl, please report it: {type(error).__name__}: {error}"))
     else:
         return 0
     return 1
+
+
+def _prepare(job: Job, order: JobOrder) -> None:
+    artifact = order.artifact
+    match artifact.source:
+        case PipBuild() | GitBuild() as build:
+            build_runtime(job, build)
+        case ContainerImage() as image:
+            pull_image(job, image)
+        case HubModel() as model:
+            fetch_hub_model(job, artifact, model, order.hub)
+        case LocalModel() as model:
+            verify_local_model(job, artifact.id, model)
+
+
+def _explain_os_error(error: OSError) -> Failure:
+    cause = error.strerror or str(error)
+    if error.filename:
+        cause = f"{error.filename}: {cause}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Failure(cause, FailureCode.DISK_FULL, hint="Make room, and run this again")
+    return Failure(cause, hint="Put that right on the host, and run this again")

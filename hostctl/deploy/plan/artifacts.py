@@ -13,6 +13,7 @@ from hostctl.agent.messages.artifacts import (
     PipBuild,
 )
 from hostctl.agent.prepare.formatting import without_login
+from hostctl.engines import engine_of
 from hostctl.engines.models import DEFAULT_REVISION, hf_home, snapshot_link
 from hostctl.engines.runtimes import build_of, container_engine, image_tag, place_name
 from hostctl.inventory.model.fleet import RETIRED, Host, Model, Runtime, Service
@@ -80,7 +81,7 @@ def _runtime_source(service: Service, runtime: Runtime) -> ContainerImage | PipB
             env=build.recipe["env"],
             folder=build.folder,
             program=build.program,
-            compiles_kernels=bool(vendors) and runtime.engine != "command",
+            compiles_kernels=bool(vendors) and engine_of(service).serves_a_model,
         )
     return GitBuild(
         url=build.recipe["url"],
