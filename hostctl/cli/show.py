@@ -1,4 +1,5 @@
 import shlex
+from dataclasses import asdict
 
 import click
 
@@ -17,18 +18,22 @@ def command(service: str, as_json: bool) -> None:
     """
     import yaml
 
-    from hostctl.deploy.show import describe
+    from hostctl.deploy.show import show_service
 
     fleet = load_fleet(options.access())
-    shown = describe(fleet, fleet.service(service))
+    shown = show_service(fleet, fleet.service(service))
     if as_json:
-        return output.print_json(shown)
-    parts = {f"{shown['host']}/{shown['name']}": yaml.safe_dump(shown["settings"], sort_keys=False, allow_unicode=True)}
-    if shown["unit"]:
-        variables = [f"{name}={shlex.quote(value)}" for name, value in shown["environment"].items()]
-        parts |= {"Command": " ".join([*variables, shlex.join(shown["command"])]), "Unit": shown["unit"]}
-    return click.echo(
-        "\n\n".join(
-            f"{output.styled(f'# {title}', bold=True)}\n{output.plain(text).rstrip()}" for title, text in parts.items()
-        )
-    )
+        output.print_json(asdict(shown))
+        return
+    sections = [
+        _section(f"{shown.host}/{shown.name}", yaml.safe_dump(shown.settings, sort_keys=False, allow_unicode=True))
+    ]
+    if shown.command and shown.unit:
+        variables = [f"{name}={shlex.quote(value)}" for name, value in (shown.environment or {}).items()]
+        sections.append(_section("Command", " ".join([*variables, shlex.join(shown.command)])))
+        sections.append(_section("Unit", shown.unit))
+    click.echo("\n\n".join(sections))
+
+
+def _section(title: str, text: str) -> str:
+    return f"{output.styled(f'# {title}', bold=True)}\n{output.plain(text).rstrip()}"

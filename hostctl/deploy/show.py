@@ -1,37 +1,59 @@
 """A service as hostctl would run it, from the inventory alone."""
 
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.service import Ownership, ServiceRecord
 from hostctl.agent.redact import MASK
-from hostctl.agent.state.install import helper_path
-from hostctl.deploy.plan.manifest import has_secrets, manifest_of
-from hostctl.deploy.units.render import Site, render_unit
-from hostctl.engines import engine_of
+from hostctl.deploy.plan.manifest import build_manifest, has_secrets
+from hostctl.deploy.units.render import UnitRenderer
+from hostctl.deploy.units.templates import Templates
 from hostctl.inventory.model.build import DERIVED_KEYS
 from hostctl.inventory.model.fleet import Fleet, Gpu, Service
 from hostctl.inventory.model.values import Secret
-from hostctl.transport.bundle import digest
 
-_UNITS = {"memory": "MiB", "size": "MiB", "shm_size": "MiB", "start_timeout": "s", "drain_timeout": "s"}
+_MEASURES = {"memory": "MiB", "size": "MiB", "shm_size": "MiB", "start_timeout": "s", "drain_timeout": "s"}
+# No host is asked, so these stand for what it would say.
+_USUAL_PYTHON = "/usr/bin/python3"
+_USUAL_GROUPS = ("render", "video")
 
 
-def describe(fleet: Fleet, service: Service) -> Json:
-    """A retired or hand-written service has no command and no unit."""
-    manifest: Json = manifest_of(fleet, service) | {
-        "secrets": f"{service.name}.ID" if has_secrets(fleet, service) else None
-    }
-    site, runs = Site(str(helper_path(digest()))), manifest["revision"] is not None
-    return {
-        "host": service.host,
-        "name": service.name,
-        "url": fleet.hosts[service.host].url(service),
-        "settings": _plain(service),
-        "command": manifest["settings"].get("argv"),
-        "environment": manifest["settings"].get("env", {}) if runs else None,
-        "unit": render_unit(engine_of(service).name, manifest, site) if runs else None,
-    }
+@dataclass(frozen=True, kw_only=True)
+class ShownService:
+    """Its fields are those of `show --json`. A retired or hand-written service has none of the last three."""
+
+    host: str
+    name: str
+    url: str | None
+    settings: dict[str, Any]
+    command: list[str] | None = None
+    environment: dict[str, str] | None = None
+    unit: str | None = None
+
+
+def show_service(fleet: Fleet, service: Service) -> ShownService:
+    """Return the service's settings with its secrets masked, and the command and unit that they give."""
+    host = fleet.hosts[service.host]
+    shown = ShownService(host=host.name, name=service.name, url=host.url(service), settings=_settings(service))
+    manifest = build_manifest(fleet, service)
+    if manifest.launch is None:
+        return shown
+    secrets = f"{service.name}.ID" if has_secrets(fleet, service) else None
+    record = ServiceRecord(**vars(manifest), ownership=Ownership.MANAGED, secrets=secrets)
+    renderer = UnitRenderer(Templates(host.templates), _USUAL_PYTHON, _USUAL_GROUPS)
+    unit = renderer.with_unit_text(service, record).unit_text
+    return replace(shown, command=manifest.launch.argv, environment=manifest.launch.env, unit=unit)
+
+
+def _settings(entry: Any) -> dict[str, Any]:
+    hidden = DERIVED_KEYS if isinstance(entry, Service) else ("origins",)
+    settings = {}
+    for field in fields(entry):
+        value = getattr(entry, field.name)
+        if field.name in hidden or value in (None, (), {}):
+            continue
+        settings[field.name] = f"{value:.10g} {_MEASURES[field.name]}" if field.name in _MEASURES else _plain(value)
+    return settings
 
 
 def _plain(value: Any) -> Any:
@@ -40,10 +62,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Gpu):
         return value.name
     if is_dataclass(value):
-        hidden = DERIVED_KEYS if isinstance(value, Service) else ("origins",)
-        given = {each.name: getattr(value, each.name) for each in fields(value) if each.name not in hidden}
-        given = {key: item for key, item in given.items() if item not in (None, (), {})}
-        return {key: f"{item:.10g} {_UNITS[key]}" if key in _UNITS else _plain(item) for key, item in given.items()}
+        return _settings(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value

@@ -1,9 +1,12 @@
-"""A managed service as the process that runs it. A change to any of this, and to nothing else, means a restart."""
+"""A managed service as the process that runs it.
+
+The revision hashes what the inventory asks for, and a new revision means a restart. So the same inventory must give the
+same revision in every release: whatever hostctl comes to add on its own accord goes through `Additions`.
+"""
 
 import hashlib
 import json
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.service import SERVICE_USER, ContainerLaunch, Launch
@@ -16,43 +19,52 @@ from hostctl.inventory.model.rules import DEVICE_VARIABLES
 from hostctl.inventory.model.values import Secret
 
 
-def launch_settings(launch: Launch) -> dict[str, Any]:
-    # Empty fields are left out, so that adding one to the class restarts nothing.
-    return {key: value for key, value in encode(launch).items() if value}
+@dataclass(frozen=True)
+class Additions:
+    """What is in the launch and not in the revision. A change to it is pending until the service's next restart."""
+
+    arguments: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
 
 
-def launch_revision(launch: Launch) -> str:
-    return hashlib.sha256(json.dumps(launch_settings(launch), sort_keys=True).encode()).hexdigest()[:12]
+def build_launch(fleet: Fleet, service: Service) -> Launch:
+    """Return the process as this hostctl would start it. The service must be managed, and not retired."""
+    engine = engine_of(service)
+    additions = Additions(engine.added_arguments(service), engine.added_environment(service))
+    return replace(_assemble(fleet, service, additions), ranks=_rank_revisions(fleet, service))
 
 
-def launch_of(fleet: Fleet, service: Service) -> Launch:
-    members = [member for member in fleet.members(service) if member.managed and member.state != RETIRED]
-    ranks = [launch_revision(_launch_alone(fleet, member)) for member in members] if service.pipeline else []
-    return replace(_launch_alone(fleet, service), ranks=ranks)
+def service_revision(fleet: Fleet, service: Service) -> str | None:
+    """Return a hash of what the inventory asks of the process, or None if hostctl starts none."""
+    if not _has_launch(service):
+        return None
+    return _hash(replace(_assemble(fleet, service, Additions()), ranks=_rank_revisions(fleet, service)))
 
 
-def revision_of(fleet: Fleet, service: Service) -> str | None:
-    return launch_revision(launch_of(fleet, service)) if service.managed and service.state != RETIRED else None
-
-
-def secrets_of(fleet: Fleet, service: Service) -> dict[str, Secret]:
-    """The variables that reach the service through a file that only root can read."""
-    token, variable = fleet.hosts[service.host].settings.hf_token, engine_of(service).key_variable
-    return {
-        **({"HF_TOKEN": token} if token and service.model and service.model.hf else {}),
-        **service.secret_env,
-        **({variable: service.api_key} if variable and service.api_key else {}),
-    }
+def secret_variables(fleet: Fleet, service: Service) -> dict[str, Secret]:
+    """Return the variables that reach the service through a file that only root can read."""
+    variables = {}
+    token = fleet.hosts[service.host].settings.hf_token
+    if token and service.model and service.model.hf:
+        variables["HF_TOKEN"] = token
+    variables.update(service.secret_env)
+    key_variable = engine_of(service).key_variable
+    if key_variable and service.api_key:
+        variables[key_variable] = service.api_key
+    return variables
 
 
 def engine_arguments(fleet: Fleet, service: Service) -> list[str]:
-    """The model and flags that the engine receives, wherever it runs."""
-    engine, ranks = engine_of(service), ranks_of(fleet, service)
+    """Return the model and flags that the inventory gives the engine, wherever it runs."""
+    engine = engine_of(service)
     model = model_path(service.model, fleet.hosts[service.host]) if service.model else None
-    return engine.rank_arguments(ranks, model) if ranks else engine.arguments(service, model)
+    if ranks := ranks_of(fleet, service):
+        return engine.rank_arguments(ranks, model)
+    return engine.arguments(service, model)
 
 
 def engine_environment(fleet: Fleet, service: Service) -> dict[str, str]:
+    """Return the variables that the inventory gives the engine. A service with no GPU is shown none."""
     assert service.runtime is not None
     return {
         **({} if service.gpus else dict.fromkeys(DEVICE_VARIABLES, "")),
@@ -63,14 +75,30 @@ def engine_environment(fleet: Fleet, service: Service) -> dict[str, str]:
     }
 
 
-def _launch_alone(fleet: Fleet, service: Service) -> Launch:
+def _has_launch(service: Service) -> bool:
+    return service.managed and service.state != RETIRED
+
+
+def _hash(launch: Launch) -> str:
+    # Empty fields are left out, so that adding one to the class restarts nothing.
+    settings = {key: value for key, value in encode(launch).items() if value}
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _rank_revisions(fleet: Fleet, service: Service) -> list[str]:
+    if service.pipeline is None:
+        return []
+    return [_hash(_assemble(fleet, member, Additions())) for member in fleet.members(service) if _has_launch(member)]
+
+
+def _assemble(fleet: Fleet, service: Service, additions: Additions) -> Launch:
     assert service.runtime is not None
     launch = Launch(
-        argv=engine_arguments(fleet, service),
-        env=engine_environment(fleet, service),
+        argv=engine_arguments(fleet, service) + additions.arguments,
+        env=additions.environment | engine_environment(fleet, service),
         user=service.user or SERVICE_USER,
         gpus=[gpu.uuid or gpu.pci or gpu.vendor for gpu in service.gpus],
-        secret_names=sorted(secrets_of(fleet, service)),
+        secret_names=sorted(secret_variables(fleet, service)),
         directives={name: {key: list(lines) for key, lines in part.items()} for name, part in service.unit.items()},
     )
     launch, key_path = _with_key_file(launch, service)
@@ -81,6 +109,7 @@ def _launch_alone(fleet: Fleet, service: Service) -> Launch:
 
 
 def _with_key_file(launch: Launch, service: Service) -> tuple[Launch, str | None]:
+    """Return the launch of an engine that reads its API key from a file, and that file's path."""
     engine = engine_of(service)
     if not (engine.key_file and service.api_key):
         return launch, None
@@ -95,24 +124,26 @@ def _with_key_file(launch: Launch, service: Service) -> tuple[Launch, str | None
 
 
 def _in_container(launch: Launch, fleet: Fleet, service: Service, key_path: str | None) -> Launch:
-    runtime, settings = service.runtime, service.container or Container()
+    runtime = service.runtime
     assert runtime is not None
-    client, image = container_engine(runtime), image_tag(runtime)
+    client = container_engine(runtime)
+    image = image_tag(runtime)
     options = containers.run_options(service, fleet.hosts[service.host], launch.env, launch.secret_names)
     if key_path:
         options += ["--volume", f"{key_path}:{key_path}:ro"]
-    words = [*engine_of(service).subcommand(settings.entrypoint), *launch.argv] if runtime.pass_args else []
+    argv = [client, "run", *options, image]
+    if runtime.pass_args:
+        entrypoint = (service.container or Container()).entrypoint
+        argv += [*engine_of(service).subcommand(entrypoint), *launch.argv]
     commands = containers.lifecycle(service)
-    published = service.is_published
+    name = containers.container_name(service)
     return replace(
         launch,
-        argv=[client, "run", *options, image, *words],
+        argv=argv,
         env={},
         user="root",
         before=[*commands["before"], *launch.before],
         stop=commands["stop"],
         after=commands["after"],
-        container=ContainerLaunch(
-            engine=client, name=containers.container_name(service), image=image, published=published
-        ),
+        container=ContainerLaunch(engine=client, name=name, image=image, published=service.is_published),
     )

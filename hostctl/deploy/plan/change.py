@@ -1,86 +1,138 @@
-"""A host's plan as the document that its transaction carries out, with every unit rendered."""
+"""A host's plan as the `Change` that its transaction carries out, with every record made and every unit rendered."""
 
-from hostctl.agent.messages.codec import encode
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import is_own
-from hostctl.agent.transaction.journal import RETIRE, STARTING
-from hostctl.deploy.plan.fleet_plan import FleetPlan, HostPlan
-from hostctl.deploy.plan.manifest import has_secrets
+from dataclasses import dataclass, replace
+
+from hostctl.agent.messages.change import STARTING, Change, ChangeStep, Retirement, StepKind
+from hostctl.agent.messages.host_state import ObservedService
+from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.service import HandOver, Ownership, ServiceRecord, ServiceSecrets, State
+from hostctl.deploy.plan.entry import resolved_entry
+from hostctl.deploy.plan.manifest import has_secrets, secrets_by_service
+from hostctl.deploy.plan.plans import HostPlan
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.plan.steps import Step
-from hostctl.deploy.units.render import Site, render_guard, render_unit
-from hostctl.engines import engine_of
+from hostctl.deploy.units.render import UnitRenderer
 from hostctl.engines.flag_probe import flag_query_for
-from hostctl.inventory.model.fleet import DISABLED, ENABLED, Fleet, Service
-
-_SHORTEST_TRIAL_S = 60
-_USED_BY_A_UNIT = ("helper", "secrets", "pin_by_index")
+from hostctl.inventory.model.fleet import Fleet, Host, Service
 
 
-def change_for(fleet: Fleet, plans: FleetPlan, plan: HostPlan, request: Request, helper: str) -> Json:
-    site = Site(helper, plan.observed["python"], tuple(plan.observed["groups"]))
-    loads = [
-        s.manifest["start_timeout"] for name in plans.together for s in plans.hosts[name].steps if s.kind in STARTING
-    ]
-    return {
-        "id": request.id,
-        "action": request.action,
-        "by": request.by,
-        "reason": request.reason,
-        "generation": plan.observed["generation"],
-        "enabled": [service.name for service in plan.host.services.values() if service.enabled],
-        "trial_s": max(loads, default=_SHORTEST_TRIAL_S) if plan.host.name in plans.together else 0,
-        "steps": [_step(fleet, plan.host.services[step.name], step, request, site) for step in plan.steps],
-    }
+@dataclass(frozen=True)
+class UnitDiff:
+    unit: str
+    before: str
+    after: str
 
 
-def _step(fleet: Fleet, service: Service, step: Step, request: Request, site: Site) -> Json:
-    seen, old = step.seen, step.seen["record"]
-    kept_secrets = (old or {}).get("secrets") if seen["secrets_match"] else None
-    secrets = kept_secrets or (f"{service.name}.{request.id[:8]}" if has_secrets(fleet, service) else None)
-    manifest = {**step.manifest, "secrets": secrets}
-    record = None if step.kind == RETIRE else _record(service, step, manifest, site)
-    if record and step.kind in STARTING and is_own(record):
-        record["questions"] = encode(flag_query_for(fleet, service))
-    retirement = {"reason": request.reason or service.reason, "successor": service.successor, "date": request.date}
-    return {
-        "kind": step.kind,
-        "name": step.name,
-        "manifest": manifest,
-        "record": record,
-        "old": old,
-        "old_state": old["state"] if old else ENABLED if seen["running"] or seen["boots"] else DISABLED,
-        "new_secrets": secrets is not None and not kept_secrets,
-        "keeps_unit": step.keeps_unit,
-        "displaces": seen["hand_written"] if record is None or (is_own(record) and not step.keeps_unit) else [],
-        "boots": seen["boots"],
-        "actual": seen["actual"],
-        "changes": list(step.changes),
-        "facts": retirement if step.kind == RETIRE else {},
-    }
+def build_change(
+    fleet: Fleet, plan: HostPlan, renderer: UnitRenderer, request: Request, decision_timeout_s: float | None = None
+) -> Change:
+    return Change(
+        id=request.id,
+        action=request.action,
+        by=request.by,
+        reason=request.reason,
+        commit_number=plan.observed.commit_number,
+        enabled=tuple(service.name for service in plan.host.services.values() if service.enabled),
+        steps=tuple(_change_step(fleet, plan.host.services[step.name], step, renderer, request) for step in plan.steps),
+        decision_timeout_s=decision_timeout_s,
+    )
 
 
-def _record(service: Service, step: Step, manifest: Json, site: Site) -> Json:
-    old: Json = step.seen["record"] or {}
-    if step.keeps_unit and not (old.get("adopted") and service.enabled):
-        return {**old, "state": service.state}
-    measured = old.get("memory_mib") if old.get("revision") == manifest["revision"] else None
-    record = {**manifest, "helper": [site.python, site.helper], "memory_mib": measured}
-    if service.managed and not step.keeps_unit and not step.adopts:
-        return {**record, "unit": render_unit(engine_of(service).name, manifest, site)}
-    record["guard"] = render_guard(manifest, site)
-    if former := {key: old[key] for key in _USED_BY_A_UNIT} if is_own(old or None) else old.get("former"):
-        record["former"] = former
-    return {**record, "adopted": step.adopts or old["adopted"]} if step.keeps_unit or step.adopts else record
+def secrets_for_change(fleet: Fleet, host: Host, change: Change) -> dict[str, ServiceSecrets]:
+    """Return the secrets that the host is to write, by service. A `Change` itself holds none."""
+    secrets = secrets_by_service(fleet, host)
+    return {step.name: secrets[step.name] for step in change.steps if step.new_secrets}
 
 
-def diffs_of(change: Json, plan: HostPlan) -> list[Json]:
-    """For `--diff`. A hand-written unit may hold a secret, so its text is never shown."""
+def unit_diffs(change: Change) -> list[UnitDiff]:
+    """Return the text that hostctl wrote and will write, where it differs.
+
+    A hand-written unit may hold a secret, so its own text is never among them.
+    """
     diffs = []
-    for step in change["steps"]:
-        before, after = (
-            (each or {}).get("unit") or (each or {}).get("guard") or "" for each in (step["old"], step["record"])
-        )
-        header = f"{plan.host.name}: {step['name']}.service"
-        diffs.append({"before_header": header, "after_header": header, "before": before, "after": after})
-    return [diff for diff in diffs if diff["before"] != diff["after"]]
+    for step in change.steps:
+        before = step.old.unit_text if step.old else ""
+        after = step.new.unit_text if step.new else ""
+        if before != after:
+            diffs.append(UnitDiff(step.unit, before, after))
+    return diffs
+
+
+def _change_step(fleet: Fleet, service: Service, step: Step, renderer: UnitRenderer, request: Request) -> ChangeStep:
+    observed = step.observed
+    common = ChangeStep(
+        kind=step.kind,
+        manifest=step.manifest,
+        new=None,
+        old=observed.record,
+        old_state=_state_before(observed),
+        changes=step.changes,
+        keeps_unit=step.keeps_unit,
+        archives=step.archives,
+        boots=observed.boots,
+        was_loading=observed.actual is Actual.STARTING,
+    )
+    if step.kind is StepKind.RETIRE:
+        reason = request.reason or service.reason
+        retirement = Retirement(reason=reason, successor=service.successor, date=request.date)
+        return replace(common, displaces=observed.hand_written, retirement=retirement)
+    if observed.record and step.keeps_unit and not (observed.record.ownership is Ownership.ADOPTED and service.enabled):
+        return replace(common, new=_kept_record(service, observed.record, step.manifest.state, renderer))
+
+    kept_secrets = observed.record.secrets if observed.record and observed.secrets_match else None
+    new_secrets = None
+    if kept_secrets is None and has_secrets(fleet, service):
+        new_secrets = f"{service.name}.{request.id[:8]}"
+    record = _new_record(service, step, kept_secrets or new_secrets, renderer)
+    return replace(
+        common,
+        new=record,
+        new_secrets=new_secrets,
+        displaces=observed.hand_written if record.is_own else (),
+        flag_query=flag_query_for(fleet, service) if record.is_own and step.kind in STARTING else None,
+    )
+
+
+def _state_before(observed: ObservedService) -> State:
+    if observed.record:
+        return observed.record.state
+    return State.ENABLED if observed.running or observed.boots else State.DISABLED
+
+
+def _kept_record(service: Service, old: ServiceRecord, state: State, renderer: UnitRenderer) -> ServiceRecord:
+    """Return the record of a service whose settings stay as they are. Only a guard in a drop-in is renewed."""
+    record = replace(old, state=state)
+    return record if record.is_own else renderer.with_unit_text(service, record)
+
+
+def _new_record(service: Service, step: Step, secrets: str | None, renderer: UnitRenderer) -> ServiceRecord:
+    old = step.observed.record
+    record = ServiceRecord(
+        **vars(step.manifest),
+        ownership=_ownership(step),
+        secrets=secrets,
+        template_digest=renderer.template_digest(service),
+        entry=resolved_entry(service),
+        adopted_digest=step.adopts,
+    )
+    if old and old.revision == record.revision:
+        record = replace(record, measured_mib=old.measured_mib)
+    if old and step.keeps_unit:
+        record = replace(record, adopted_digest=old.adopted_digest)
+    if old and not record.is_own:
+        record = replace(record, hand_over=_hand_over(old))
+    return renderer.with_unit_text(service, record)
+
+
+def _ownership(step: Step) -> Ownership:
+    if not step.manifest.managed:
+        return Ownership.HAND_WRITTEN
+    if step.keeps_unit or step.adopts:
+        return Ownership.ADOPTED
+    return Ownership.MANAGED
+
+
+def _hand_over(old: ServiceRecord) -> HandOver | None:
+    if old.is_own:
+        return HandOver(agent_paths=old.agent_paths, secrets=old.secrets, pin_by_index=old.pin_by_index)
+    return old.hand_over

@@ -1,34 +1,56 @@
-"""What changed between two revisions of a service, in words for a plan and for the history."""
+"""What differs between a service's record and its manifest, in words for a plan and for the history."""
 
 import re
 import shlex
-from collections.abc import Iterator
+from dataclasses import fields
 from difflib import SequenceMatcher
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.service import Launch, Manifest
 
 _FLAG = re.compile(r"--?[A-Za-z]")
-_IN_WORDS = {
+_LAUNCH_FIELDS_IN_WORDS = {
     "user": "its user",
     "gpus": "its GPUs",
     "directives": "its unit directives",
     "secret_names": "which secrets it has",
     "ranks": "a member of its pipeline",
 }
+_MANIFEST_FIELDS_IN_WORDS = {
+    "declared_mib": "memory",
+    "launch": "settings",
+    "loads_after": "the order in which the services on its GPU load",
+    "version_query": "how its build is read",
+}
+# This is an estimate, which gets better after each start. It is no reason to touch a host.
+_ESTIMATE = "need_mib"
 
 
-def differences(old: Json, new: Json) -> list[str]:
-    """`old` and `new` are the settings of two launches."""
-    found = [*_changed(_options(old.get("argv", [])), _options(new.get("argv", [])))]
-    found += _changed(
-        *([f"{key}={value}" for key, value in sorted(each.get("env", {}).items())] for each in (old, new))
-    )
-    found += [f"changed {words}" for key, words in _IN_WORDS.items() if old.get(key) != new.get(key)]
-    return found or ["changed how it is run"] * (old != new)
+def changed_fields(old: Manifest, new: Manifest) -> list[str]:
+    """Return the names of the manifest's fields that differ."""
+    names = [field.name for field in fields(Manifest) if field.name != _ESTIMATE]
+    return [name for name in names if getattr(old, name) != getattr(new, name)]
+
+
+def manifest_differences(old: Manifest, new: Manifest) -> list[str]:
+    return [f"changed {_MANIFEST_FIELDS_IN_WORDS.get(name, name)}" for name in changed_fields(old, new)]
+
+
+def launch_differences(old: Launch | None, new: Launch | None) -> list[str]:
+    """Return what differs, flag by flag and variable by variable. It is empty only if the two are equal."""
+    if old == new:
+        return []
+    found = []
+    if old and new:
+        found += _list_differences(_options(old.argv), _options(new.argv))
+        found += _list_differences(_assignments(old.env), _assignments(new.env))
+        for name, words in _LAUNCH_FIELDS_IN_WORDS.items():
+            if getattr(old, name) != getattr(new, name):
+                found.append(f"changed {words}")
+    return found or ["changed how it is run"]
 
 
 def _options(argv: list[str]) -> list[str]:
-    """Each flag with the words that follow it."""
+    """Return the program, and then each flag with the words that follow it."""
     groups: list[list[str]] = []
     for index, word in enumerate(argv):
         if index < 2 or _FLAG.match(word):
@@ -37,10 +59,18 @@ def _options(argv: list[str]) -> list[str]:
     return [shlex.join(group) for group in groups]
 
 
-def _changed(old: list[str], new: list[str]) -> Iterator[str]:
+def _assignments(env: dict[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in sorted(env.items())]
+
+
+def _list_differences(old: list[str], new: list[str]) -> list[str]:
+    found = []
     for kind, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        gone, come = old[old_from:old_to], new[new_from:new_to]
-        if kind == "replace" and len(gone) == len(come):
-            yield from (f"{before} -> {after}" for before, after in zip(gone, come, strict=True))
+        removed = old[old_from:old_to]
+        added = new[new_from:new_to]
+        if kind == "replace" and len(removed) == len(added):
+            found += [f"{before} -> {after}" for before, after in zip(removed, added, strict=True)]
         elif kind != "equal":
-            yield from (*(f"removed {each}" for each in gone), *(f"added {each}" for each in come))
+            found += [f"removed {each}" for each in removed]
+            found += [f"added {each}" for each in added]
+    return found

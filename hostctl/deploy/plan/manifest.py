@@ -1,90 +1,98 @@
-"""A service as `node` knows it: plain JSON that names no engine."""
+"""A service of the inventory in the terms of its host, which knows no engine.
 
-from typing import Any
+`status` builds manifests too, so nothing here may import Ansible, pydantic or Jinja.
+"""
 
-from hostctl.agent.messages.codec import encode
-from hostctl.agent.messages.service import Launch
-from hostctl.agent.protocol import Json
+from dataclasses import replace
+
+from hostctl.agent.messages.service import Launch, Manifest, PipelineRank, ServiceSecrets, State, VersionQuery
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.check.rules.conflicts import need_mib
 from hostctl.engines import engine_of
-from hostctl.engines.launch import launch_of, launch_revision, launch_settings, secrets_of
+from hostctl.engines.launch import build_launch, secret_variables, service_revision
 from hostctl.engines.models import model_path
 from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
 
-# An estimate, which is better after each start. It is no reason to touch a host.
-_ADVISORY = ("need_mib",)
 
-
-def manifest_of(fleet: Fleet, service: Service) -> Json:
+def build_manifest(fleet: Fleet, service: Service) -> Manifest:
+    """Return what the inventory asks of the service, with the launch and the probe that this hostctl would use."""
     host = fleet.hosts[service.host]
-    manifest: dict[str, Any] = {
-        "name": service.name,
-        "managed": service.managed,
-        "state": service.state,
-        "gpus": [gpu.for_node() for gpu in service.gpus],
-        "memory": service.memory,
-        "need_mib": {gpu.name: need_mib(service, gpu) for gpu in service.gpus},
-        "ignore": list(service.ignore),
-        "mounts": list(host.settings.mounts),
-        "listen": service.listen,
-        "port": service.port,
-        "probe": encode(engine_of(service).probe(service)),
-        "start_timeout": service.start_timeout,
-        "drain_timeout": service.drain_timeout,
-        "pipeline": service.pipeline and {"name": service.pipeline.name, "rank": service.pipeline.rank},
-    }
+    engine = engine_of(service)
+    manifest = Manifest(
+        name=service.name,
+        managed=service.managed,
+        state=State(service.state),
+        gpus=tuple(gpu.spec() for gpu in service.gpus),
+        declared_mib=service.memory,
+        need_mib={gpu.name: need_mib(service, gpu) for gpu in service.gpus},
+        ignore=service.ignore,
+        mounts=host.settings.mounts,
+        listen=service.listen,
+        port=service.port,
+        probe=engine.probe(service),
+        start_timeout=service.start_timeout,
+        drain_timeout=service.drain_timeout,
+        pipeline=PipelineRank(service.pipeline.name, service.pipeline.rank) if service.pipeline else None,
+    )
     if not service.managed or service.state == RETIRED:
-        return manifest | {"revision": None, "settings": {}, "user": None, "program": None, "files": []}
-    launch = launch_of(fleet, service)
-    return manifest | {
-        "revision": launch_revision(launch),
-        "settings": launch_settings(launch),
-        "user": launch.user,
-        "program": None if launch.container else launch.argv[0],
-        "files": [model_path(service.model, host)] if service.model else [],
-        "container": encode(launch.container),
-        "pin_by_index": bool(launch.container) or engine_of(service).needs_gpu_index,
-        "after": _loads_after(host, service),
-        **_as_a_rank(fleet, service, launch),
-    }
+        return manifest
+    launch = build_launch(fleet, service)
+    ranks = ranks_of(fleet, service)
+    return replace(
+        manifest,
+        launch=launch,
+        revision=service_revision(fleet, service),
+        program=None if launch.container else launch.argv[0],
+        files=(model_path(service.model, host),) if service.model else (),
+        pin_by_index=launch.container is not None or engine.needs_gpu_index,
+        loads_after=_loads_after(host, service),
+        peers=tuple(engine.peers(ranks)) if ranks else (),
+        version_query=_version_query(fleet, service, launch),
+    )
 
 
-def _as_a_rank(fleet: Fleet, service: Service, launch: Launch) -> Json:
-    if (ranks := ranks_of(fleet, service)) is None or service.runtime is None:
-        return {}
-    engine, container = engine_of(service), launch.container
-    argv = engine.build_query(None if container else launch.argv[0])
-    if argv and container:
-        run = [container.engine, "run", "--rm", "--pull", "never", "--network", "none"]
-        argv = [*run, *(["--entrypoint", argv[0]] if argv[0] else []), container.image, *argv[1:]]
-    query = {"argv": argv, "path": SYSTEM_PATH, "pattern": engine.build_pattern, "declared": service.runtime.version}
-    compared = argv and not any("pipeline-split" in rank.service.ignore for rank in ranks.members)
-    return {"peers": [list(peer) for peer in engine.peers(ranks)], "build_query": query if compared else None}
-
-
-def _loads_after(host: Host, service: Service) -> list[str]:
+def _loads_after(host: Host, service: Service) -> tuple[str, ...]:
     """Services that share a card load one at a time, since each sizes itself by what it finds free."""
-    earlier = [other for other in host.services.values() if other.name < service.name and other.state != RETIRED]
-    # A rank waits for other hosts, and a hand-written unit may itself be ordered after this one.
-    earlier = [other for other in earlier if other.managed and not other.pipeline]
-    return sorted(other.name for other in earlier if any(gpu in other.gpus for gpu in service.gpus))
+    earlier = []
+    for other in host.services.values():
+        # A rank waits for other hosts, and a hand-written unit may itself be ordered after this one.
+        takes_a_turn = other.managed and not other.pipeline and other.state != RETIRED
+        shares_a_card = any(gpu in other.gpus for gpu in service.gpus)
+        if other.name < service.name and takes_a_turn and shares_a_card:
+            earlier.append(other.name)
+    return tuple(sorted(earlier))
 
 
-def differs(manifest: Json, record: Json) -> bool:
-    return any(record.get(key) != value for key, value in manifest.items() if key not in _ADVISORY)
-
-
-def secrets_for(fleet: Fleet, host: Host) -> dict[str, Json]:
-    """By service, for those that have any. The fleet must have been read with its secrets."""
-    found = {}
-    for service in host.services.values():
-        env = {name: secret.reveal() for name, secret in secrets_of(fleet, service).items()}
-        if env or service.api_key:
-            found[service.name] = {"env": env, "api_key": service.api_key and service.api_key.reveal()}
-    return found
+def _version_query(fleet: Fleet, service: Service, launch: Launch) -> VersionQuery | None:
+    """Only the ranks of a pipeline are asked for their build."""
+    if service.pipeline is None or service.runtime is None:
+        return None
+    if any("pipeline-split" in member.ignore for member in fleet.members(service)):
+        return None
+    engine = engine_of(service)
+    container = launch.container
+    argv = engine.build_query(None if container else launch.argv[0])
+    if not argv:
+        return None
+    if container:
+        entrypoint, *arguments = argv
+        options = ["--rm", "--pull", "never", "--network", "none"]
+        if entrypoint:
+            options += ["--entrypoint", entrypoint]
+        argv = [container.engine, "run", *options, container.image, *arguments]
+    return VersionQuery(argv=argv, path=SYSTEM_PATH, pattern=engine.build_pattern, declared=service.runtime.version)
 
 
 def has_secrets(fleet: Fleet, service: Service) -> bool:
-    return bool(service.api_key or secrets_of(fleet, service))
+    return bool(service.api_key or secret_variables(fleet, service))
+
+
+def secrets_by_service(fleet: Fleet, host: Host) -> dict[str, ServiceSecrets]:
+    """Return the secrets of the services that have any. The fleet must have been read with its secrets."""
+    found = {}
+    for service in host.services.values():
+        if has_secrets(fleet, service):
+            env = {name: secret.reveal() for name, secret in secret_variables(fleet, service).items()}
+            found[service.name] = ServiceSecrets(env, service.api_key.reveal() if service.api_key else None)
+    return found

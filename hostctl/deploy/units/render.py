@@ -1,96 +1,129 @@
-"""A manifest becomes the text of a unit, or of the drop-in that guards a hand-written one."""
+"""Writing the text of a service's unit, or of the drop-in that guards a hand-written one."""
 
 import math
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import jinja2
-
-from hostctl.agent.gpus.visible_devices import DEVICES
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, unit_name
 from hostctl.agent.services.guard import LONGEST_WAIT_S, REFUSAL_STATUS
-from hostctl.agent.state.secrets import SECRETS
-from hostctl.agent.state.store import RECOVERY_UNIT, SERVICE_USER, unit_name
+from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
 from hostctl.agent.state.unit_files import marked
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.deploy.units import quoting
-from hostctl.deploy.units.locations import TEMPLATES
+from hostctl.deploy.units.templates import Templates, render_guard
+from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 
 START_LIMIT = 5
 RESTART_DELAY_S = 5
 STOP_TIMEOUT_S = 90
-# So that the probe, which can say why a load timed out, gives up before systemd does.
-_PROBE_MARGIN_S = 60
+# The proof can say why a load timed out, so it must give up before systemd does.
+_PROOF_MARGIN_S = 60
 # systemd skips a start in silence for any status from 1 to 254. Only a refusal may do that.
 _GUARD_SCRIPT = f'"$@"; case $? in 0) ;; {REFUSAL_STATUS}) exit 1;; *) exit 255;; esac'
+# It finds /tmp or /var/tmp as a whole path or the start of one, also inside a word like --log=/tmp/x or -o/tmp/x.
+_TEMPORARY_PATH = re.compile(r"(^-\w|(?<![\w~-]))(/var)?/tmp(?![\w.-])")
+_PATHS = Paths()
 
 
-@dataclass(frozen=True)
-class Site:
-    """What a unit needs to know of its host."""
+@dataclass(frozen=True, kw_only=True)
+class UnitParts:
+    """What the built-in templates are filled with. None of it is public."""
 
-    helper: str
-    python: str = "/usr/bin/python3"
-    groups: tuple[str, ...] = ("render", "video")
+    launch: Launch
+    guard: str
+    proof: str
+    after: list[str]
+    required_paths: list[str]
+    groups: Sequence[str]
+    home: str | None
+    private_tmp: bool
+    has_low_port: bool
+    device_file: str
+    secret_file: str | None
+    start_timeout: int
+    stop_timeout: int = STOP_TIMEOUT_S
+    restart_delay: int = RESTART_DELAY_S
+    start_limit: int = START_LIMIT
+
+    @property
+    def start_window(self) -> int:
+        """The limit on starts trips only if its window outlasts that many of the slowest cycle."""
+        slowest_cycle = LONGEST_WAIT_S + self.start_timeout + self.stop_timeout + self.restart_delay
+        return (self.start_limit + 1) * slowest_cycle
 
 
-def render_unit(engine: str, manifest: Json, site: Site) -> str:
-    """`manifest` also has `secrets`: the name of their folder, or None."""
-    settings, name = manifest["settings"], manifest["name"]
-    start_timeout = math.ceil(manifest["start_timeout"]) + _PROBE_MARGIN_S
-    paths = [*manifest["mounts"], *filter(None, [manifest["program"]]), *manifest["files"]]
-    own_home = manifest["user"] == SERVICE_USER
-    words = [*settings["argv"], *settings.get("env", {}).values()]
-    return marked(
-        _environment()
-        .get_template(f"{engine}.service.j2")
-        .render(
-            name=name,
-            service=manifest,
-            launch={"env": {}, "before": [], "stop": [], "after": [], "directives": {}, **settings},
-            after=[RECOVERY_UNIT, *map(unit_name, manifest["after"])],
-            mounts=list(dict.fromkeys(paths)),
-            guard=_guard(site, name),
+class UnitRenderer:
+    """Renders the units of one host. Each method raises InvalidInput if one of the user's templates is broken."""
+
+    def __init__(self, templates: Templates, python: str, groups: Sequence[str]) -> None:
+        self._templates = templates
+        self._python = python
+        self._groups = groups
+
+    def with_unit_text(self, service: Service, record: ServiceRecord) -> ServiceRecord:
+        """Return the record with the text to install for it, which is made from the record's own launch."""
+        text = self._render(service, record, self._python)
+        return replace(record, unit_text=text, agent_paths=(self._python, str(_PATHS.agent_link)))
+
+    def is_outdated(self, service: Service, record: ServiceRecord) -> bool:
+        """Whether this hostctl would write other text for the record than it has."""
+        if service.state == RETIRED or record.managed != service.managed:
+            return False
+        # Ansible and plain SSH may reach one Python by two paths, which is no reason to rewrite a unit.
+        python = record.agent_paths[0] if record.agent_paths else self._python
+        return self._render(service, record, python) != record.unit_text
+
+    def template_digest(self, service: Service) -> str | None:
+        """Return a hash of what the user's templates add to the service's unit, or None if they add nothing."""
+        return self._templates.digest(service) if _has_own_unit(service) else None
+
+    def _render(self, service: Service, record: ServiceRecord, python: str) -> str:
+        if record.is_own:
+            return marked(self._templates.render_unit(service, self._unit_parts(record, python)))
+        guard = _guard_command(python, record.name, "hand-written")
+        return marked(render_guard(guard=guard, recovery=RECOVERY_UNIT))
+
+    def _unit_parts(self, record: ServiceRecord, python: str) -> UnitParts:
+        launch = record.launch
+        assert launch is not None
+        paths = [*record.mounts, record.program, *record.files]
+        has_own_home = launch.user == SERVICE_USER
+        uses_tmp = any(_TEMPORARY_PATH.search(word) for word in [*launch.argv, *launch.env.values()])
+        prove = quoting.command([*_agent_command(python), "prove", record.name])
+        return UnitParts(
+            launch=launch,
+            guard=_guard_command(python, record.name),
             # systemd fills these two in, so they are not quoted.
-            probe=f"{quoting.command([*_helper(site), 'prove', name])} ${{MAINPID}} ${{INVOCATION_ID}}",
-            groups=site.groups,
-            home=f"hostctl/home/{name.replace(':', '_')}" if own_home else None,
-            private_tmp=own_home and not any("/tmp" in word for word in words),
-            devices=DEVICES / f"{name}.env",
-            secrets=manifest["secrets"] and SECRETS / manifest["secrets"] / "env",
-            start_timeout=start_timeout,
-            stop_timeout=STOP_TIMEOUT_S,
-            restart_delay=RESTART_DELAY_S,
-            start_limit=START_LIMIT,
-            # The cap trips only if the window outlasts that many of the slowest cycle.
-            start_window=(START_LIMIT + 1) * (LONGEST_WAIT_S + start_timeout + STOP_TIMEOUT_S + RESTART_DELAY_S),
+            proof=prove + " ${MAINPID} ${INVOCATION_ID}",
+            after=[RECOVERY_UNIT, *map(unit_name, record.loads_after)],
+            required_paths=[path for path in dict.fromkeys(paths) if path],
+            groups=self._groups,
+            home=f"hostctl/home/{record.name.replace(':', '_')}" if has_own_home else None,
+            private_tmp=has_own_home and not uses_tmp,
+            has_low_port=record.port is not None and record.port < 1024,
+            device_file=str(_PATHS.device_variables(record.name)),
+            secret_file=str(_PATHS.secret_variables(record.secrets)) if record.secrets else None,
+            start_timeout=math.ceil(record.start_timeout) + _PROOF_MARGIN_S,
         )
-    )
 
 
-def render_guard(manifest: Json, site: Site) -> str:
-    template = _environment().get_template("guard.conf.j2")
-    return marked(template.render(recovery=RECOVERY_UNIT, guard=_guard(site, manifest["name"], "hand-written")))
+def check_templates(fleet: Fleet) -> None:
+    """Raise InvalidInput if one of the user's templates is broken for any service. It contacts no host."""
+    for host in fleet.hosts.values():
+        templates = Templates(host.templates)
+        for service in filter(_has_own_unit, host.services.values()):
+            templates.digest(service)
 
 
-def _guard(site: Site, *arguments: str) -> str:
-    return quoting.command(["/bin/sh", "-c", _GUARD_SCRIPT, "guard", *_helper(site), "guard", *arguments])
+def _has_own_unit(service: Service) -> bool:
+    return service.managed and service.state != RETIRED
 
 
-def _helper(site: Site) -> list[str]:
-    """It runs as root, so it gets none of the service's environment."""
-    return ["/usr/bin/env", "-i", f"PATH={SYSTEM_PATH}", site.python, "-I", site.helper]
+def _guard_command(python: str, *arguments: str) -> str:
+    return quoting.command(["/bin/sh", "-c", _GUARD_SCRIPT, "guard", *_agent_command(python), "guard", *arguments])
 
 
-@cache
-def _environment() -> Any:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"word": quoting.word, "command": quoting.command, "assigned": quoting.assignment}
-    return environment
+def _agent_command(python: str) -> list[str]:
+    """The agent runs as root, so it gets none of the service's environment."""
+    return ["/usr/bin/env", "-i", f"PATH={SYSTEM_PATH}", python, "-I", str(_PATHS.agent_link)]

@@ -300,6 +300,8 @@ class Host:
     runtimes: dict[str, Runtime] = field(default_factory=dict)
     models: dict[str, Model] = field(default_factory=dict)
     services: dict[str, Service] = field(default_factory=dict)
+    templates: Path | None = None
+    """The folder for the user's unit templates, which need not exist."""
 
     def url(self, service: Service) -> str | None:
         """Where clients reach the service. A loopback address works on the host alone."""

@@ -45,6 +45,11 @@ class StrictInventory(InventoryManager):  # type: ignore[misc]
     """Ansible only warns of a file that it cannot parse, and would then lose its hosts in silence."""
 
     def parse_source(self, source: str, cache: bool = False) -> bool:
+        if source.endswith(".j2"):
+            raise InvalidInput(
+                f"Ansible would read the template {source} as an inventory. Keep templates/ beside a folder named "
+                "inventory, or add .j2 to inventory_ignore_extensions in ansible.cfg"
+            )
         if Path(source).suffix in (".yml", ".yaml") and Path(source).is_file():
             # Gives the YAML error alone, not that of each plugin that Ansible tries in turn.
             load_file(source, self._loader)

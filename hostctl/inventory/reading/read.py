@@ -68,11 +68,12 @@ def read_fleet(
             cause = f"one {VAULT_HINT}" if isinstance(error, AnsibleError) and is_vault_error(error) else error
             misread.append(Problem(f"its connection settings cannot be read: {cause}", host=name))
         builder = HostBuilder(name, variables.values, variables.origins, engines.NAMES, engines.flag_name)
-        hosts[name] = builder.build(connection)
+        project = _project_folder(raw.get("inventory_dir"))
+        hosts[name] = replace(builder.build(connection), templates=project / "templates")
         misread += variables.problems
         invalid += builder.problems
         try:
-            folders[name] = _wiki_folder(raw.get("inventory_dir"), hosts[name].settings.wiki)
+            folders[name] = project / Path(hosts[name].settings.wiki).expanduser()
         except RuntimeError:
             message = "starts with the home of a user that this machine does not have; write ~/ for your own"
             misread.append(Problem(message, "hostctl_wiki", variables.origins.get(("hostctl_wiki",)), name))
@@ -118,6 +119,7 @@ def _with_hosts(problems: list[Problem], readings: list[HostVariables]) -> Itera
             yield problem
 
 
-def _wiki_folder(inventory_dir: str | None, wiki: str) -> Path:
+def _project_folder(inventory_dir: str | None) -> Path:
+    """Return the folder that the wiki and the user's templates are found from."""
     folder = Path(inventory_dir or ".").absolute()
-    return (folder.parent if folder.name == "inventory" else folder) / Path(wiki).expanduser()
+    return folder.parent if folder.name == "inventory" else folder
