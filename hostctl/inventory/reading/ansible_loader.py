@@ -45,7 +45,7 @@ class StrictInventory(InventoryManager):  # type: ignore[misc]
     """Ansible only warns of a file that it cannot parse, and would then lose its hosts in silence."""
 
     def parse_source(self, source: str, cache: bool = False) -> bool:
-        if source.endswith(".j2"):
+        if Path(source).match("templates/*.j2"):
             raise InvalidInput(
                 f"Ansible would read the template {source} as an inventory. Keep templates/ beside a folder named "
                 "inventory, or add .j2 to inventory_ignore_extensions in ansible.cfg"
