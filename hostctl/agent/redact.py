@@ -1,6 +1,10 @@
-"""What gives a secret away where its value is not known: the name or flag that it is given to, or its own shape."""
+"""Masking secrets: those whose values are known, and those that a name, a flag or their own shape gives away."""
 
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from hostctl.agent.messages.failure import Failure
 
 MASK = "********"
 SURE_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|API_?KEY)$", re.IGNORECASE)
@@ -26,7 +30,7 @@ _LABELLED = re.compile(
     rf"|(?<![a-z])(?:token|secret|password|api[-_]?key)=|Bearer ){_VALUE}|(?<=://)(?!git@)[^/@\s]+(?=@)",
     re.IGNORECASE,
 )
-# vLLM takes several keys after one flag.
+# Some servers take several keys after one flag.
 _MORE_KEYS = re.compile(
     rf"""(--api[-_]keys?["']?{_GAP}{re.escape(MASK)})(?:{_GAP}["']?[\w.~+=][\w.~+=-]*["']?(?!\S))+"""
 )
@@ -37,33 +41,55 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_switch(value: str) -> bool:
-    """HF_HUB_DISABLE_IMPLICIT_TOKEN=1 only looks like a secret."""
+    """Whether a value only turns something on or off, as in HF_HUB_DISABLE_IMPLICIT_TOKEN=1."""
     return value.lower() in ("0", "1", "true", "false")
 
 
 def secrets_shown_by(text: str) -> set[str]:
-    """Those that their own shape gives away, or the name that they are assigned to."""
+    """Return the secrets that their own shape gives away, or the name that they are assigned to."""
     assigned = {value for name, value in _ASSIGNMENT.findall(text) if is_secret_name(name)}
     return assigned | {value for groups in _BY_SHAPE.findall(text) for value in groups if value}
 
 
 def credentials_in(text: str) -> list[str]:
-    """Longest first, and without what is rather a setting, a path or a reference."""
+    """Return the same, longest first, and without what is more likely a setting, a path or a reference."""
     found = [each for each in secrets_shown_by(text) if len(each) >= SHORTEST_DISTINCT and each[0] not in "/$%*"]
     return sorted(found, key=len, reverse=True)
 
 
-def by_look(text: str, *, prose: bool = False) -> str:
-    """Mask what is plainly a secret."""
+def mask_likely_secrets(text: str, *, prose: bool = False) -> str:
+    """Mask what is plainly a secret. With `prose`, ordinary words and small numbers are spared."""
 
     def mask(found: re.Match[str]) -> str:
         label = found["label"] or ""
-        # In a sentence, what follows "--api-key" may just be its next word.
-        ordinary = prose and label.endswith(" ") and re.fullmatch(r"[a-z]{1,10}\W?", found[0][len(label) :])
-        counts = prose and re.fullmatch(r"token=[0-9]{1,5}\W?", found[0])
-        return found[0] if ordinary or counts else label + MASK
+        value = found[0].removeprefix(label)
+        # In a sentence, what follows "--api-key" may just be its next word, and "token=5" is a count.
+        is_next_word = label.endswith(" ") and re.fullmatch(r"[a-z]{1,10}\W?", value)
+        is_count = re.fullmatch(r"token=[0-9]{1,5}\W?", found[0])
+        if prose and (is_next_word or is_count):
+            return found[0]
+        return label + MASK
 
     text = _LABELLED.sub(mask, text)
-    for credential in (each for each in credentials_in(text) if not (prose and re.fullmatch("[a-z]{1,10}", each))):
-        text = text.replace(credential, MASK)
-    return text if prose else _MORE_KEYS.sub(r"\1", text)
+    for credential in credentials_in(text):
+        if not (prose and re.fullmatch("[a-z]{1,10}", credential)):
+            text = text.replace(credential, MASK)
+    if prose:
+        return text
+    return _MORE_KEYS.sub(r"\1", text)
+
+
+def mask_values(text: str, values: Iterable[str]) -> str:
+    """Mask each of these known secrets. Give the longest first, since one may be part of another."""
+    for value in values:
+        if len(value) >= SHORTEST_DISTINCT:
+            text = text.replace(value, MASK)
+        elif not is_switch(value):
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, text)
+    # A server may print the end of its key after four stars.
+    return re.sub(r"(?<=: )\*{4}[^*\s]\S*", MASK, text)
+
+
+def mask_failure(failure: Failure, values: Sequence[str]) -> Failure:
+    log_tail = tuple(mask_values(line, values) for line in failure.log_tail)
+    return replace(failure, summary=mask_values(failure.summary, values), log_tail=log_tail)

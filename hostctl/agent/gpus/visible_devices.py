@@ -1,27 +1,34 @@
-"""The variables that show a service its own cards and no others. A card's number can change at any boot."""
+"""The variables that show a service its own cards and no others.
+
+They are worked out at each start, since a card's number can change at any boot.
+"""
 
 from collections.abc import Sequence
 
 from hostctl.agent.gpus.drivers import Card
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import RUN
+from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import write_atomically
 
-DEVICES = RUN / "devices"
+
+def write_visible_devices(paths: Paths, record: ServiceRecord, cards: Sequence[Card], present: Sequence[Card]) -> None:
+    """Write the EnvironmentFile that the service's unit reads."""
+    by_index = record.hand_over.pin_by_index if record.hand_over else record.pin_by_index
+    lines = [f"{name}={value}\n" for name, value in visible_devices(cards, present, by_index=by_index).items()]
+    write_atomically(paths.device_variables(record.name), "".join(lines))
 
 
-def pin(record: Json, cards: Sequence[Card], present: Sequence[Card]) -> None:
-    variables = pinning(cards, present, by_index=bool(record.get("pin_by_index")))
-    write_atomically(DEVICES / f"{record['name']}.env", "".join(f"{k}={v}\n" for k, v in variables.items()))
+def visible_devices(cards: Sequence[Card], present: Sequence[Card], *, by_index: bool = False) -> dict[str, str]:
+    """Return the variables for these cards.
 
-
-def pinning(cards: Sequence[Card], present: Sequence[Card], *, by_index: bool = False) -> dict[str, str]:
-    """`present` is every card of the host, in PCI order. `by_index` is for an engine that cannot take a UUID."""
-    variables: dict[str, str] = {}
+    `present` is every card of the host, in PCI order. `by_index` is for an engine that cannot take a UUID.
+    """
+    variables = {}
     if nvidia := [card for card in cards if card.vendor == "nvidia"]:
         order = [card.pci for card in present if card.vendor == "nvidia"]
-        names = [str(order.index(card.pci)) if by_index or not card.uuid else card.uuid for card in nvidia]
-        variables |= {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(names)}
+        names = [card.uuid if card.uuid and not by_index else str(order.index(card.pci)) for card in nvidia]
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(names)
     if amd := [card for card in cards if card.vendor == "amd"]:
         variables["ROCR_VISIBLE_DEVICES"] = ",".join(card.rocm_uuid or str(card.rocm_ordinal) for card in amd)
     return variables

@@ -1,7 +1,9 @@
 """What the controller can ask of a host. Each `Call` is defined beside its request and its reply."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+
+from hostctl.agent.messages.jobs import Jobs
 
 RequestType = TypeVar("RequestType")
 ReplyType = TypeVar("ReplyType")
@@ -28,3 +30,5 @@ class Progress:
     lines: tuple[str, ...] = ()
     finished: int = 0
     """How many more parts of the work have ended since the last report."""
+    jobs: Jobs = field(default_factory=dict)
+    """How far the builds and downloads have come."""

@@ -1,13 +1,13 @@
 """A change to one host's services, the calls that take it along, and how it ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hostctl.agent.messages.call import Call, Nothing
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.flags import FlagQuery
 from hostctl.agent.messages.outcome import ChangeResult
-from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, ServiceSecrets, State
+from hostctl.agent.messages.service import Manifest, ServiceRecord, ServiceSecrets, State
 
 
 class StepKind(StrEnum):
@@ -70,11 +70,10 @@ class ChangeStep:
     @property
     def before(self) -> ServiceRecord:
         """What the service runs as before the change. The inventory describes a unit that has no record."""
-        if self.old and (self.old.ownership is not Ownership.HAND_WRITTEN or self.manifest.managed):
+        if self.old and (self.old.managed or self.manifest.managed):
             return self.old
-        if self.old:
-            return self.old.with_manifest(self.manifest)
-        return ServiceRecord.unrecorded(self.manifest)
+        known_by = self.new or self.old
+        return replace(ServiceRecord.unrecorded(self.manifest), secrets=known_by.secrets if known_by else None)
 
     @property
     def after(self) -> ServiceRecord:

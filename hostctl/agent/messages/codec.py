@@ -13,6 +13,8 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 Message = TypeVar("Message")
+Json = dict[str, Any]
+"""An object of JSON that is not ours to define, such as a server's reply, or that is printed for users."""
 _Decoder = Callable[[Any], Any]
 
 

@@ -1,9 +1,10 @@
 """All that a plan needs to know about a host, which one call gives."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.outcome import RecentChanges
 from hostctl.agent.messages.service import Manifest, ServiceSecrets
@@ -15,7 +16,7 @@ class ObserveRequest:
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
     """By service. The host compares them with its own, and never sends any back."""
     mounts: tuple[str, ...] = ()
-    artifacts: tuple[dict[str, Any], ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +26,7 @@ class ObservedService(ServiceState):
     missing: tuple[str, ...] = ()
     """Those of its program and files that do not exist."""
     was_retired: bool = False
-    header: dict[str, Any] | None = None
+    header: HeaderReport | None = None
     """Of a model that is about to be loaded."""
     hold: str | None = None
     """The hold on one of its GPUs, in words."""

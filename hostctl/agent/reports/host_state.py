@@ -1,69 +1,82 @@
 """All that a plan needs to know about a host, in one call that changes nothing."""
 
-import grp
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-from hostctl.agent.gpus.capacity import hold_on, unmounted
-from hostctl.agent.prepare.state import missing
-from hostctl.agent.protocol import Json
-from hostctl.agent.services.observe import observe_services
-from hostctl.agent.state.events import last_event_id
+from hostctl.agent.context import Context
+from hostctl.agent.gpus.capacity import hold_on
+from hostctl.agent.handlers import handles
+from hostctl.agent.messages.headers import HeaderReport
+from hostctl.agent.messages.holds import Hold
+from hostctl.agent.messages.host_state import OBSERVE, HostState, ObservedService, ObserveRequest
+from hostctl.agent.messages.observation import ServiceState
+from hostctl.agent.messages.service import Manifest
+from hostctl.agent.prepare.state import unmet_artifacts
+from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S, observe_services
+from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
-from hostctl.agent.state.lock import recent_changes
+from hostctl.agent.state.install import units_call_this_agent
 from hostctl.agent.state.secrets import read_secrets
-from hostctl.agent.state.store import ENABLED, read_committed
-
-GPU_GROUPS = ("render", "video")
-# Longer than for `status`, since here a slow answer would cost a restart.
-HEALTH_TIMEOUT_S = 20
+from hostctl.agent.state.store import read_committed
+from hostctl.agent.system.accounts import gpu_groups
+from hostctl.agent.system.mounts import unmounted
 
 
-def observe_command(request: Json) -> Json:
-    """`services` are manifests, and `secrets` are by service: they are compared here, and never sent back."""
-    holds, committed = read_holds(), read_committed()
-    services = observe_services(request["services"], holds, HEALTH_TIMEOUT_S)
-    for manifest in request["services"]:
-        seen = services[manifest["name"]]
-        paths = filter(None, [manifest["program"], *manifest["files"]])
-        seen["missing"] = [path for path in paths if not _exists(path)]
-        seen["was_retired"] = manifest["name"] in committed["retired"]
-        seen["header"] = _header(manifest, seen)
-        seen["hold"] = next(filter(None, (hold_on(gpu, None, holds) for gpu in manifest["gpus"])), None)
-        seen["secrets_match"] = read_secrets(seen["record"]) == request["secrets"].get(manifest["name"])
-    return {
-        "generation": committed["generation"],
-        "services": services,
-        "unmounted": unmounted(request["mounts"]),
-        "unmet": missing(request["needs"]),
-        "python": sys.executable,
-        "groups": gpu_groups(),
-        "last_event": last_event_id(),
-        **recent_changes(),
-    }
+@handles(OBSERVE)
+def observe_host(context: Context, request: ObserveRequest) -> HostState:
+    paths = context.paths
+    holds = read_holds(paths)
+    committed = read_committed(paths)
+    states = observe_services(context, request.services, holds, PATIENT_HEALTH_TIMEOUT_S)
+    services = {name: ObservedService(**vars(state)) for name, state in states.items()}
+    for manifest in request.services:
+        state = states[manifest.name]
+        missing = _missing_files(manifest)
+        stored_secrets = read_secrets(paths, state.record.secrets) if state.record else None
+        services[manifest.name] = ObservedService(
+            **vars(state),
+            missing=missing,
+            was_retired=manifest.name in committed.retired,
+            header=_header_to_load(manifest, state, missing),
+            hold=_describe_hold(manifest, holds),
+            secrets_match=stored_secrets == request.secrets.get(manifest.name),
+        )
+    return HostState(
+        commit_number=committed.number,
+        services=services,
+        unmounted=tuple(unmounted(request.mounts)),
+        unmet=tuple(unmet_artifacts(context, request.artifacts)),
+        python=sys.executable,
+        groups=gpu_groups(),
+        agent_is_outdated=bool(committed.services) and not units_call_this_agent(paths),
+        changes=recent_changes(context),
+    )
 
 
-def _header(manifest: Json, seen: Json) -> Json | None:
-    """Of a model that is about to be loaded, so that the plan knows what it needs."""
-    stays = seen["running"] and (seen["record"] or {}).get("revision") == manifest["revision"]
-    if stays or manifest["state"] != ENABLED or not manifest["files"] or manifest["files"][0] in seen["missing"]:
-        return None
-    from hostctl.agent.headers.reports import header_of
-
-    return header_of(manifest["files"][0])
+def _missing_files(manifest: Manifest) -> tuple[str, ...]:
+    return tuple(path for path in (manifest.program, *manifest.files) if path and not _may_exist(path))
 
 
-def gpu_groups() -> list[str]:
-    found = []
-    for name in GPU_GROUPS:
-        with suppress(KeyError):
-            found.append(grp.getgrnam(name).gr_name)
-    return found
-
-
-def _exists(path: str) -> bool:
+def _may_exist(path: str) -> bool:
     try:
         return Path(path).exists()
     except PermissionError:
-        return True  # Not known to be missing. The check before the change runs as root.
+        return True  # The check before the change runs as root, and will tell.
+
+
+def _describe_hold(manifest: Manifest, holds: dict[str, Hold]) -> str | None:
+    for gpu in manifest.gpus:
+        if failure := hold_on(gpu, None, holds):
+            return failure.message
+    return None
+
+
+def _header_to_load(manifest: Manifest, state: ServiceState, missing: tuple[str, ...]) -> HeaderReport | None:
+    """Read the header of a model that is about to be loaded, so that the plan knows what it needs."""
+    keeps_running = state.running and state.record is not None and state.record.revision == manifest.revision
+    if keeps_running or not manifest.enabled or not manifest.files or manifest.files[0] in missing:
+        return None
+    # The readers are slow to import, and a deploy with nothing to change needs none.
+    from hostctl.agent.headers.reports import read_header
+
+    return read_header(manifest.files[0])

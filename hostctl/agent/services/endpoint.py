@@ -10,107 +10,133 @@ from dataclasses import dataclass
 from typing import Any
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.codec import Json
+from hostctl.agent.messages.service import Manifest, ServiceRecord
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import api_key
 from hostctl.agent.system.containers import address_of
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _LARGEST_REPLY = 1 << 23
-_SAMPLE = re.compile(r"^([\w:]+)(?:\{.*\})? +([-+.\deE]+)", re.MULTILINE)
+_LONGEST_QUOTE = 200
+_METRIC_SAMPLE = re.compile(r"^([\w:]+)(?:\{.*\})? +([-+.\deE]+)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Reply:
-    status: int | None  # None if there was no answer, and then `text` says why.
+class HttpReply:
+    status: int | None
+    """It is None if there was no answer, and then `text` says why."""
     text: str
 
     def describe(self) -> str:
         if self.status is None:
             return self.text
         message = re.search(r'"message": ?"((?:[^"\\]|\\.)+)"', self.text)
-        said = " ".join((message[1] if message else self.text).split())[:200]
+        said = " ".join((message[1] if message else self.text).split())[:_LONGEST_QUOTE]
         return f"HTTP {self.status} ({said})" if said else f"HTTP {self.status}"
 
     def field(self, name: str) -> Any:
+        """Return a key of a successful JSON reply, or None."""
+        if self.status != 200:
+            return None
         try:
-            return json.loads(self.text)[name] if self.status == 200 else None
+            return json.loads(self.text)[name]
         except (ValueError, KeyError, TypeError):
             return None
 
 
 class Endpoint:
-    def __init__(self, record: Json) -> None:
-        self.listen: str = _LOOPBACK.get(record["listen"]) or record["listen"]
-        self.port: int | None = record["port"]
-        self.probe: Json = record["probe"]
-        self.key = api_key(record)
-        self.container: Json = record.get("container") or {}
+    def __init__(self, service: Manifest, key: str | None) -> None:
+        self.service = service
+        self.key = key
 
-    @property
-    def address(self) -> str:
-        """Docker's proxy takes a connection whether or not the container would, so a bare port is tried directly."""
-        if not self.container or (self.container["published"] and self.probe.get("health")):
-            return self.listen
-        with suppress(AgentError):
-            if address := address_of(self.container["engine"], self.container["name"]):
-                return address
-        if self.container["published"]:
-            return self.listen
-        raise ConnectionError(errno.EHOSTUNREACH, "its container has no address")
+    @classmethod
+    def for_record(cls, paths: Paths, record: ServiceRecord) -> "Endpoint":
+        """Return a service's endpoint, with the key that the host has stored for it."""
+        return cls(record, api_key(paths, record))
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
+        headers = {"Content-Type": "application/json"}
+        if self.key:
+            headers["Authorization"] = f"Bearer {self.key}"
+        return headers
+
+    def address(self) -> str:
+        """Return where to connect. Raises ConnectionError for a container that cannot be reached."""
+        listen = _LOOPBACK.get(self.service.listen, self.service.listen)
+        container = self.service.container
+        if container is None or (container.published and self.service.probe.health):
+            return listen
+        # Docker's proxy takes a connection whether or not the container would, so a bare port is tried directly.
+        with suppress(AgentError):
+            if address := address_of(container.engine, container.name):
+                return address
+        if container.published:
+            return listen
+        raise ConnectionError(errno.EHOSTUNREACH, "its container has no address")
 
     def connection(self, timeout: float) -> http.client.HTTPConnection:
-        return http.client.HTTPConnection(self.address, self.port, timeout=timeout)
+        return http.client.HTTPConnection(self.address(), self.service.port, timeout=timeout)
 
-    def request(self, path: str, timeout: float, body: Json | None = None) -> Reply:
+    def request(self, path: str, timeout: float, body: Json | None = None) -> HttpReply:
+        """GET a path, or POST a body to it. This never raises."""
         try:
             with closing(self.connection(timeout)) as connection:
-                connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, self.headers)
+                if body is None:
+                    connection.request("GET", path, headers=self.headers)
+                else:
+                    connection.request("POST", path, json.dumps(body), self.headers)
                 response = connection.getresponse()
-                return Reply(response.status, response.read(_LARGEST_REPLY).decode(errors="replace"))
+                return HttpReply(response.status, response.read(_LARGEST_REPLY).decode(errors="replace"))
         except TimeoutError:
-            return Reply(None, f"no answer within {timeout:.0f} s")
+            return HttpReply(None, f"no answer within {timeout:.0f} s")
         except (OSError, http.client.HTTPException) as error:
-            return Reply(None, (getattr(error, "strerror", None) or type(error).__name__).lower())
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            return HttpReply(None, cause.lower())
 
-    def health_fault(self, timeout: float) -> str | None:
-        """By its health path, else by its port. This wakes no sleeping model."""
-        if self.port is None:
+    def health_problem(self, timeout: float) -> str | None:
+        """Say what is wrong with its health path, or with its port if it has no such path. This wakes no model."""
+        port = self.service.port
+        if port is None:
             return None
-        if path := self.probe.get("health"):
+        if path := self.service.probe.health:
             reply = self.request(path, timeout)
-            return None if reply.status == 200 else f"{path} on port {self.port} gives {reply.describe()}"
+            return None if reply.status == 200 else f"{path} on port {port} gives {reply.describe()}"
         try:
-            socket.create_connection((self.address, self.port), timeout).close()
+            socket.create_connection((self.address(), port), timeout).close()
         except OSError:
-            return f"nothing listens on port {self.port}"
+            return f"nothing listens on port {port}"
         return None
 
-    def completion_fault(self, timeout: float) -> Reply | None:
-        """None if one of its requests produced output; otherwise the reply to the first."""
+    def failed_completion(self, timeout: float) -> HttpReply | None:
+        """Return None if one of the probe's requests gives output, and otherwise the reply to the first."""
+        if self.service.port is None:
+            return None
         replies = []
-        for completion in self.probe.get("completions", ()) if self.port else ():
-            body = (
-                completion["body"] if "model" in completion["body"] else completion["body"] | self._own_model(timeout)
-            )
-            replies.append(self.request(completion["path"], timeout, body))
-            if replies[-1].field(completion["expect"]):
+        for completion in self.service.probe.completions:
+            body = dict(completion.body)
+            if "model" not in body and (name := self._served_name(timeout)):
+                body["model"] = name
+            reply = self.request(completion.path, timeout, body)
+            if reply.field(completion.expect):
                 return None
-            if replies[-1].status is None:
+            replies.append(reply)
+            if reply.status is None:
                 break
         return replies[0] if replies else None
 
     def in_flight(self, timeout: float) -> int | None:
-        """None if the service does not say."""
-        if not (metrics := self.probe.get("in_flight")):
+        """Return how many requests it is working on or has queued, or None if it does not say."""
+        metrics = self.service.probe.in_flight
+        if metrics is None:
             return None
-        samples = _SAMPLE.findall(self.request(metrics["path"], timeout).text)
-        counts = [float(value) for name, value in samples if name in metrics["names"]]
+        samples = _METRIC_SAMPLE.findall(self.request(metrics.path, timeout).text)
+        counts = [float(value) for name, value in samples if name in metrics.names]
         return round(sum(counts)) if counts else None
 
-    def _own_model(self, timeout: float) -> Json:
+    def _served_name(self, timeout: float) -> str | None:
         models = self.request("/v1/models", timeout).field("data")
-        return {"model": models[0].get("id")} if models and isinstance(models[0], dict) else {}
+        if isinstance(models, list) and models and isinstance(models[0], dict):
+            return models[0].get("id")
+        return None

@@ -1,94 +1,122 @@
-"""Runs before each start of a unit, whoever starts it: waits for what is late, and refuses what would do harm."""
+"""The guard runs before each start of a unit, whoever asks. It waits for what is late, and refuses what would harm."""
 
 import shutil
 import socket
-import time
-from pathlib import Path
+from collections.abc import Sequence
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError, Refused
-from hostctl.agent.gpus.capacity import cards_of, displaced_by, hold_on, shortage, unmounted, vendors_of
+from hostctl.agent.gpus.capacity import Shortage, displaced_by, find_cards, gpu_vendors, hold_on, shortage
 from hostctl.agent.gpus.drivers import Card, read_cards
-from hostctl.agent.gpus.visible_devices import pin
-from hostctl.agent.protocol import Json
+from hostctl.agent.gpus.visible_devices import write_visible_devices
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.service import GpuSpec, ServiceRecord
 from hostctl.agent.state.holds import read_holds
-from hostctl.agent.state.start_status import FAILED, REFUSED, WAITING, announce, forget_start
-from hostctl.agent.state.store import COMMITTED, ENABLED, is_own, records_in_force, unit_name
+from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start, forget_start
+from hostctl.agent.state.store import records_in_force
+from hostctl.agent.system.mounts import unmounted
 from hostctl.agent.system.programs import run_program
 
-# Any other failure, such as Python's own, must not pass for a refusal, which systemd takes in silence.
+# A refusal has a status of its own. systemd takes one in silence, so a crash of Python must not pass for it.
 REFUSAL_STATUS = 75
 LONGEST_WAIT_S = 120
 _MEMORY_WAIT_S = 30
 _CONNECT_TIMEOUT_S = 3
 _POLL_S = 0.2
-_DEVICE = {"nvidia": Path("/dev/nvidia-uvm"), "amd": Path("/dev/kfd")}
+_COMPUTE_DEVICES = {"nvidia": "dev/nvidia-uvm", "amd": "dev/kfd"}
 
 
-def guard_command(arguments: list[str]) -> int:
-    name, records = arguments[0], records_in_force()
-    forget_start(name)
+def guard_command(context: Context, arguments: list[str]) -> int:
+    name, *options = arguments
+    paths = context.paths
+    records = records_in_force(paths)
+    forget_start(paths, name)
     try:
         if name in records:
-            _guard(records[name], records)
-        elif "hand-written" not in arguments[1:]:
-            raise AgentError(f"{COMMITTED} has no record of {name}. Run `hostctl deploy`")
+            _guard(context, records[name], list(records.values()))
+        elif "hand-written" not in options:
+            summary = f"{paths.committed} has no record of {name}"
+            raise AgentError(Failure(summary, FailureCode.NO_RECORD, hint="Run `hostctl deploy`"))
     except Refused as refusal:
-        announce(name, REFUSED, f"not started: {refusal}.")
+        announce_start(paths, name, StartStatus(StartOutcome.REFUSED, f"not started: {refusal}.", refusal.failures[0]))
         return REFUSAL_STATUS
     except AgentError as error:
-        announce(name, FAILED, f"cannot start: {error}")
+        announce_start(paths, name, StartStatus(StartOutcome.FAILED, f"cannot start: {error}", error.failures[0]))
         return 1
     return 0
 
 
-def _guard(record: Json, records: dict[str, Json]) -> None:
-    if displaced := displaced_by(record, records.values()):
+def _guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRecord]) -> None:
+    """Return once the service may start. Raise Refused if it must not, and AgentError if something never came."""
+    paths = context.paths
+    if displaced := displaced_by(record, records):
         raise Refused(displaced)
-    _refuse_if_held([(gpu, None) for gpu in record["gpus"]])
-    fellows = [unit_name(name) for name, other in records.items() if other["state"] == ENABLED]
-    patience = min(LONGEST_WAIT_S, record["start_timeout"])
-    began = time.monotonic()
+    # A hold is known by the GPU's name too, so it need not wait for a driver that is late.
+    for gpu in record.gpus:
+        _refuse_if_held(paths, gpu, None)
+
+    co_tenants = [other.unit for other in records if other.enabled]
+    patience = min(LONGEST_WAIT_S, record.start_timeout)
+    began = context.clock.monotonic()
     while True:
-        waited = time.monotonic() - began
-        reading = read_cards(vendors_of([record]))
-        cards, late = cards_of(record, reading)
-        late += [f"{mount} is not mounted" for mount in unmounted(record["mounts"])]
-        late += filter(None, (_not_ready(card) for _, card in cards if is_own(record)))
-        late += filter(None, (_not_listening(*peer) for peer in record.get("peers", ())))
-        _refuse_if_held([*cards])
-        short = next(filter(None, (shortage(record, gpu, card, fellows=fellows) for gpu, card in cards)), None)
-        if late and waited >= patience:
-            raise AgentError(f"after {patience:g} s, {late[0]}")
-        if short and not late and (not short.may_pass or waited >= min(_MEMORY_WAIT_S, patience)):
-            raise Refused(short.message)
-        if not late and not short:
-            return pin(record | record.get("former", {}), [card for _, card in cards], reading.cards)
-        announce(record["name"], WAITING, f"waiting: {late[0] if late else 'GPU memory is still being released'}")
-        time.sleep(_POLL_S)
+        waited = context.clock.monotonic() - began
+        reading = read_cards(gpu_vendors([record]))
+        cards, unreadable = find_cards(record, reading)
+        for gpu, card in cards:
+            _refuse_if_held(paths, gpu, card)
+
+        if late := unreadable or _late_dependencies(paths, record, [card for _, card in cards]):
+            if waited >= patience:
+                raise AgentError(Failure(f"after {patience:g} s, {late[0].summary}", late[0].code))
+            waiting_for = late[0].summary
+        elif short := _first_shortage(record, cards, co_tenants):
+            if not short.may_pass or waited >= min(_MEMORY_WAIT_S, patience):
+                raise Refused(short.failure)
+            waiting_for = "GPU memory is still being released"
+        else:
+            write_visible_devices(paths, record, [card for _, card in cards], reading.cards)
+            return
+        announce_start(paths, record.name, StartStatus(StartOutcome.WAITING, f"waiting: {waiting_for}"))
+        context.clock.sleep(_POLL_S)
 
 
-def _refuse_if_held(cards: list[tuple[Json, Card | None]]) -> None:
-    holds = read_holds() if cards else {}
+def _refuse_if_held(paths: Paths, gpu: GpuSpec, card: Card | None) -> None:
+    if hold := hold_on(gpu, card, read_holds(paths)):
+        raise Refused(hold)
+
+
+def _first_shortage(
+    record: ServiceRecord, cards: Sequence[tuple[GpuSpec, Card]], co_tenants: Sequence[str]
+) -> Shortage | None:
     for gpu, card in cards:
-        if hold := hold_on(gpu, card, holds):
-            raise Refused(hold)
-
-
-def _not_listening(address: str, port: int) -> str | None:
-    try:
-        socket.create_connection((address, port), _CONNECT_TIMEOUT_S).close()
-    except OSError:
-        return f"its worker at {address} does not listen on port {port}"
+        if short := shortage(record, gpu, card, co_tenants=co_tenants):
+            return short
     return None
 
 
-def _not_ready(card: Card) -> str | None:
+def _late_dependencies(paths: Paths, record: ServiceRecord, cards: Sequence[Card]) -> list[Failure]:
+    """Return what the service needs and does not have yet, of the things that may come by themselves."""
+    late = [Failure(f"{mount} is not mounted", FailureCode.NOT_MOUNTED) for mount in unmounted(record.mounts)]
+    if record.is_own:
+        for card in cards:
+            if problem := _why_it_cannot_compute(paths, card):
+                late.append(Failure(problem, FailureCode.GPU_UNAVAILABLE))
+    for address, port in record.peers:
+        try:
+            socket.create_connection((address, port), _CONNECT_TIMEOUT_S).close()
+        except OSError:
+            late.append(Failure(f"its worker at {address} does not listen on port {port}", FailureCode.PEER_DOWN))
+    return late
+
+
+def _why_it_cannot_compute(paths: Paths, card: Card) -> str | None:
     """A card can be read before it can compute, and an engine that finds none may fall back to the CPU."""
-    device = _DEVICE.get(card.vendor)
-    if card.vendor == "nvidia" and device and not device.exists() and shutil.which("nvidia-modprobe"):
-        # CUDA would make the device itself, through a setuid program that the service may not run.
+    device = paths.root / _COMPUTE_DEVICES[card.vendor]
+    if card.vendor == "nvidia" and not device.exists() and shutil.which("nvidia-modprobe"):
+        # CUDA would make the device itself, but through a setuid program that the service may not run.
         run_program(["nvidia-modprobe", "-u", "-c", "0"], check=False, timeout=30)
-    if device and not device.exists():
+    if not device.exists():
         return f"{device} does not exist"
     if card.vendor == "amd" and card.rocm_uuid is None and card.rocm_ordinal is None:
         return f"the card at {card.pci} is not in the KFD topology"

@@ -1,136 +1,202 @@
-"""What each service is really doing. It only reads, and sends no completion."""
+"""What each service is really doing. This only reads, and sends no completion."""
 
 import threading
-import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.context import Context
+from hostctl.agent.messages.holds import Hold
+from hostctl.agent.messages.observation import Actual, RankTiming, ServiceState
+from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, unit_name
 from hostctl.agent.services.endpoint import Endpoint
-from hostctl.agent.state.holds import Hold, find_hold
-from hostctl.agent.state.start_status import PROVED, last_start
-from hostctl.agent.state.store import ENABLED, is_own, records_in_force, unit_name
-from hostctl.agent.state.unit_files import FILE_PROPERTIES, drift_of, hand_written_files, is_intact, lasting_path
-from hostctl.agent.system import systemd
-from hostctl.agent.system.files import text_of
-from hostctl.agent.system.systemd import Unit
+from hostctl.agent.state.holds import find_hold
+from hostctl.agent.state.start_status import StartOutcome, StartStatus, last_start
+from hostctl.agent.state.store import records_in_force
+from hostctl.agent.state.unit_files import FILE_PROPERTIES, describe_drift, hand_written_files, is_intact
+from hostctl.agent.system.files import read_text
+from hostctl.agent.system.systemd import Unit, is_running
 
 HEALTH_TIMEOUT_S = 3.0
-_PROPERTIES = ("LoadState", "ActiveState", "SubState", "Job", "Result", "MainPID", "InvocationID", "NRestarts")
-_TIMES = ("ActiveEnterTimestampMonotonic", "ExecMainStartTimestampMonotonic", "ExecCondition")
+# Before a change, a slow answer would cost a restart.
+PATIENT_HEALTH_TIMEOUT_S = 20.0
+
+_PROVED_AT = "ActiveEnterTimestampMonotonic"
+_STARTED_AT = "ExecMainStartTimestampMonotonic"
+_PROPERTIES = (
+    *("LoadState", "ActiveState", "SubState", "Job", "Result", "MainPID", "InvocationID", "NRestarts", "ExecCondition"),
+    _PROVED_AT,
+    _STARTED_AT,
+    *FILE_PROPERTIES,
+)
+# systemctl cannot change whether a unit in any other state boots.
 _BOOTS = {"enabled": True, "disabled": False, "linked": False, "enabled-runtime": False}
 
 
 def observe_services(
-    manifests: Iterable[Json], holds: dict[str, Hold], health_timeout: float = HEALTH_TIMEOUT_S
-) -> dict[str, Json]:
-    """By name: each of these, and then each orphan, which hostctl once installed and the inventory no longer names."""
-    wanted = {manifest["name"]: manifest for manifest in manifests}
-    records = records_in_force()
-    names = [*wanted, *(name for name, record in records.items() if name not in wanted and record["managed"])]
-    units = systemd.show(map(unit_name, names), [*_PROPERTIES, *_TIMES, *FILE_PROPERTIES])
-    seen: dict[str, Json] = {}
+    context: Context, manifests: Iterable[Manifest], holds: dict[str, Hold], health_timeout: float = HEALTH_TIMEOUT_S
+) -> dict[str, ServiceState]:
+    """Return the state of each of these services by name, and then that of each orphan."""
+    wanted = {manifest.name: manifest for manifest in manifests}
+    records = records_in_force(context.paths)
+    orphans = [name for name, record in records.items() if record.managed and name not in wanted]
+    names = [*wanted, *orphans]
+    units = context.systemd.show(map(unit_name, names), _PROPERTIES)
+    states: dict[str, ServiceState] = {}
 
-    def look(name: str) -> None:
-        seen[name] = _observe(wanted.get(name), records.get(name), units[unit_name(name)], holds, health_timeout)
+    def observe(name: str) -> None:
+        unit = units[unit_name(name)]
+        states[name] = _observe(context, wanted.get(name), records.get(name), unit, holds, health_timeout)
 
-    threads = [threading.Thread(target=look, args=[name]) for name in names if _is_up(units[unit_name(name)])]
+    # The running ones are asked at once, so that one which hangs keeps no other waiting.
+    threads = [threading.Thread(target=observe, args=[name]) for name in names if _is_up(units[unit_name(name)])]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    for name in [name for name in names if name not in seen]:
-        look(name)
-    return {name: seen[name] for name in names}
+    for name in names:
+        if name not in states:
+            observe(name)
+    return {name: states[name] for name in names}
 
 
-def _observe(manifest: Json | None, record: Json | None, unit: Unit, holds: dict[str, Hold], timeout: float) -> Json:
-    # What runs is probed by the settings that it was started with.
-    known = record if is_own(record) or manifest is None else {**(record or {}), **manifest}
-    assert known is not None
-    name, own = known["name"], is_own(record)
-    hold = next(filter(None, (find_hold(holds, gpu["name"], gpu["pci"]) for gpu in known["gpus"])), None)
-    uptime = time.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6 if _is_up(unit) else None
-    if uptime is None:
-        actual, remarks = _when_down(name, unit, held=hold is not None and (manifest or known)["state"] == ENABLED)
+def _observe(
+    context: Context,
+    manifest: Manifest | None,
+    record: ServiceRecord | None,
+    unit: Unit,
+    holds: dict[str, Hold],
+    health_timeout: float,
+) -> ServiceState:
+    paths = context.paths
+    service = _as_it_runs(manifest, record)
+    start = last_start(paths, service.name)
+    uptime_s = None
+    timing = None
+    if _is_up(unit):
+        uptime_s = _seconds_since(context, unit, _PROVED_AT)
+        actual, remarks = _judge_running(
+            Endpoint.for_record(paths, service), service, unit, start, uptime_s, health_timeout
+        )
+        if service.is_own and service.pipeline:
+            started_s_ago = _seconds_since(context, unit, _STARTED_AT)
+            timing = RankTiming(started_s_ago=started_s_ago, proved_s_ago=uptime_s, clock=context.clock.time())
     else:
-        actual, remarks = _when_up(known, unit, uptime, timeout, own=own)
-    hand_written = hand_written_files(name, unit)
-    drift = drift_of(record, hand_written)
-    guard_missing = record is not None and not all(Path(part).exists() for part in record.get("helper", ()))
-    remarks += [f"drift: {drift}"] * bool(drift)
-    remarks += ["its guard is missing, so it cannot start again. Run `hostctl deploy`"] * guard_missing
-    installed = is_intact(text_of(lasting_path(name)))
-    remarks += ["its record is lost, so it cannot start again. Run `hostctl deploy`"] * (installed and not record)
-    remarks += _beside_the_inventory(manifest, record)
-    return {
-        "actual": actual,
-        "uptime_s": uptime if uptime is None else round(uptime),
-        "timing": _timing(unit) if own and known.get("pipeline") and _is_up(unit) else None,
-        "remarks": remarks,
-        "drift": drift is not None,
-        "orphan": manifest is None,
-        "gpus": [gpu["name"] for gpu in known["gpus"]],
-        "running": systemd.is_running(unit),
-        "exists": unit["LoadState"] != "not-found",
-        "installed": installed,
-        "boots": _BOOTS.get(unit.get("UnitFileState", "")),  # None where systemctl cannot switch that.
-        "file_state": unit.get("UnitFileState", ""),
-        "hand_written": hand_written,
-        "guard_missing": guard_missing,
-        "record": record,
-    }
+        is_held = any(find_hold(holds, gpu.name, gpu.pci) for gpu in service.gpus)
+        actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and (manifest or service).enabled)
+
+    hand_written = hand_written_files(paths, service.name, unit)
+    drift = describe_drift(record, hand_written)
+    installed = is_intact(read_text(paths.unit_file(service.name)))
+    guard_missing = record is not None and not all(Path(path).exists() for path in record.agent_paths)
+    if drift:
+        remarks.append(f"drift: {drift}")
+    if guard_missing:
+        remarks.append("its guard is missing, so it cannot start again. Run `hostctl deploy`")
+    if installed and record is None:
+        remarks.append("its record is lost, so it cannot start again. Run `hostctl deploy`")
+    if remark := _compare_with_inventory(manifest, record):
+        remarks.append(remark)
+
+    return ServiceState(
+        actual=actual,
+        remarks=tuple(remarks),
+        uptime_s=None if uptime_s is None else round(uptime_s),
+        timing=timing,
+        running=is_running(unit),
+        exists=unit["LoadState"] != "not-found",
+        installed=installed,
+        boots=_BOOTS.get(unit.get("UnitFileState", "")),
+        file_state=unit.get("UnitFileState", ""),
+        hand_written=hand_written,
+        drift=drift is not None,
+        orphan=manifest is None,
+        pending=_is_pending(manifest, record),
+        guard_missing=guard_missing,
+        gpus=tuple(gpu.name for gpu in service.gpus),
+        record=record,
+    )
 
 
-def _timing(unit: Unit) -> Json:
-    """For comparing the ranks of a pipeline across hosts."""
-    proved, started = (time.monotonic() - int(unit[name]) / 1e6 for name in _TIMES[:2])
-    return {"started_s_ago": started, "proved_s_ago": proved, "clock": time.time()}
+def _as_it_runs(manifest: Manifest | None, record: ServiceRecord | None) -> ServiceRecord:
+    """Our own unit runs with the settings that it was started with. Of any other, the inventory knows best."""
+    if record is None:
+        assert manifest is not None
+        return ServiceRecord.unrecorded(manifest)
+    if record.is_own or manifest is None:
+        return record
+    return record.with_manifest(manifest)
 
 
 def _is_up(unit: Unit) -> bool:
     return unit["ActiveState"] in ("active", "reloading")
 
 
-def _when_down(name: str, unit: Unit, *, held: bool) -> tuple[str, list[str]]:
-    start = last_start(name)
-    said = [start["message"]] if start["outcome"] not in (None, PROVED) else []
-    if not said and "status=255" in unit.get("ExecCondition", ""):
-        said = [f"its guard is broken. See `hostctl logs {name}`, and run `hostctl deploy`"]
+def _seconds_since(context: Context, unit: Unit, timestamp: str) -> float:
+    return context.clock.monotonic() - int(unit[timestamp]) / 1e6
+
+
+def _judge_stopped(name: str, unit: Unit, start: StartStatus | None, *, held: bool) -> tuple[Actual, list[str]]:
+    causes = []
+    if start and start.outcome is not StartOutcome.PROVED:
+        causes.append(start.message)
+    elif "status=255" in unit.get("ExecCondition", ""):
+        causes.append(f"its guard is broken. See `hostctl logs {name}`, and run `hostctl deploy`")
+
     if unit["SubState"].startswith("auto-restart"):
-        return "failed", [*said, f"systemd will try again (restarts so far: {unit['NRestarts']})"]
+        return Actual.FAILED, [*causes, f"systemd will try again (restarts so far: {unit['NRestarts']})"]
     if unit["ActiveState"] == "deactivating":
-        return "unhealthy", [*said, "it is stopping"]
-    if systemd.is_running(unit):
-        return "starting", said
+        return Actual.UNHEALTHY, [*causes, "it is stopping"]
+    if is_running(unit):
+        return Actual.STARTING, causes
     if unit["LoadState"] == "not-found":
-        return "absent", []
+        return Actual.ABSENT, []
     if held:
-        return "held", []
+        return Actual.HELD, []
     if unit["ActiveState"] == "failed":
-        return "failed", said or [f"systemd says: {unit['Result']}. See `hostctl logs {name}`"]
-    return "stopped", said
+        return Actual.FAILED, causes or [f"systemd says: {unit['Result']}. See `hostctl logs {name}`"]
+    return Actual.STOPPED, causes
 
 
-def _when_up(known: Json, unit: Unit, uptime: float, timeout: float, *, own: bool) -> tuple[str, list[str]]:
-    start = last_start(known["name"])
-    proved = start["outcome"] == PROVED and start["invocation"] == unit["InvocationID"]
-    if own and not (proved and str(start["pid"]) == unit["MainPID"]):
-        return "unhealthy", ["this process was never proved. Run `hostctl restart`"]
-    if fault := Endpoint(known).health_fault(timeout):
-        return "starting" if not proved and uptime < known["start_timeout"] else "unhealthy", [fault]
-    return "ready", [] if proved else [f"not started by hostctl: only its {_sign(known)} was checked"]
+def _judge_running(
+    endpoint: Endpoint, service: ServiceRecord, unit: Unit, start: StartStatus | None, uptime_s: float, timeout: float
+) -> tuple[Actual, list[str]]:
+    proof = None
+    if start and start.outcome is StartOutcome.PROVED and start.invocation == unit["InvocationID"]:
+        proof = start
+    if service.is_own and (proof is None or str(proof.pid) != unit["MainPID"]):
+        return Actual.UNHEALTHY, ["this process was never proved. Run `hostctl restart`"]
+    if problem := endpoint.health_problem(timeout):
+        may_be_loading = proof is None and uptime_s < service.start_timeout
+        return (Actual.STARTING if may_be_loading else Actual.UNHEALTHY), [problem]
+    if proof is None:
+        return Actual.READY, [f"not started by hostctl: only its {_what_is_checked(service)} was checked"]
+    return Actual.READY, []
 
 
-def _sign(known: Json) -> str:
-    return "process" if not known["port"] else "health path" if known["probe"].get("health") else "port"
+def _what_is_checked(service: Manifest) -> str:
+    if service.port is None:
+        return "process"
+    return "health path" if service.probe.health else "port"
 
 
-def _beside_the_inventory(manifest: Json | None, record: Json | None) -> list[str]:
+def _compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
     if manifest is None:
-        return ["orphan: the inventory no longer names it. To remove it, add it with state: retired"]
-    if record and record.get("adopted"):
-        return ["adopted: its hand-written unit is what runs and boots, until the next restart or change"]
-    if record and manifest["state"] == ENABLED and manifest.get("revision") not in (None, record["revision"]):
-        return ["its settings have changed in the inventory. Run `hostctl deploy`"]
-    return []
+        return "orphan: the inventory no longer names it. To remove it, add it with state: retired"
+    if record is None:
+        return None
+    if record.ownership is Ownership.ADOPTED:
+        return "adopted: its hand-written unit is what runs and boots, until the next restart or change"
+    if manifest.enabled and manifest.revision not in (None, record.revision):
+        return "its settings have changed in the inventory. Run `hostctl deploy`"
+    if _is_pending(manifest, record):
+        return f"pending: this hostctl would start or prove it differently, and will at `hostctl restart {record.name}`"
+    return None
+
+
+def _is_pending(manifest: Manifest | None, record: ServiceRecord | None) -> bool:
+    """Whether the inventory is as it was, and only a newer hostctl makes something else of it."""
+    if manifest is None or record is None or not (record.is_own and manifest.enabled):
+        return False
+    if manifest.revision != record.revision:
+        return False
+    return manifest.launch != record.launch or manifest.probe.completions != record.probe.completions

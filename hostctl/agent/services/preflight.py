@@ -1,122 +1,134 @@
-"""Everything that can fail before anything stops. Each check yields what is wrong with one service."""
+"""Everything that can be found wrong with a change before anything stops."""
 
-import grp
 import os
-import pwd
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import Refused
-from hostctl.agent.gpus.capacity import cards_of, hold_on, shortage, unmounted, vendors_of
+from hostctl.agent.gpus.capacity import find_cards, gpu_vendors, hold_on, shortage
 from hostctl.agent.gpus.drivers import Reading, read_cards
-from hostctl.agent.headers.reports import damage_of
-from hostctl.agent.protocol import Json
-from hostctl.agent.reports.host_state import HEALTH_TIMEOUT_S, gpu_groups
+from hostctl.agent.headers.reports import model_damage
+from hostctl.agent.messages.change import ChangeStep
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.service import Launch, ServiceRecord, unit_name
 from hostctl.agent.services.endpoint import Endpoint
-from hostctl.agent.services.flag_probe import objections
+from hostctl.agent.services.flag_probe import ask_about_flags
+from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S
 from hostctl.agent.state.holds import read_holds
-from hostctl.agent.state.store import host_port, is_own, unit_name
+from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.secrets import api_key
+from hostctl.agent.system.accounts import as_account, service_account
+from hostctl.agent.system.mounts import unmounted
 from hostctl.agent.system.sockets import strangers_on
 
 
 @dataclass(frozen=True)
-class Scene:
-    leaving: list[Json]  # The records of what runs now and will be stopped first.
-    fellows: list[str]  # The units that are meant to run afterwards.
+class _Surroundings:
     reading: Reading
+    leaving: Sequence[ServiceRecord]
+    """What runs now, and will be stopped first."""
+    co_tenants: Sequence[str]
+    """The units that are meant to run afterwards."""
 
     @property
     def leaving_units(self) -> set[str]:
-        return {unit_name(record["name"]) for record in self.leaving}
+        return {record.unit for record in self.leaving}
 
 
-def preflight(starting: list[Json], leaving: list[Json], fellows: list[str]) -> list[str]:
-    """Raises Refused with every fault at once. A check may also yield a Warning, and those are returned."""
-    scene = Scene(leaving, [unit_name(name) for name in fellows], read_cards(vendors_of(starting)))
-    found = [(record["name"], fault) for record in starting for fault in _faults(record, scene)]
-    if faults := [f"{name}: {fault}" for name, fault in found if isinstance(fault, str)]:
-        raise Refused("\n".join(faults))
-    return [f"{name}: {warning}" for name, warning in found]
+def check_starts(
+    context: Context, steps: Sequence[ChangeStep], leaving: Sequence[ServiceRecord], enabled: Iterable[str]
+) -> tuple[str, ...]:
+    """Raise Refused with every reason why these services could not start, or return what is only a warning."""
+    reading = read_cards(gpu_vendors(step.after for step in steps))
+    around = _Surroundings(reading, leaving, [unit_name(name) for name in enabled])
+    failures = []
+    warnings = []
+    for step in steps:
+        record = step.after
+        found = [*_check_gpus(context.paths, record, around), *_check_port(record, around)]
+        if unreachable_files := _check_files(record):
+            found += unreachable_files
+        elif record.is_own and record.launch:
+            found += model_damage(record, step.flag_query)
+            for objection in ask_about_flags(record, step.flag_query, service_account(record.launch)):
+                text = f"{objection.message}; {objection.fix} [{objection.code}]"
+                if objection.is_certain:
+                    found.append(Failure(text, FailureCode.FLAGS))
+                else:
+                    warnings.append(f"{record.name}: {text}")
+        failures += [replace(failure, service=record.name) for failure in found]
+    if failures:
+        raise Refused(*failures)
+    return tuple(warnings)
 
 
-def check_updates(running: Iterable[tuple[Json, Json]]) -> None:
-    """The old and new records of what is not restarted. Its next start, a rollback too, will be held to the new."""
-    faults = []
-    for old, new in running:
-        added = [mount for mount in new["mounts"] if mount not in old.get("mounts", ())]
-        faults += [f"{new['name']}: {mount} is not mounted. Mount it" for mount in unmounted(added)]
-        moved = is_own(old or None) and any(old[key] != new[key] for key in ("listen", "port", "probe"))
-        if moved and (fault := Endpoint(new).health_fault(HEALTH_TIMEOUT_S)):
-            faults.append(f"{new['name']}: {fault}, so its next start would fail. Correct its health, port or listen")
-    if faults:
-        raise Refused("\n".join(faults))
+def check_updates(context: Context, steps: Iterable[ChangeStep]) -> None:
+    """Raise Refused if a running service does not meet its new record, which its next start will be held to."""
+    failures = []
+    for step in steps:
+        old, new = step.old, step.after
+        added_mounts = [mount for mount in new.mounts if old is None or mount not in old.mounts]
+        found = _check_mounts(added_mounts)
+        if old and old.is_own and (old.listen, old.port, old.probe) != (new.listen, new.port, new.probe):
+            endpoint = Endpoint(new, api_key(context.paths, new))
+            if problem := endpoint.health_problem(PATIENT_HEALTH_TIMEOUT_S):
+                summary = f"{problem}, so its next start would fail"
+                found.append(Failure(summary, FailureCode.BAD_ANSWER, hint="Correct its health, port or listen"))
+        failures += [replace(failure, service=new.name) for failure in found]
+    if failures:
+        raise Refused(*failures)
 
 
-def _faults(record: Json, scene: Scene) -> Iterator[str | Warning]:
-    for check in CHECKS:
-        yield from check(record, scene)
-    absent = [f"{mount} is not mounted. Mount it" for mount in unmounted(record["mounts"])]
-    yield from (absent := absent or (list(_access(record)) if is_own(record) else []))
-    if is_own(record) and not absent:
-        for check in FILE_CHECKS:
-            yield from check(record, scene)
-
-
-def as_service_user(record: Json) -> Json:
-    """What makes `subprocess` run a program with the service's own rights. Raises KeyError for no such user."""
-    name = record["user"]
-    user = pwd.getpwuid(int(name)) if name.isdigit() else pwd.getpwnam(name)
-    groups = [*os.getgrouplist(user.pw_name, user.pw_gid), *(grp.getgrnam(each).gr_gid for each in gpu_groups())]
-    for extra in " ".join(
-        record["settings"].get("directives", {}).get("Service", {}).get("SupplementaryGroups", ())
-    ).split():
-        groups.append(int(extra) if extra.isdigit() else grp.getgrnam(extra).gr_gid)
-    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups, "cwd": "/"}
-
-
-def _access(record: Json) -> Iterator[str]:
-    try:
-        rights = as_service_user(record)
-    except KeyError as error:
-        yield f"its user or group does not exist on the host ({error.args[0]}). Create it, or change `user`"
-        return
-    for path, test, verb in [(record["program"], "-x", "run"), *((file, "-r", "read") for file in record["files"])]:
-        if path and not os.path.exists(path):  # noqa: PTH110
-            yield f"{path} does not exist. Correct the path"
-        elif path and subprocess.run(["test", test, path], check=False, **rights).returncode:
-            yield f"the user {record['user']} cannot {verb} {path}. See `namei -l {path}`, or set the service's `user`"
-
-
-def _gpus(record: Json, scene: Scene) -> Iterator[str]:
-    cards, faults = cards_of(record, scene.reading)
-    yield from faults
+def _check_gpus(paths: Paths, record: ServiceRecord, around: _Surroundings) -> Iterator[Failure]:
+    cards, unreadable = find_cards(record, around.reading)
+    yield from unreadable
     for gpu, card in cards:
-        short = shortage(record, gpu, card, leaving=scene.leaving_units, fellows=scene.fellows)
-        if hold := hold_on(gpu, card, read_holds()):
+        if hold := hold_on(gpu, card, read_holds(paths)):
             yield hold
-        elif short and (scene.leaving or not short.may_pass):  # With nothing to stop, the guard may as well wait.
-            yield short.message
+            continue
+        short = shortage(record, gpu, card, leaving=around.leaving_units, co_tenants=around.co_tenants)
+        # With nothing to stop, nothing is lost if the guard waits for memory that may yet come back.
+        if short and (around.leaving or not short.may_pass):
+            yield short.failure
 
 
-def _port(record: Json, scene: Scene) -> Iterator[str]:
-    if port := host_port(record):
-        forwarded = not is_own(record) or any(old["port"] == port for old in scene.leaving)
-        for stranger in strangers_on(record["listen"], port, scene.leaving_units, forwarded=forwarded)[:1]:
-            yield f"port {port} is taken by {stranger}. Stop that, or choose another port"
+def _check_port(record: ServiceRecord, around: _Surroundings) -> Iterator[Failure]:
+    port = record.host_port
+    if port is None:
+        return
+    forwarded = not record.is_own or any(old.port == port for old in around.leaving)
+    if strangers := strangers_on(record.listen, port, around.leaving_units, forwarded=forwarded):
+        summary = f"port {port} is taken by {strangers[0]}"
+        yield Failure(summary, FailureCode.PORT_TAKEN, hint="Stop that, or choose another port")
 
 
-def _model(record: Json, scene: Scene) -> Iterator[str]:
-    return damage_of(record)
+def _check_files(record: ServiceRecord) -> list[Failure]:
+    if missing_mounts := _check_mounts(record.mounts):
+        return missing_mounts
+    if record.is_own and record.launch:
+        return list(_check_access(record, record.launch))
+    return []
 
 
-def _flags(record: Json, scene: Scene) -> Iterator[str | Warning]:
-    for each in objections(record, as_service_user(record)):
-        text = f"{each.message}; {each.fix} [{each.code}]"
-        yield text if each.is_certain else Warning(text)
+def _check_mounts(mounts: Iterable[str]) -> list[Failure]:
+    return [Failure(f"{mount} is not mounted", FailureCode.NOT_MOUNTED, hint="Mount it") for mount in unmounted(mounts)]
 
 
-Check = Callable[[Json, Scene], Iterator[str | Warning]]
-CHECKS: tuple[Check, ...] = (_gpus, _port)
-# For hostctl's own units, once their program and model are known to be there and within their user's reach.
-FILE_CHECKS: tuple[Check, ...] = (_model, _flags)
+def _check_access(record: ServiceRecord, launch: Launch) -> Iterator[Failure]:
+    try:
+        account = service_account(launch)
+    except KeyError as error:
+        summary = f"its user or group does not exist on the host ({error.args[0]})"
+        yield Failure(summary, FailureCode.ACCESS, hint="Create it, or change `user`")
+        return
+    needed = [(file, "-r", "read") for file in record.files]
+    if record.program:
+        needed.insert(0, (record.program, "-x", "run"))
+    for path, test, verb in needed:
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists can raise)
+            yield Failure(f"{path} does not exist", FailureCode.ACCESS, hint="Correct the path")
+        elif subprocess.run(["test", test, path], check=False, **as_account(account)).returncode:
+            hint = f"See `namei -l {path}`, or set the service's `user`"
+            yield Failure(f"the user {launch.user} cannot {verb} {path}", FailureCode.ACCESS, hint=hint)

@@ -1,116 +1,163 @@
-"""A start counts only with a real completion, from this unit's own listener, with memory on its own GPUs alone."""
+"""The proof of a start: a real completion, from this unit's own listener, with memory on its own GPUs and no others."""
 
-import time
 from collections.abc import Callable
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.gpus.capacity import cards_of, vendors_of
-from hostctl.agent.gpus.drivers import read_cards
-from hostctl.agent.protocol import Json
-from hostctl.agent.services.endpoint import Endpoint
-from hostctl.agent.services.load_monitor import Watch, is_alive
-from hostctl.agent.state.secrets import masked, stored_values
-from hostctl.agent.state.start_status import FAILED, PROVED, WAITING, announce
-from hostctl.agent.state.store import host_port, is_own, records_in_force, unit_name
+from hostctl.agent.gpus.capacity import find_cards, gpu_vendors
+from hostctl.agent.gpus.drivers import Card, Holder, read_cards
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.service import Ownership, ServiceRecord
+from hostctl.agent.redact import mask_failure, mask_values
+from hostctl.agent.services.endpoint import Endpoint, HttpReply
+from hostctl.agent.services.load_monitor import LoadMonitor, is_alive
+from hostctl.agent.state.secrets import stored_values
+from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start
+from hostctl.agent.state.store import records_in_force
 from hostctl.agent.system.owners import owner_of
 from hostctl.agent.system.sockets import strangers_on
 
 # With no port to ask, a process is taken as started once it has lived this long.
 _SETTLE_S = 2.0
 _POLL_S = 0.05
+_SLOW_POLL_S = 0.5
+_SLOW_AFTER_S = 30
 _HEALTH_TIMEOUT_S = 30
 _STALLED_S = 60
-_FAILED_COMPLETIONS = 3
-# A runtime takes a little on every card that it merely looks at.
+_MOST_FAILED_COMPLETIONS = 3
+# A runtime takes a little memory on every card that it merely looks at.
 _GLANCE_MIB = 32
 
 
-def prove_command(arguments: list[str]) -> int:
+def prove_command(context: Context, arguments: list[str]) -> int:
     name, main_pid, invocation = arguments
     try:
-        prove(records_in_force()[name], int(main_pid or -1), invocation)
+        # systemd gives no PID if the process has exited already, and no process has the PID -1.
+        prove(context, records_in_force(context.paths)[name], int(main_pid or -1), invocation)
     except AgentError:
         return 1
     return 0
 
 
-def prove(record: Json, main_pid: int, invocation: str, interrupt: Callable[[], None] = lambda: None) -> None:
-    """Notes the outcome, and raises AgentError unless it is proof. `main_pid` is 0 for a unit that has none."""
-    name, began = record["name"], time.monotonic()
-    watch = Watch(unit_name(name), unified=any(gpu["unified"] for gpu in record["gpus"]))
+def prove(
+    context: Context,
+    record: ServiceRecord,
+    main_pid: int,
+    invocation: str,
+    interrupt: Callable[[], None] = lambda: None,
+) -> None:
+    """Wait until a service that has been started is proved, or raise AgentError. Either is stored as its start status.
+
+    `main_pid` is 0 for a unit that has no main process. `interrupt` may raise.
+    """
+    paths = context.paths
+    began = context.clock.monotonic()
+    monitor = LoadMonitor(record.unit, unified=any(gpu.unified for gpu in record.gpus))
     try:
-        _await_answer(record, main_pid, watch, interrupt)
+        _await_answer(context, record, main_pid, monitor, interrupt)
         _check_listener(record)
         memory = held_memory(record)
     except AgentError as error:
-        message = masked(watch.aborted or str(error), stored_values())
-        announce(name, FAILED, message)
-        raise AgentError(message) from None
+        failure = mask_failure(monitor.aborted or error.failures[0], stored_values(paths))
+        announce_start(paths, record.name, StartStatus(StartOutcome.FAILED, failure.message, failure))
+        raise AgentError(failure) from None
     finally:
-        watch.done.set()
-    seconds = time.monotonic() - began
-    announce(name, PROVED, f"proved in {seconds:.1f} s", invocation=invocation, pid=main_pid, memory_mib=memory)
+        monitor.stop()
+    message = f"proved in {context.clock.monotonic() - began:.1f} s"
+    status = StartStatus(StartOutcome.PROVED, message, invocation=invocation, pid=main_pid, memory_mib=memory)
+    announce_start(paths, record.name, status)
 
 
-def _await_answer(record: Json, main_pid: int, watch: Watch, interrupt: Callable[[], None]) -> None:
-    endpoint, began, failures = Endpoint(record), time.monotonic(), 0
-    while True:
-        interrupt()
-        waited = time.monotonic() - began
-        left = max(1.0, record["start_timeout"] - waited)
-        fault = endpoint.health_fault(min(left, _HEALTH_TIMEOUT_S))
-        if not fault:
-            _check_listener(record)  # Before a key or a prompt goes to a stranger.
-            reply = endpoint.completion_fault(left)
-            # A hand-written unit may have a key that the inventory does not know.
-            if reply and not (reply.status in (401, 403) and not record["managed"] and not endpoint.key):
-                fault = f"it passes its health check, but a completion gives {reply.describe()}"
-                # A server whose health path is always 200 says 503 here for as long as it loads.
-                failures += reply.status not in (None, 503)
-        if main_pid and not is_alive(main_pid):
-            raise AgentError(f"its process exited after {time.monotonic() - began:.1f} s, before it was ready")
-        if not fault and (record["port"] or waited >= _SETTLE_S):
-            return
-        if fault and failures >= _FAILED_COMPLETIONS:
-            raise AgentError(fault)
-        if fault and time.monotonic() - began >= record["start_timeout"]:
-            raise AgentError(timed_out(record["start_timeout"], time.monotonic() - watch.last_headway, fault))
-        if fault and waited > 1:
-            announce(record["name"], WAITING, masked(f"loading: {fault}", filter(None, [endpoint.key])))
-        time.sleep(0.5 if failures or waited > 30 else _POLL_S)
+def held_memory(record: ServiceRecord) -> dict[str, int | None]:
+    """Return what a service holds on each of its GPUs. Raise AgentError if it is on the CPU, or on another card."""
+    reading = read_cards(gpu_vendors([record]), discover=True)
+    cards, unreadable = find_cards(record, reading)
+    if unreadable:
+        raise AgentError(unreadable[0])
 
+    # A hand-written unit whose entry names no GPU has not said where it runs.
+    if cards or record.is_own:
+        own_addresses = {card.pci for _, card in cards}
+        for card in reading.cards:
+            stray_mib = _total_mib(_own_holders(record, card))
+            if card.pci not in own_addresses and stray_mib > _GLANCE_MIB:
+                summary = f"it holds {stray_mib} MiB on the wrong card: {card.model} at {card.pci} is not in its gpus"
+                raise AgentError(Failure(summary, FailureCode.WRONG_GPU))
 
-def timed_out(timeout: float, idle_s: float, fault: str) -> str:
-    if idle_s >= min(_STALLED_S, timeout / 2):
-        return f"it stalled: it has done no work for {idle_s:.0f} s, and after {timeout:g} s {fault}"
-    return f"it is slow: after {timeout:g} s it was still at work, and {fault}. Raise its start_timeout"
-
-
-def _check_listener(record: Json) -> None:
-    if host_port(record):
-        forwarded = bool(record.get("container")) or not is_own(record)
-        if found := strangers_on(record["listen"], record["port"], {unit_name(record["name"])}, forwarded=forwarded):
-            raise AgentError(f"port {record['port']} is answered by {found[0]}. Stop that, or choose another port")
-
-
-def held_memory(record: Json) -> dict[str, int | None]:
-    """What the unit holds on each of its GPUs. Raises AgentError if it is on the CPU, or on another card."""
-    unit, reading = unit_name(record["name"]), read_cards(vendors_of([record]), discover=True)
-    cards, faults = cards_of(record, reading)
-    if faults:
-        raise AgentError(faults[0])
-    held = {card.pci: [h for h in card.holders if owner_of(h.pid).system_unit == unit] for card in reading.cards}
-    for card in reading.cards:
-        stray = sum(holder.memory_mib or 0 for holder in held[card.pci])
-        # A hand-written unit whose entry names no GPU has not said where it runs.
-        if stray > _GLANCE_MIB and (cards or is_own(record)) and card.pci not in [own.pci for _, own in cards]:
-            raise AgentError(f"it holds {stray} MiB on the wrong card: {card.model} at {card.pci} is not in its gpus")
     memory = {}
     for gpu, card in cards:
-        blind = (card.unattributed_mib or 0) > gpu["idle_mib"]
-        if not held[card.pci] and not blind and record["probe"].get("completions"):
-            raise AgentError(
-                f"it answers, but holds no memory on GPU {gpu['name']}: it runs on the CPU. Check its build"
-            )
-        memory[gpu["name"]] = sum(holder.memory_mib or 0 for holder in held[card.pci]) or None
+        holders = _own_holders(record, card)
+        driver_hides_holders = (card.unattributed_mib or 0) > gpu.idle_mib
+        if record.probe.completions and not holders and not driver_hides_holders:
+            summary = f"it answers, but holds no memory on GPU {gpu.name}: it runs on the CPU"
+            raise AgentError(Failure(summary, FailureCode.ON_CPU, hint="Check its build"))
+        memory[gpu.name] = _total_mib(holders) or None
     return memory
+
+
+def timed_out(timeout: float, idle_s: float, problem: str) -> Failure:
+    """Tell a load that has stalled from one that is only slow, by how long it has done no work."""
+    if idle_s >= min(_STALLED_S, timeout / 2):
+        summary = f"it stalled: it has done no work for {idle_s:.0f} s, and after {timeout:g} s {problem}"
+        return Failure(summary, FailureCode.TIMED_OUT)
+    summary = f"it is slow: after {timeout:g} s it was still at work, and {problem}"
+    return Failure(summary, FailureCode.TIMED_OUT, hint="Raise its start_timeout")
+
+
+def _await_answer(
+    context: Context, record: ServiceRecord, main_pid: int, monitor: LoadMonitor, interrupt: Callable[[], None]
+) -> None:
+    clock = context.clock
+    endpoint = Endpoint.for_record(context.paths, record)
+    began = clock.monotonic()
+    failed_completions = 0
+    while True:
+        interrupt()
+        time_left = max(1.0, began + record.start_timeout - clock.monotonic())
+        problem = endpoint.health_problem(min(time_left, _HEALTH_TIMEOUT_S))
+        if problem is None and (reply := _failed_completion(record, endpoint, time_left)):
+            problem = f"it passes its health check, but a completion gives {reply.describe()}"
+            # A server whose health path is always 200 says 503 here for as long as it loads.
+            if reply.status not in (None, 503):
+                failed_completions += 1
+
+        waited = clock.monotonic() - began
+        if main_pid and not is_alive(main_pid):
+            summary = f"its process exited after {waited:.1f} s, before it was ready"
+            raise AgentError(Failure(summary, FailureCode.EXITED))
+        if problem is None:
+            if record.port or waited >= _SETTLE_S:
+                return
+        elif failed_completions >= _MOST_FAILED_COMPLETIONS:
+            raise AgentError(Failure(problem, FailureCode.BAD_ANSWER))
+        elif waited >= record.start_timeout:
+            raise AgentError(timed_out(record.start_timeout, monitor.idle_s(), problem))
+        elif waited > 1:
+            message = mask_values(f"loading: {problem}", [endpoint.key] if endpoint.key else [])
+            announce_start(context.paths, record.name, StartStatus(StartOutcome.WAITING, message))
+        clock.sleep(_SLOW_POLL_S if failed_completions or waited > _SLOW_AFTER_S else _POLL_S)
+
+
+def _failed_completion(record: ServiceRecord, endpoint: Endpoint, timeout: float) -> HttpReply | None:
+    _check_listener(record)  # No key or prompt may go to a stranger.
+    reply = endpoint.failed_completion(timeout)
+    if reply and reply.status in (401, 403) and record.ownership is Ownership.HAND_WRITTEN and not endpoint.key:
+        return None  # A hand-written unit may have a key that the inventory does not know.
+    return reply
+
+
+def _check_listener(record: ServiceRecord) -> None:
+    if record.host_port is None:
+        return
+    forwarded = record.container is not None or not record.is_own
+    if strangers := strangers_on(record.listen, record.host_port, {record.unit}, forwarded=forwarded):
+        summary = f"port {record.port} is answered by {strangers[0]}"
+        raise AgentError(Failure(summary, FailureCode.PORT_TAKEN, hint="Stop that, or choose another port"))
+
+
+def _own_holders(record: ServiceRecord, card: Card) -> list[Holder]:
+    return [holder for holder in card.holders if owner_of(holder.pid).system_unit == record.unit]
+
+
+def _total_mib(holders: list[Holder]) -> int:
+    return sum(holder.memory_mib or 0 for holder in holders)

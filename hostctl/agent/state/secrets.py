@@ -1,67 +1,73 @@
-"""A service's secrets, in a folder that only root can read. A rotation makes another, so a rollback has the old."""
+"""Each service's secrets, in a folder that only root can read.
+
+New values get a new folder, so that a rollback still has the old ones.
+"""
 
 import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
-from hostctl.agent.protocol import Json
-from hostctl.agent.redact import MASK, SHORTEST_DISTINCT, is_switch
-from hostctl.agent.state.store import STATE, read_document, with_formers, write_document
+from hostctl.agent.messages.service import ServiceRecord, ServiceSecrets
+from hostctl.agent.state.documents import read_document, write_document
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import make_folder, write_atomically
 
-SECRETS = STATE / "secrets"
+
+@dataclass(frozen=True)
+class _SecretsFile:
+    secrets: ServiceSecrets
 
 
-def write_secrets(folder: str, secrets: Json) -> None:
-    """`secrets` has `api_key`, and `env`, which becomes the unit's EnvironmentFile."""
-    make_folder(SECRETS, 0o700)
-    make_folder(SECRETS / folder, 0o700)
-    write_document(SECRETS / folder / "values.json", {"secrets": secrets}, 0o600)
-    write_atomically(SECRETS / folder / "env", environment_file(secrets["env"]), 0o600)
+def write_secrets(paths: Paths, folder: str, secrets: ServiceSecrets) -> None:
+    make_folder(paths.secrets, 0o700)
+    make_folder(paths.secrets / folder, 0o700)
+    write_document(paths.secrets / folder / "values.json", _SecretsFile(secrets), 0o600)
+    write_atomically(paths.secret_variables(folder), environment_file(secrets.env), 0o600)
 
 
 def environment_file(variables: dict[str, str]) -> str:
+    """Return the text of an EnvironmentFile that gives each variable exactly this value."""
     escaped = {name: re.sub(r'["\\`$]', r"\\\g<0>", value) for name, value in variables.items()}
     return "".join(f'{name}="{value}"\n' for name, value in escaped.items())
 
 
-def read_secrets(record: Json | None) -> Json | None:
-    """None if it has none, or if this user may not read them."""
-    with suppress(Unknown):
-        if record and record.get("secrets") and (stored := read_document(SECRETS / record["secrets"] / "values.json")):
-            secrets: Json = stored["secrets"]
-            return secrets
-    return None
+def read_secrets(paths: Paths, folder: str | None) -> ServiceSecrets | None:
+    """Return the secrets in a folder, or None if there are none or this user may not read them."""
+    if folder is None:
+        return None
+    try:
+        stored = read_document(paths.secrets / folder / "values.json", _SecretsFile)
+    except Unknown:
+        return None
+    return stored.secrets if stored else None
 
 
-def api_key(record: Json) -> str | None:
-    return (read_secrets(record) or {}).get("api_key")
+def api_key(paths: Paths, record: ServiceRecord) -> str | None:
+    secrets = read_secrets(paths, record.secrets)
+    return secrets.api_key if secrets else None
 
 
-def stored_values() -> list[str]:
-    """Every secret on this host, longest first."""
+def stored_values(paths: Paths) -> list[str]:
+    """Return each line of every secret on this host, the longest first."""
     values: set[str] = set()
     with suppress(OSError):
-        for folder in SECRETS.iterdir():
-            if secrets := read_secrets({"secrets": folder.name}):
-                values |= {secrets["api_key"] or "", *secrets["env"].values()}
-    return sorted({line for value in values for line in value.splitlines() if line.strip()}, key=len, reverse=True)
+        for folder in paths.secrets.iterdir():
+            if secrets := read_secrets(paths, folder.name):
+                values |= {secrets.api_key or "", *secrets.env.values()}
+    lines = {line for value in values for line in value.splitlines() if line.strip()}
+    return sorted(lines, key=len, reverse=True)
 
 
-def masked(text: str, values: Iterable[str]) -> str:
-    for value in values:
-        if len(value) >= SHORTEST_DISTINCT:
-            text = text.replace(value, MASK)
-        elif not is_switch(value):
-            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MASK, text)
-    # llama.cpp prints the end of its key after four stars.
-    return re.sub(r"(?<=: )\*{4}[^*\s]\S*", MASK, text)
-
-
-def prune_secrets(records: Iterable[Json]) -> None:
-    kept = {record.get("secrets") for record in with_formers(records)}
-    for folder in SECRETS.glob("*"):
-        if folder.name not in kept:
+def prune_secrets(paths: Paths, records: Iterable[ServiceRecord]) -> None:
+    """Remove the secrets that none of these records uses. A file that hostctl did not put there stays."""
+    used = set()
+    for record in records:
+        used.add(record.secrets)
+        if record.hand_over:
+            used.add(record.hand_over.secrets)
+    for folder in paths.secrets.glob("*"):
+        if folder.name not in used and folder.is_dir() and not folder.is_symlink():
             shutil.rmtree(folder)

@@ -1,28 +1,48 @@
-"""How each service's latest start went, as its guard and its probe saw it. A boot forgets it."""
+"""How each service's latest start went, as its guard and its proof saw it. A boot forgets it."""
 
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import RUN, read_document, write_document
-
-WAITING, REFUSED, FAILED, PROVED = "waiting", "refused", "failed", "proved"
-_STARTS = RUN / "starts"
-
-
-def note_start(service: str, outcome: str, message: str, **facts: Any) -> None:
-    write_document(_STARTS / f"{service}.json", {"outcome": outcome, "message": message, **facts})
+from hostctl.agent.messages.codec import StrEnum
+from hostctl.agent.messages.failure import Failure
+from hostctl.agent.state.documents import read_document, write_document
+from hostctl.agent.state.paths import Paths
 
 
-def last_start(service: str) -> Json:
-    return read_document(_STARTS / f"{service}.json") or {"outcome": None, "message": None}
+class StartOutcome(StrEnum):
+    WAITING = "waiting"
+    REFUSED = "refused"
+    FAILED = "failed"
+    PROVED = "proved"
 
 
-def forget_start(service: str) -> None:
-    (_STARTS / f"{service}.json").unlink(missing_ok=True)
+@dataclass(frozen=True)
+class StartStatus:
+    outcome: StartOutcome
+    message: str
+    failure: Failure | None = None
+
+    # These say which process was proved, and what it held.
+    invocation: str | None = None
+    pid: int | None = None
+    memory_mib: dict[str, int | None] | None = None
 
 
-def announce(service: str, outcome: str, message: str, **facts: Any) -> None:
-    """Note it, and put it in the unit's journal, unless that would only repeat the last line."""
-    if outcome != WAITING or last_start(service)["message"] != message:
-        note_start(service, outcome, message, **facts)
-        print(f"hostctl: {message}", flush=True)
+def last_start(paths: Paths, service: str) -> StartStatus | None:
+    return read_document(_file(paths, service), StartStatus)
+
+
+def forget_start(paths: Paths, service: str) -> None:
+    _file(paths, service).unlink(missing_ok=True)
+
+
+def announce_start(paths: Paths, service: str, status: StartStatus) -> None:
+    """Store the status and print it for the unit's journal, unless it only repeats that the start is waiting."""
+    if status.outcome is StartOutcome.WAITING and last_start(paths, service) == status:
+        return
+    write_document(_file(paths, service), status)
+    print(f"hostctl: {status.message}", flush=True)
+
+
+def _file(paths: Paths, service: str) -> Path:
+    return paths.starts / f"{service}.json"

@@ -1,66 +1,72 @@
-"""Where units live, and telling hostctl's own from what a person wrote."""
+"""Telling hostctl's own unit files from those that a person wrote or edited."""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import is_own, unit_name
-from hostctl.agent.system.files import text_of
+from hostctl.agent.messages.service import Ownership, ServiceRecord, unit_name
+from hostctl.agent.state.paths import Paths
+from hostctl.agent.system.files import read_text
+from hostctl.agent.system.systemd import Unit
 
-# Below /etc in systemd's search path, so that `systemctl mask` and `systemctl edit --full` work.
-LASTING = Path("/usr/local/lib/systemd/system")
-# Above /etc, so that a candidate can stand in for a hand-written unit. A boot empties it.
-CANDIDATES = Path("/run/systemd/system.control")
 FILE_PROPERTIES = ("FragmentPath", "SourcePath", "DropInPaths", "UnitFileState")
 _MARKER = "# Managed by hostctl: change the inventory, not this file. Format 1, sha256 "
-_HAND_FOLDERS = ("/etc/", "/usr/local/", "/run/systemd/system/")
+# Packages install their units elsewhere.
+_ADMINISTRATORS_FOLDERS = ("etc", "usr/local", "run/systemd/system")
 
 
 def marked(body: str) -> str:
+    """Return a unit's text under a first line that names hostctl and holds a hash of the rest."""
     return f"{_MARKER}{hashlib.sha256(body.encode()).hexdigest()[:16]}\n{body}"
 
 
 def is_intact(text: str | None) -> bool:
+    """Whether hostctl wrote this text, and nobody has edited it."""
     return text is not None and text == marked(text.partition("\n")[2])
 
 
-def lasting_path(service: str) -> Path:
-    return LASTING / unit_name(service)
+def hand_written_files(paths: Paths, service: str, unit: Unit) -> tuple[str, ...]:
+    """Return the files that a person wrote or edited for this one unit. `unit` needs the FILE_PROPERTIES."""
+    name = unit_name(service)
+    own_file = paths.unit_file(service)
+    files = [file for file in _unit_files(paths, name, unit) if file != own_file]
+    if own_file.exists() and not is_intact(read_text(own_file)):
+        files.append(own_file)
+    if unit.get("UnitFileState") == "generated" and unit.get("SourcePath"):
+        files.append(Path(unit["SourcePath"]))
+    for drop_in in map(Path, unit.get("DropInPaths", "").split()):
+        if drop_in.parent.name == f"{name}.d" and not drop_in.name.startswith("hostctl-"):
+            files.append(drop_in)
+    folders = [paths.root / folder for folder in _ADMINISTRATORS_FOLDERS]
+    return tuple(str(file) for file in files if any(file.is_relative_to(folder) for folder in folders))
 
 
-def guard_drop_in(service: str) -> Path:
-    return LASTING / f"{unit_name(service)}.d" / "hostctl-guard.conf"
-
-
-def hand_written_files(service: str, unit: dict[str, str]) -> list[str]:
-    """The files that a person wrote or edited for this one unit. Packages' files and templates are left out."""
-    name, lasting = unit_name(service), lasting_path(service)
-    # A unit that was linked in from elsewhere is shown by its target, and it is the link that must go.
-    fragments = [path for folder in ("/etc", "/run") if (path := Path(folder, "systemd/system", name)).is_symlink()]
-    fragments += [Path(unit["FragmentPath"])] * (Path(unit.get("FragmentPath", "")).name == name and not fragments)
-    paths = [path for path in dict.fromkeys([*fragments, lasting]) if path != lasting or _is_edited(lasting)]
-    paths += [Path(unit["SourcePath"])] * (unit.get("UnitFileState") == "generated" and bool(unit.get("SourcePath")))
-    drop_ins = map(Path, unit.get("DropInPaths", "").split())
-    paths += [path for path in drop_ins if path.parent.name == f"{name}.d" and not path.name.startswith("hostctl-")]
-    return [str(path) for path in paths if str(path).startswith(_HAND_FOLDERS)]
-
-
-def digest_of(paths: list[str]) -> str | None:
-    """None if this user may not read them."""
+def files_digest(files: Sequence[str]) -> str | None:
+    """Return a hash of these files' names and texts, or None if this user may not read them."""
     try:
-        return hashlib.sha256(json.dumps([(path, text_of(Path(path))) for path in paths]).encode()).hexdigest()[:16]
+        contents = [(file, read_text(Path(file))) for file in files]
     except OSError:
         return None
+    return hashlib.sha256(json.dumps(contents).encode()).hexdigest()[:16]
 
 
-def drift_of(record: Json | None, hand_written: list[str]) -> str | None:
-    if record and record.get("adopted") and digest_of(hand_written) not in (None, record["adopted"]):
-        return f"edited by hand since it was adopted, in {', '.join(hand_written) or 'its unit'}"
-    if record is None or not is_own(record) or not hand_written:
+def describe_drift(record: ServiceRecord | None, hand_written: Sequence[str]) -> str | None:
+    """Say what a person has edited in a unit that hostctl manages, or return None."""
+    if record is None:
         return None
-    return f"edited by hand in {', '.join(hand_written)}"
+    if record.ownership is Ownership.ADOPTED and files_digest(hand_written) not in (None, record.adopted_digest):
+        return f"edited by hand since it was adopted, in {', '.join(hand_written) or 'its unit'}"
+    if record.is_own and hand_written:
+        return f"edited by hand in {', '.join(hand_written)}"
+    return None
 
 
-def _is_edited(path: Path) -> bool:
-    return path.exists() and not is_intact(text_of(path))
+def _unit_files(paths: Paths, name: str, unit: Unit) -> list[Path]:
+    # systemd shows a unit that was linked in from elsewhere by its target, but it is the link that must go.
+    places = (paths.etc_units / name, paths.root / "run/systemd/system" / name)
+    if links := [place for place in places if place.is_symlink()]:
+        return links
+    fragment = Path(unit.get("FragmentPath", ""))
+    # An instance's file is a template, which other units share.
+    return [fragment] if fragment.name == name else []

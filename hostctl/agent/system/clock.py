@@ -2,6 +2,8 @@
 
 import time
 
+from hostctl.agent.messages.events import TIME_FORMAT
+
 
 class Clock:
     def monotonic(self) -> float:
@@ -16,4 +18,4 @@ class Clock:
 
     def timestamp(self) -> str:
         """The time as events and records store it."""
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.time()))
+        return time.strftime(TIME_FORMAT, time.gmtime(self.time()))

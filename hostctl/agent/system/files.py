@@ -8,7 +8,7 @@ def write_atomically(path: Path, text: str, mode: int = 0o644) -> None:
     make_folder(path.parent)
     scratch = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as stream:  # noqa: PTH123
+        with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as stream:
             os.fchmod(stream.fileno(), mode)
             stream.write(text.encode())
             stream.flush()
@@ -19,8 +19,16 @@ def write_atomically(path: Path, text: str, mode: int = 0o644) -> None:
     flush(path.parent)
 
 
+def write_if_changed(path: Path, text: str) -> bool:
+    """Give a file this text, and return whether it had another."""
+    if read_text(path) == text:
+        return False
+    write_atomically(path, text)
+    return True
+
+
 def make_folder(folder: Path, mode: int = 0o755) -> None:
-    """With exactly this mode, whatever umask sudo passed on."""
+    """Make a folder with exactly this mode, whatever umask sudo passed on."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(mode, exist_ok=True)
@@ -29,7 +37,7 @@ def make_folder(folder: Path, mode: int = 0o755) -> None:
 
 
 def remove(path: Path) -> None:
-    """The file, and its folder if that held only drop-ins and is now empty."""
+    """Remove a file if it exists, and its folder too if that is for drop-ins and is now empty."""
     if os.path.lexists(path):
         path.unlink()
         flush(path.parent)
@@ -38,6 +46,7 @@ def remove(path: Path) -> None:
 
 
 def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -45,7 +54,8 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def text_of(path: Path) -> str | None:
+def read_text(path: Path) -> str | None:
+    """Return a file's text, or None if there is no such file."""
     try:
         return path.read_bytes().decode(errors="replace")
     except FileNotFoundError:

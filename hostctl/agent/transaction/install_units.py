@@ -1,153 +1,158 @@
 """Putting unit files in place: as candidates in /run, and for good once the commit is made."""
 
 import shutil
-import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.install import HELPERS
-from hostctl.agent.state.secrets import prune_secrets
-from hostctl.agent.state.store import ENABLED, STATE, TRIAL, is_own, unit_name, with_formers
-from hostctl.agent.state.unit_files import CANDIDATES, guard_drop_in, lasting_path
-from hostctl.agent.system.files import flush, make_folder, remove, text_of, write_atomically
-from hostctl.agent.system.systemd import show, systemctl
-from hostctl.agent.transaction.journal import RETIRE
-
-ARCHIVE = STATE / "archive"
-_LINKS = Path("/etc/systemd/system")
-_HELPER_GRACE_S = 24 * 3600
+from hostctl.agent.context import Context
+from hostctl.agent.messages.change import ChangeStep, StepKind
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.store import read_committed
+from hostctl.agent.system.files import flush, make_folder, read_text, remove, write_if_changed
+from hostctl.agent.transaction.journal import Journal
 
 
-def stage(steps: list[Json]) -> None:
-    """Makes systemd see these services as the change wants them, until `unstage` or a boot."""
-    staged = False
+def stage(context: Context, steps: Sequence[ChangeStep]) -> None:
+    """Make systemd see these services as the change wants them, until the change ends or the host boots."""
+    files: dict[Path, str] = {}
     for step in steps:
-        name, record = step["name"], step["record"]
-        if not is_own(record):
-            # On disk before the commit, or a power cut could leave a hand-written unit to race its successor.
-            staged |= _put(guard_drop_in(name), record["guard"])
-        elif step["displaces"] or not is_own(step["old"]) or text_of(lasting_path(name)) != record["unit"]:
-            staged |= _put(CANDIDATES / unit_name(name), record["unit"])
-            for path in _drop_ins(step):
-                staged |= _put(CANDIDATES / path.parent.name / path.name, "")  # Hides the one of that name.
-    if staged:
-        systemctl("daemon-reload")
+        files |= _staged_files(context.paths, step)
+    written = [path for path, text in files.items() if write_if_changed(path, text)]
+    if written:
+        context.systemd.systemctl("daemon-reload")
 
 
-def unstage(steps: list[Json]) -> None:
-    for step in steps:
-        remove(CANDIDATES / unit_name(step["name"]))
-        for path in _drop_ins(step):
-            remove(CANDIDATES / path.parent.name / path.name)
-    remove(TRIAL)
+def archive(paths: Paths, journal: Journal) -> None:
+    """Keep a copy of each file that the commit will remove, overwrite or adopt."""
+    for step in journal.steps:
+        files = {Path(file) for file in (*step.displaces, *step.archives)}
+        if step.kind is StepKind.RETIRE:
+            files.add(paths.unit_file(step.name))
+        for file in filter(Path.is_file, files):
+            copy = archive_folder(paths, journal, step) / file.relative_to(paths.root)
+            make_folder(paths.archive, 0o700)  # A hand-written unit may hold a secret.
+            make_folder(copy.parent)
+            shutil.copyfile(file, copy)
+            flush(copy)
+            flush(copy.parent)
 
 
-def archive(change: Json) -> None:
-    """Keeps a copy of each file that the commit will remove, overwrite or adopt."""
-    for step in change["steps"]:
-        retired = [str(lasting_path(step["name"]))] * (step["kind"] == RETIRE)
-        for path in map(Path, dict.fromkeys([*step["displaces"], *step.get("archives", ()), *retired])):
-            if path.is_file():
-                copy = archive_of(change, step) / path.relative_to("/")
-                make_folder(ARCHIVE, 0o700)  # A hand-written unit may hold a secret.
-                make_folder(copy.parent)
-                shutil.copyfile(path, copy)
-                flush(copy)
-                flush(copy.parent)
+def archive_folder(paths: Paths, journal: Journal, step: ChangeStep) -> Path:
+    day = journal.time[:10]
+    return paths.archive / f"{step.name}.{day}.{journal.id[:8]}"
 
 
-def archive_of(change: Json, step: Json) -> Path:
-    return ARCHIVE / f"{step['name']}.{change['time'][:10]}.{change['id'][:8]}"
+def restore_committed(context: Context, steps: Sequence[ChangeStep]) -> None:
+    """Make the files agree with the last commit again, after a change that was not committed."""
+    _unstage(context.paths, steps)
+    _write_guards(context.paths, steps)
+    context.systemd.systemctl("daemon-reload")
 
 
-def settle(steps: list[Json], records: dict[str, Json], *, committed: bool) -> list[str]:
-    """Makes the files agree with the last commit. It can be repeated from any point at which it was cut off.
+def install_committed(context: Context, steps: Sequence[ChangeStep]) -> list[Failure]:
+    """Make the files, and what boots, agree with a change that has been committed.
 
-    Returns what systemctl would not enable or disable, since repeating that would never end the change.
+    What systemctl would not enable or disable is returned and not raised, or the change would never end.
     """
-    unstage(steps)
-    faults: list[str] = []
-    if committed:
-        # While their files are still there, since those say which links they have.
-        faults += _disable([step for step in steps if not _is_enabled(step) or step["displaces"]])
-        for step in steps:
-            _write_files(step)
+    paths = context.paths
+    _unstage(paths, steps)
+    if not steps:
+        return []
+    # Disabling comes first, since a unit's file says which links it has.
+    failures = _disable(context, [step for step in steps if step.displaces or not _is_enabled(step)])
     for step in steps:
-        if (record := records.get(step["name"])) and not is_own(record):
-            _put(guard_drop_in(step["name"]), record["guard"])
+        _write_unit(paths, step)
+    _write_guards(paths, steps)
+    failures += _enable(context, [step for step in steps if _is_enabled(step)])
+    for folder in (paths.etc_units, *paths.etc_units.glob("*.wants")):
+        flush(folder)
+    context.systemd.systemctl("daemon-reload")
+    return failures
+
+
+def _staged_files(paths: Paths, step: ChangeStep) -> dict[Path, str]:
+    record = step.after
+    if not record.is_own:
+        # This goes on disk before the commit, or a power cut could leave a hand-written unit to race its successor.
+        return {paths.guard_drop_in(step.name): record.unit_text}
+    is_first_install = step.old is None or not step.old.is_own
+    if step.displaces or is_first_install or read_text(paths.unit_file(step.name)) != record.unit_text:
+        return {paths.candidate_units / step.unit: record.unit_text, **dict.fromkeys(_drop_in_masks(paths, step), "")}
+    return {}
+
+
+def _drop_in_masks(paths: Paths, step: ChangeStep) -> list[Path]:
+    """Return the empty files that hide from a candidate each drop-in which the commit will remove."""
+    leaving = [Path(file) for file in step.displaces]
+    if step.new and step.new.is_own and not (step.old and step.old.is_own):
+        leaving.append(paths.guard_drop_in(step.name))
+    return [paths.candidate_units / file.parent.name / file.name for file in leaving if file.parent.suffix == ".d"]
+
+
+def _unstage(paths: Paths, steps: Sequence[ChangeStep]) -> None:
+    for step in steps:
+        remove(paths.candidate_units / step.unit)
+        for mask in _drop_in_masks(paths, step):
+            remove(mask)
+    remove(paths.candidate_records)
+
+
+def _write_unit(paths: Paths, step: ChangeStep) -> None:
+    unit_file = paths.unit_file(step.name)
+    if step.new is None:
+        remove(unit_file)
+    elif step.new.is_own and not step.keeps_unit:
+        write_if_changed(unit_file, step.new.unit_text)
+    for file in map(Path, step.displaces):
+        if file != unit_file:
+            remove(file)
+
+
+def _write_guards(paths: Paths, steps: Sequence[ChangeStep]) -> None:
+    """Give a drop-in to each of these units that hostctl did not write. Its own have the guard built in."""
+    records = read_committed(paths).services
+    for step in steps:
+        record = records.get(step.name)
+        if record and not record.is_own:
+            write_if_changed(paths.guard_drop_in(step.name), record.unit_text)
         else:
-            remove(guard_drop_in(step["name"]))
-    if committed:
-        faults += _enable([step for step in steps if _is_enabled(step)])
-        for folder in (_LINKS, *_LINKS.glob("*.wants")):
-            flush(folder)
-    systemctl("daemon-reload")
-    return faults
+            remove(paths.guard_drop_in(step.name))
 
 
-def prune(records: dict[str, Json], helper: str) -> None:
-    """Removes the secrets and helpers that no unit refers to any more."""
-    prune_secrets(records.values())
-    used = {helper, *(path for record in with_formers(records.values()) for path in record["helper"])}
-    for folder in HELPERS.glob("node-*"):
-        # A download or a build may still be running from a recent one.
-        if str(folder) not in used and time.time() - folder.stat().st_mtime > _HELPER_GRACE_S:
-            shutil.rmtree(folder)
-
-
-def _write_files(step: Json) -> None:
-    record, lasting = step["record"], lasting_path(step["name"])
-    if record is None:
-        remove(lasting)
-    elif is_own(record) and not step["keeps_unit"]:
-        _put(lasting, record["unit"])
-    for path in map(Path, step["displaces"]):
-        if path != lasting:
-            remove(path)
-
-
-def _disable(steps: list[Json]) -> Iterator[str]:
-    units = show([unit_name(step["name"]) for step in steps], ["UnitFileState"])
-    kept = {unit_name(step["name"]) for step in steps if step["record"] and not step["displaces"]}
-    for name, unit in units.items():
-        if unit.get("UnitFileState") == "enabled":
-            link = _LINKS / name
-            target = link.readlink() if link.is_symlink() and name in kept else None
-            yield from _switch("disable", name)
-            # `disable` also removes the link that brought the unit in from elsewhere.
-            if target and not link.is_symlink():
-                link.symlink_to(target)
-
-
-def _enable(steps: list[Json]) -> Iterator[str]:
-    if any(step["displaces"] for step in steps):
-        systemctl("daemon-reload")  # A generated unit lingers until then, and cannot be enabled.
+def _disable(context: Context, steps: Sequence[ChangeStep]) -> list[Failure]:
+    units = context.systemd.show([step.unit for step in steps], ["UnitFileState"])
+    failures = []
     for step in steps:
-        if is_own(step["record"]) or step["boots"] is False:
-            yield from _switch("enable", unit_name(step["name"]))
+        if units[step.unit].get("UnitFileState") != "enabled":
+            continue
+        # `disable` also removes a link that brought the unit in from elsewhere, which a unit that stays still needs.
+        link = context.paths.etc_units / step.unit
+        stays = step.new is not None and not step.displaces
+        target = link.readlink() if stays and link.is_symlink() else None
+        failures += _set_at_boot(context, "disable", step.unit)
+        if target and not link.is_symlink():
+            link.symlink_to(target)
+    return failures
 
 
-def _switch(verb: str, unit: str) -> Iterator[str]:
-    if (done := systemctl(verb, "--no-reload", "--", unit, check=False)).returncode:
-        said = " ".join(done.stderr.split()).rstrip(".")
-        yield f"`systemctl {verb} {unit}` failed, so the next boot may differ: {said}. Put that right, and deploy again"
+def _enable(context: Context, steps: Sequence[ChangeStep]) -> list[Failure]:
+    if any(step.displaces for step in steps):
+        context.systemd.systemctl("daemon-reload")  # A generated unit lingers until then, and cannot be enabled.
+    failures = []
+    for step in steps:
+        if step.after.is_own or step.boots is False:
+            failures += _set_at_boot(context, "enable", step.unit)
+    return failures
 
 
-def _is_enabled(step: Json) -> bool:
-    return step["record"] is not None and step["record"]["state"] == ENABLED
+def _set_at_boot(context: Context, verb: str, unit: str) -> list[Failure]:
+    done = context.systemd.systemctl(verb, "--no-reload", "--", unit, check=False)
+    if done.returncode == 0:
+        return []
+    summary = f"`systemctl {verb} {unit}` failed, so the next boot may differ: {' '.join(done.stderr.split())}"
+    return [Failure(summary, FailureCode.SYSTEMD, hint="Put that right, and deploy again")]
 
 
-def _drop_ins(step: Json) -> list[Path]:
-    paths = [
-        *map(Path, step["displaces"]),
-        *[guard_drop_in(step["name"])] * (is_own(step["record"]) and not is_own(step["old"])),
-    ]
-    return [path for path in paths if path.parent.suffix == ".d"]
-
-
-def _put(path: Path, text: str) -> bool:
-    if text_of(path) == text:
-        return False
-    write_atomically(path, text)
-    return True
+def _is_enabled(step: ChangeStep) -> bool:
+    return step.new is not None and step.new.enabled

@@ -1,133 +1,147 @@
-"""The two ways in which a change ends, and the recovery that picks one after a kill or a boot."""
+"""The two ways in which a change ends, and the recovery that picks one after a kill or a boot.
 
+Each of them can be repeated from any point at which it was cut off.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.protocol import Json
-from hostctl.agent.services.endpoint import Endpoint
+from hostctl.agent.messages.change import STARTING, STOPPING, Barrier, ChangeStep, StepKind
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.generations import Generation
+from hostctl.agent.messages.outcome import Outcome
+from hostctl.agent.messages.service import State
+from hostctl.agent.services.bystanders import recheck_bystanders
 from hostctl.agent.services.lifecycle import start_and_prove, stop_and_release
-from hostctl.agent.state.store import ENABLED, JOURNAL, is_own, read_committed, read_document, unit_name
-from hostctl.agent.system import systemd
+from hostctl.agent.state.generations import add_generation, read_generations
+from hostctl.agent.state.store import read_committed
 from hostctl.agent.system.files import remove
-from hostctl.agent.transaction.barriers import UNDONE, pass_gate
-from hostctl.agent.transaction.install_units import prune, settle
-from hostctl.agent.transaction.journal import (
-    AWAIT,
-    DONE,
-    FAILED,
-    ROLLED_BACK,
-    STARTING,
-    STOPPING,
-    Progress,
-    old_record,
-    steps_of,
+from hostctl.agent.system.systemd import Unit, is_running
+from hostctl.agent.transaction.barriers import pass_barrier
+from hostctl.agent.transaction.change_log import ChangeLog, LogEntry, Stage
+from hostctl.agent.transaction.install_units import install_committed, restore_committed
+from hostctl.agent.transaction.journal import Journal, UnitBefore, read_journal
+from hostctl.agent.transaction.report import end_change
+
+_REBOOTED = Failure(
+    "the host rebooted or lost power before the commit, and booted what was last proved", FailureCode.CUT_OFF
 )
-from hostctl.agent.transaction.report import RESERVE, report
-
-_RECHECK_TIMEOUT_S = 30
+_KILLED = Failure("the change was killed, or hung, before its commit", FailureCode.CUT_OFF)
 
 
-def recover_command(arguments: list[str]) -> int:
+def recover_command(context: Context, arguments: list[str]) -> int:
+    if not context.paths.journal.exists():
+        return 0
     # A host that is shutting down starts nothing, so its next boot does the recovery.
-    if JOURNAL.exists() and systemd.systemctl("is-system-running", check=False).stdout.strip() != "stopping":
-        recover(at_boot="boot" in arguments)
+    if context.systemd.systemctl("is-system-running", check=False).stdout.strip() != "stopping":
+        recover(context, at_boot="boot" in arguments)
     return 0
 
 
-def recover(*, at_boot: bool = False) -> None:
-    if not (change := read_document(JOURNAL)):
+def recover(context: Context, *, at_boot: bool = False) -> None:
+    """End the change in the journal: finish it if it was committed, and otherwise undo it."""
+    journal = read_journal(context.paths)
+    if journal is None:
         return
-    if read_committed()["change"] == change["id"]:
-        complete(change, at_boot=at_boot)
+    if read_committed(context.paths).change == journal.id:
+        complete(context, journal, at_boot=at_boot)
     elif at_boot:
         # The candidates went with /run, and the units that are still enabled start as soon as this has ended.
-        remove(RESERVE)
-        settle(change["steps"], read_committed()["services"], committed=False)
-        _end(change, ROLLED_BACK, "the host rebooted or lost power before the commit, and booted what was last proved")
+        remove(context.paths.reserve)
+        restore_committed(context, journal.steps)
+        end_change(context, journal, Outcome.ROLLED_BACK, [_REBOOTED])
     else:
-        earlier = Progress(change["id"]).latest("error")
-        roll_back(change, earlier or "the change was killed, or hung, before its commit")
+        roll_back(context, journal, ChangeLog(context, journal.id).failures() or (_KILLED,))
 
 
-def complete(change: Json, *, at_boot: bool = False) -> None:
-    """All that follows the commit."""
-    progress, records = Progress(change["id"]), read_committed()["services"]
-    progress.add(stage="settle")
+def complete(context: Context, journal: Journal, *, at_boot: bool = False) -> None:
+    """Do all that follows the commit."""
+    log = ChangeLog(context, journal.id)
+    log.enter(Stage.SETTLE)
     if at_boot:
-        _queue("stop", [step for step in steps_of(change, *STOPPING) if step["kind"] not in STARTING])
-    faults = settle(change["steps"], records, committed=True)
+        _queue(context, "stop", journal.steps_of(StepKind.STOP, StepKind.RETIRE))
+    failures = install_committed(context, journal.steps)
     if at_boot:
-        _queue("start", steps_of(change, *STARTING))
-    else:
-        progress.add(warnings=recheck_bystanders(records, {step["name"] for step in steps_of(change, *STARTING)}))
-    _end(change, DONE, "\n".join(faults) or None)
-
-
-def roll_back(change: Json, error: str) -> None:
-    progress, steps = Progress(change["id"]), [step for step in change["steps"] if step["kind"] != AWAIT]
-    progress.say(f"rolling back: {error.splitlines()[0].removesuffix(' Its last lines:')}", stage="undo", error=error)
-    remove(RESERVE)
-    units = systemd.show([unit_name(step["name"]) for step in steps], ["ActiveState", "Job", "InvocationID"])
-    touched = [s for s in steps if s["kind"] in STARTING + STOPPING and not _untouched(s, units[unit_name(s["name"])])]
-    returning = [old_record(step) for step in touched if step["was"]["up"] or _was_loading(step)]
+        _queue(context, "start", journal.steps_of(*STARTING))
+    elif journal.steps:
+        log.warn(recheck_bystanders(context, skip={step.name for step in journal.steps_of(*STARTING)}))
     try:
-        loaded = [step for step in touched if _needs_a_stop(units[unit_name(step["name"])])]
-        progress.add(warnings=stop_and_release([step["manifest"] for step in loaded], progress.say))
-        settle(change["steps"], read_committed()["services"], committed=False)
+        _keep_generations(context, journal)
+    except (AgentError, OSError) as error:
+        log.warn([f"the change stands, but it could not be kept as a generation: {error}"])
+    end_change(context, journal, Outcome.DONE, failures)
+
+
+def roll_back(context: Context, journal: Journal, failures: tuple[Failure, ...]) -> None:
+    """Stop what the change started, and start and prove what it stopped."""
+    log = ChangeLog(context, journal.id)
+    log.add(LogEntry(stage=Stage.UNDO, text=f"rolling back: {failures[0].headline}", failures=failures))
+    remove(context.paths.reserve)
+
+    steps = journal.steps_of(StepKind.START, *STOPPING)
+    units = context.systemd.show([step.unit for step in steps], ["ActiveState", "Job", "InvocationID"])
+    touched = [step for step in steps if not _still_runs(journal.units_before[step.name], units[step.unit])]
+    leaving = [step.manifest for step in touched if _needs_a_stop(units[step.unit])]
+    returning = [step.before for step in touched if _was_serving(step, journal.units_before[step.name])]
+    names = [record.name for record in returning]
+    try:
+        log.warn(stop_and_release(context, leaving, log.say))
+        restore_committed(context, journal.steps)
         if returning:
-            pass_gate(change, UNDONE)
-            progress.say(f"starting {', '.join(record['name'] for record in returning)} again", stage="restore")
-            start_and_prove(returning, progress.say)
-        progress.add(stage="restored")
-    except (AgentError, OSError) as second:
-        names = ", ".join(record["name"] for record in returning) or "the host"
-        _end(change, FAILED, f"{error}\nTHE ROLLBACK FAILED TOO, so {names} may be DOWN and needs you now:\n{second}")
+            pass_barrier(context, journal, Barrier.UNDONE)
+            log.enter(Stage.RESTORE, f"starting {', '.join(names)} again")
+            start_and_prove(context, returning, log.say)
+        log.enter(Stage.RESTORED)
+    except AgentError as error:
+        end_change(context, journal, Outcome.FAILED, failures, rollback_failures=error.failures, not_restored=names)
+    except OSError as error:
+        second = [Failure(str(error))]
+        end_change(context, journal, Outcome.FAILED, failures, rollback_failures=second, not_restored=names)
     else:
-        _end(change, ROLLED_BACK, error)
+        end_change(context, journal, Outcome.ROLLED_BACK, failures)
 
 
-def _untouched(step: Json, unit: dict[str, str]) -> bool:
-    same = step["was"]["running"] and unit["InvocationID"] == step["was"]["InvocationID"]
-    return (
-        bool(same)
-        and unit["ActiveState"] in ("active", "activating")
-        and (unit["ActiveState"] != "active" or not unit["Job"])
-    )
+def _still_runs(before: UnitBefore, unit: Unit) -> bool:
+    """Whether the process from before the change is still there, with no stop on its way."""
+    if not before.running or unit["InvocationID"] != before.invocation:
+        return False
+    if unit["ActiveState"] == "active":
+        return not unit["Job"]
+    return unit["ActiveState"] == "activating"
 
 
-def _needs_a_stop(unit: dict[str, str]) -> bool:
-    """A start that waits for another unit leaves its own inactive."""
-    return systemd.is_running(unit) or unit["ActiveState"] == "failed"
+def _needs_a_stop(unit: Unit) -> bool:
+    # A start that waits for another unit leaves its own inactive, with a job.
+    return is_running(unit) or unit["ActiveState"] == "failed"
 
 
-def _was_loading(step: Json) -> bool:
-    return bool(step["was"]["running"] and step["actual"] == "starting")
+def _was_serving(step: ChangeStep, before: UnitBefore) -> bool:
+    """One that was only crashing over and over is not worth bringing back."""
+    return before.active or (before.running and step.was_loading)
 
 
-def _queue(verb: str, steps: list[Json]) -> None:
-    """Without waiting, since these units are ordered after the recovery."""
+def _queue(context: Context, verb: str, steps: Sequence[ChangeStep]) -> None:
+    """Ask systemd for these jobs without waiting, since their units are ordered after the recovery."""
     if steps:
-        systemd.systemctl(verb, "--no-block", "--", *(unit_name(step["name"]) for step in steps), check=False)
+        context.systemd.systemctl(verb, "--no-block", "--", *(step.unit for step in steps), check=False)
 
 
-def recheck_bystanders(records: dict[str, Json], started: set[str]) -> list[str]:
-    """A daemon-reload can take the GPU from a running container, which only a completion shows."""
-    others = [r for r in records.values() if r["state"] == ENABLED and r["name"] not in started and r["gpus"]]
-    others = [record for record in others if record.get("container") or not is_own(record)]
-    units = systemd.show([unit_name(record["name"]) for record in others], ["ActiveState"])
-    warnings = []
-    for record in (record for record in others if units[unit_name(record["name"])]["ActiveState"] == "active"):
-        endpoint = Endpoint(record)
-        reply = endpoint.completion_fault(_RECHECK_TIMEOUT_S) if record.get("container") else None
-        if fault := reply.describe() if reply else endpoint.health_fault(_RECHECK_TIMEOUT_S):
-            warnings.append(
-                f"{record['name']} fails after systemd's reload ({fault}). Run `hostctl restart {record['name']}`"
-            )
-    return warnings
-
-
-def _end(change: Json, outcome: str, error: str | None) -> None:
-    report(change, outcome, error, before_telling=lambda: _tidy(change))
-
-
-def _tidy(change: Json) -> None:
-    prune(read_committed()["services"], change["helper"])
-    remove(JOURNAL)
+def _keep_generations(context: Context, journal: Journal) -> None:
+    paths = context.paths
+    committed = read_committed(paths)
+    for step in journal.steps_of(StepKind.START, StepKind.INSTALL, *STOPPING):
+        if step.old and not read_generations(paths, step.name):
+            # It was adopted, or deployed in format 1. There would otherwise be nothing to go back to.
+            add_generation(paths, Generation(number=journal.commit_number, record=step.old))
+        record = committed.services.get(step.name) or replace(step.before, state=State.RETIRED)
+        generation = Generation(
+            number=committed.number,
+            record=record,
+            change=journal.id,
+            action=journal.action,
+            by=journal.by,
+            time=journal.time,
+        )
+        add_generation(paths, generation)

@@ -1,70 +1,163 @@
-"""A change's outcome: one event for each service, and a result for whoever is waiting."""
+"""A change's outcome: one event for each service, and a result for whoever is following it."""
 
 import hashlib
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from hostctl.agent.protocol import Json
-from hostctl.agent.redact import by_look
+from hostctl.agent.context import Context
+from hostctl.agent.messages.change import STARTING, STOPPING, ChangeStep, StepKind
+from hostctl.agent.messages.events import Event
+from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.outcome import ChangeResult, Outcome
+from hostctl.agent.redact import mask_failure, mask_likely_secrets, mask_values
+from hostctl.agent.state.changes import read_last_change, write_last_change
 from hostctl.agent.state.events import append_events, new_event
-from hostctl.agent.state.secrets import masked, stored_values
-from hostctl.agent.state.store import LAST_CHANGE, STATE, read_committed, read_document, unit_name, write_document
-from hostctl.agent.system import systemd
-from hostctl.agent.transaction.install_units import archive_of
-from hostctl.agent.transaction.journal import DONE, REFUSED, RETIRE, STARTING, STOPPING, Progress
+from hostctl.agent.state.install import prune_agents
+from hostctl.agent.state.secrets import prune_secrets, stored_values
+from hostctl.agent.state.store import read_committed
+from hostctl.agent.system.files import remove
+from hostctl.agent.system.systemd import is_running
+from hostctl.agent.transaction.change_log import ChangeLog, LogEntry, Stage, prune_change_logs
+from hostctl.agent.transaction.install_units import archive_folder
+from hostctl.agent.transaction.journal import Journal
 
-RESERVE = STATE / "reserve"
 
-
-def report(change: Json, outcome: str, error: str | None, before_telling: Callable[[], None] = lambda: None) -> Json:
-    progress = Progress(change["id"])
-    entries = progress.entries()
-    stages = {entry["stage"]: entry["at"] for entry in entries if "stage" in entry}
-    ended = stages.get("restored") or (stages.get("proved") if outcome == DONE else None)
-    serves_again = "restore" in stages or (outcome == DONE and "start" in stages)
-    result = {
-        **{key: change[key] for key in ("id", "action", "by", "time")},
-        "outcome": outcome,
-        "error": error and masked(error, stored_values()),
-        "warnings": [*change.get("warnings", ()), *(text for entry in entries for text in entry.get("warnings", ()))],
-        "duration_s": round(time.time() - change["began"], 2),
-        "downtime_s": round(ended - stages["stop"], 2) if ended and serves_again and "stop" in stages else None,
-        "states": {step["name"]: [step["old_state"], step["manifest"]["state"]] for step in change["steps"]},
-    }
-    events = _events(change, result)
-    try:
-        # A recovery that was itself cut off comes here twice.
-        if (read_document(LAST_CHANGE) or {}).get("id") != change["id"]:
-            append_events(events)
-            if outcome != REFUSED:
-                write_document(LAST_CHANGE, result)
-    except OSError:
-        result["unrecorded"] = events  # The disk is full, so the controller keeps them.
-    before_telling()
-    with suppress(OSError):
-        progress.add(result=result)
+def report_refusal(context: Context, journal: Journal, failures: Sequence[Failure]) -> ChangeResult:
+    """Record a change that was refused before it began."""
+    result = _store(context, journal, _result(context, journal, Outcome.REFUSED, failures))
+    _tell_followers(context, result)
     return result
 
 
-def _events(change: Json, result: Json) -> list[Json]:
-    units = systemd.show([unit_name(step["name"]) for step in change["steps"]], ["ActiveState", "Job"])
-    records, events = read_committed()["services"], []
-    for step in change["steps"]:
-        name, done = step["name"], result["outcome"] == DONE
-        facts = {key: result[key] for key in ("action", "by", "outcome", "error", "duration_s")}
-        facts |= {"id": hashlib.sha256(f"{change['id']}/{name}".encode()).hexdigest()[:32], "change": change["id"]}
-        facts |= {"step": step["kind"], "changes": step["changes"] or None, "reason": change["reason"], **step["facts"]}
-        facts |= {"gpus": [gpu["name"] for gpu in step["manifest"]["gpus"]], "revision": step["manifest"]["revision"]}
-        facts["running"] = systemd.is_running(units[unit_name(name)])
-        if step["kind"] in STARTING + STOPPING:
-            facts["downtime_s"] = result["downtime_s"]
-        if done and step["kind"] in STARTING:
-            facts["memory_mib"] = records[name].get("memory_mib")
-        if done and step["kind"] == RETIRE:
-            files = sorted(path for path in archive_of(change, step).rglob("*") if path.is_file())
-            text = "\n".join(file.read_text(errors="replace") for file in files)
-            # Anyone on the host may read the events, and a hand-written unit's key is not among those stored.
-            facts["unit"] = by_look(masked(text, stored_values())) or None
-        events.append(new_event(service=name, **facts))
+def end_change(
+    context: Context,
+    journal: Journal,
+    outcome: Outcome,
+    failures: Sequence[Failure],
+    *,
+    rollback_failures: Sequence[Failure] = (),
+    not_restored: Sequence[str] = (),
+) -> None:
+    """Record how a change ended, and remove its journal, which frees the host for the next."""
+    secrets = stored_values(context.paths)
+    result = replace(
+        _result(context, journal, outcome, failures),
+        rollback_failures=tuple(mask_failure(failure, secrets) for failure in rollback_failures),
+        not_restored=tuple(not_restored),
+    )
+    result = _store(context, journal, result)
+    try:
+        _prune(context)
+    except OSError as error:
+        # Raising here would keep the journal, and so block every later change.
+        result = replace(result, warnings=(*result.warnings, f"old files could not be removed: {error}"))
+    remove(context.paths.journal)
+    _tell_followers(context, result)
+
+
+def _result(context: Context, journal: Journal, outcome: Outcome, failures: Sequence[Failure]) -> ChangeResult:
+    entries = ChangeLog(context, journal.id).entries()
+    secrets = stored_values(context.paths)
+    return ChangeResult(
+        id=journal.id,
+        action=journal.action,
+        by=journal.by,
+        time=journal.time,
+        outcome=outcome,
+        failures=tuple(mask_failure(failure, secrets) for failure in failures),
+        warnings=(*journal.warnings, *(warning for entry in entries for warning in entry.warnings)),
+        duration_s=round(context.clock.time() - journal.began, 2),
+        downtime_s=_downtime_s(entries, outcome),
+        states={step.name: (step.old_state, step.manifest.state) for step in journal.steps},
+    )
+
+
+def _downtime_s(entries: Sequence[LogEntry], outcome: Outcome) -> float | None:
+    """From the stop until the new or the restored service was proved. It is None unless both happened."""
+    reached = {entry.stage: entry.at for entry in entries if entry.stage}
+    if Stage.STOP not in reached:
+        return None
+    if Stage.RESTORE in reached and Stage.RESTORED in reached:
+        return round(reached[Stage.RESTORED] - reached[Stage.STOP], 2)
+    if outcome is Outcome.DONE and Stage.START in reached and Stage.PROVED in reached:
+        return round(reached[Stage.PROVED] - reached[Stage.STOP], 2)
+    return None
+
+
+def _store(context: Context, journal: Journal, result: ChangeResult) -> ChangeResult:
+    """Add the change to the host's history. On a full disk, return the result with its events for the controller."""
+    paths = context.paths
+    events = _events(context, journal, result)
+    last = read_last_change(paths)
+    if last and last.id == journal.id:
+        return result  # A recovery that was itself cut off comes here twice.
+    try:
+        append_events(paths, events)
+        if result.outcome is not Outcome.REFUSED:
+            write_last_change(paths, result)
+    except OSError:
+        return replace(result, unrecorded=tuple(events))
+    return result
+
+
+def _tell_followers(context: Context, result: ChangeResult) -> None:
+    with suppress(OSError):
+        ChangeLog(context, result.id).add(LogEntry(result=result))
+
+
+def _prune(context: Context) -> None:
+    records = read_committed(context.paths).services.values()
+    prune_secrets(context.paths, records)
+    prune_agents(context.paths, records)
+    prune_change_logs(context)
+
+
+def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Event]:
+    shared = new_event(context, action=result.action, by=result.by, outcome=result.outcome)._replace(
+        change=journal.id,
+        reason=journal.reason,
+        error=result.error,
+        failure=result.failures[0] if result.failures else None,
+        duration_s=result.duration_s,
+    )
+    if not journal.steps:
+        return [shared._replace(id=_event_id(journal, ""), changes=["brings hostctl's agent up to date"])]
+
+    units = context.systemd.show([step.unit for step in journal.steps], ["ActiveState", "Job"])
+    records = read_committed(context.paths).services
+    is_done = result.outcome is Outcome.DONE
+    events = []
+    for step in journal.steps:
+        event = shared._replace(
+            id=_event_id(journal, step.name),
+            service=step.name,
+            step=step.kind,
+            changes=list(step.changes) or None,
+            gpus=[gpu.name for gpu in step.manifest.gpus],
+            revision=step.manifest.revision,
+            running=is_running(units[step.unit]),
+        )
+        if step.retirement:
+            retirement = step.retirement
+            event = event._replace(reason=retirement.reason, successor=retirement.successor, date=retirement.date)
+        if step.kind in STARTING + STOPPING:
+            event = event._replace(downtime_s=result.downtime_s)
+        if is_done and step.kind in STARTING:
+            event = event._replace(memory_mib=records[step.name].measured_mib)
+        if is_done and step.kind is StepKind.RETIRE:
+            event = event._replace(unit=_archived_text(context, journal, step) or None)
+        events.append(event)
     return events
+
+
+def _event_id(journal: Journal, service: str) -> str:
+    """It is the same if the change is reported twice, so the history merges the two."""
+    return hashlib.sha256(f"{journal.id}/{service}".encode()).hexdigest()[:32]
+
+
+def _archived_text(context: Context, journal: Journal, step: ChangeStep) -> str:
+    files = sorted(path for path in archive_folder(context.paths, journal, step).rglob("*") if path.is_file())
+    text = "\n".join(file.read_text(errors="replace") for file in files)
+    # Anyone on the host may read the events, and a hand-written unit's key is not among the stored secrets.
+    return mask_likely_secrets(mask_values(text, stored_values(context.paths)))

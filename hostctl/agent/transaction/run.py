@@ -1,112 +1,148 @@
-"""The change itself, in a transient unit that outlives SSH. Wherever it is cut off, `ending.recover` takes over."""
+"""The change itself, in a transient unit that outlives SSH. Wherever it is cut off, `recover` takes over."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.change import STARTING, STOPPING, Barrier, StepKind
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.services.drain import drain
-from hostctl.agent.services.lifecycle import start_and_prove, stop_and_release, watch_over
+from hostctl.agent.services.lifecycle import raise_if_exited, start_and_prove, stop_and_release
 from hostctl.agent.services.readiness import held_memory
 from hostctl.agent.state.start_status import last_start
-from hostctl.agent.state.store import COMMITTED, JOURNAL, TRIAL, read_committed, read_document, write_document
+from hostctl.agent.state.store import Committed, read_committed, write_candidates, write_committed
 from hostctl.agent.system.files import remove
-from hostctl.agent.transaction.barriers import DRAINED, STOPPED, pass_gate
+from hostctl.agent.transaction.barriers import pass_barrier
+from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
 from hostctl.agent.transaction.install_units import archive, stage
-from hostctl.agent.transaction.journal import (
-    AWAIT,
-    RESTART,
-    RETIRE,
-    START,
-    STARTING,
-    STOPPING,
-    CalledOff,
-    Progress,
-    old_record,
-    steps_of,
-)
+from hostctl.agent.transaction.journal import Journal, read_journal
 from hostctl.agent.transaction.recover import complete, roll_back
-from hostctl.agent.transaction.report import RESERVE
 
 _POLL_S = 0.05
 
 
-def change_command(_arguments: list[str]) -> int:
-    change = read_document(JOURNAL)
-    assert change is not None
-    progress = Progress(change["id"])
+def change_command(context: Context, arguments: list[str]) -> int:
+    journal = read_journal(context.paths)
+    assert journal is not None
+    log = ChangeLog(context, journal.id)
+    failures: tuple[Failure, ...] = ()
     try:
-        records = _try(change, progress)
-        _commit(change, records, progress)
-    except (AgentError, OSError, CalledOff) as error:
-        # The rename may have happened even though syncing it failed.
-        if read_committed()["change"] != change["id"]:
-            roll_back(change, str(error))
-            return 0
-    complete(change)
+        records = _new_records(context, journal)
+        _stop_old(context, journal, log, records)
+        records |= _start_new(context, journal, log)
+        log.raise_if_cancelled()
+        _commit(context, journal, log, records)
+    except AgentError as error:
+        failures = error.failures
+    except Cancelled as cancelled:
+        failures = (cancelled.failure,)
+    except OSError as error:
+        failures = (Failure(str(error)),)
+
+    # The file decides, since the commit's rename may have happened even though syncing it failed.
+    if read_committed(context.paths).change == journal.id:
+        complete(context, journal)
+    else:
+        roll_back(context, journal, failures)
     return 0
 
 
-def _try(change: Json, progress: Progress) -> dict[str, Json]:
-    """Returns the records to commit."""
-
-    def interrupt() -> None:
-        progress.check_decision()
-
-    changed = read_committed()["services"] | {step["name"]: step["record"] for step in change["steps"]}
-    records = {name: record for name, record in changed.items() if record}
-    stopping = [step for step in steps_of(change, *STOPPING) if step["was"]["running"]]
-    leaving = [old_record(step) for step in stopping]
-    # A unit is stopped by the definition that started it, so one that restarts is staged only after its stop.
-    late = [step for step in stopping if step["kind"] == RESTART and step["record"]["managed"]]
-    hand_written = [step for step in change["steps"] if step["record"] and "guard" in step["record"]]
-    progress.add(stage="stage")
-    stage([step for step in steps_of(change, START, RESTART) + hand_written if step not in late])
-
-    progress.add(stage="drain")
-    warnings = drain(leaving, progress.say, interrupt)
-    pass_gate(change, DRAINED, interrupt)
-    interrupt()
-    write_document(TRIAL, {"services": records})
-    names = ", ".join(record["name"] for record in leaving)
-    warnings += stop_and_release(leaving, progress.say, lambda: progress.say(f"stopping {names}", stage="stop"))
-    progress.add(warnings=warnings)
-    stage(late)
-    pass_gate(change, STOPPED, interrupt)
-
-    since = time.time()
-    if starting := [step["record"] for step in steps_of(change, *STARTING)]:
-        verb = "waiting for" if len(steps_of(change, AWAIT)) == len(starting) else "starting"
-        progress.say(f"{verb} {', '.join(record['name'] for record in starting)}", stage="start")
-        start_and_prove(starting, progress.say, interrupt)
-    progress.add(stage="proved")
-    for record in starting:
-        record["memory_mib"] = last_start(record["name"]).get("memory_mib")
-    if change["trial_s"]:
-        workers = [record for record in starting if (record.get("pipeline") or {}).get("rank")]
-        _await_commit(change["trial_s"], progress, watch_over(workers, since))
-        for record in workers:
-            with suppress(AgentError):  # It had barely begun to load when it was taken as started.
-                record["memory_mib"] = held_memory(record)
-    interrupt()
+def _new_records(context: Context, journal: Journal) -> dict[str, ServiceRecord]:
+    """Return every record that the host will have after the commit."""
+    records = dict(read_committed(context.paths).services)
+    for step in journal.steps:
+        if step.new:
+            records[step.name] = step.new
+        else:
+            records.pop(step.name, None)
     return records
 
 
-def _await_commit(timeout: float, progress: Progress, check: Callable[[], None]) -> None:
-    progress.say("on trial until the other hosts are proved", on_trial=True)
-    deadline = time.monotonic() + timeout
-    while not progress.check_decision():
-        check()
-        if time.monotonic() > deadline:
-            raise AgentError(f"the controller did not commit it within {timeout:g} s")
-        time.sleep(_POLL_S)
+def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[str, ServiceRecord]) -> None:
+    """Drain and stop what has to go, and put the candidates in its place."""
+    stopping = [step for step in journal.steps_of(*STOPPING) if journal.was_running(step)]
+    leaving = [step.before for step in stopping]
+    # A unit must be stopped by the definition that started it, so one that restarts is staged only after its stop.
+    staged_late = [step for step in stopping if step.kind is StepKind.RESTART and step.after.managed]
+    staged_early = []
+    for step in journal.steps:
+        gets_a_guard = step.new is not None and not step.new.is_own
+        if (gets_a_guard or step.kind in (StepKind.START, StepKind.RESTART)) and step not in staged_late:
+            staged_early.append(step)
+    stage(context, staged_early)
+
+    log.enter(Stage.DRAIN)
+    warnings = drain(context, leaving, log.say, log.raise_if_cancelled)
+    pass_barrier(context, journal, Barrier.DRAINED, log.raise_if_cancelled)
+    log.raise_if_cancelled()
+
+    write_candidates(context.paths, records)
+    warnings += stop_and_release(
+        context, leaving, log.say, on_stop=lambda: log.enter(Stage.STOP, f"stopping {_names(leaving)}")
+    )
+    log.warn(warnings)
+    stage(context, staged_late)
+    pass_barrier(context, journal, Barrier.STOPPED, log.raise_if_cancelled)
 
 
-def _commit(change: Json, records: dict[str, Json], progress: Progress) -> None:
-    progress.add(stage="commit")
-    remove(RESERVE)
-    archive(change)
-    retired = {*read_committed()["retired"], *(step["name"] for step in steps_of(change, RETIRE))} - records.keys()
-    commit = {"generation": change["generation"] + 1, "change": change["id"]}
-    write_document(COMMITTED, {**commit, "services": records, "retired": sorted(retired)})
+def _start_new(context: Context, journal: Journal, log: ChangeLog) -> dict[str, ServiceRecord]:
+    """Start and prove the new services, and return their records with the memory that each was seen to hold."""
+    since = context.clock.time()
+    starting = [step.after for step in journal.steps_of(*STARTING)]
+    if starting:
+        verb = "starting" if journal.steps_of(StepKind.START, StepKind.RESTART) else "waiting for"
+        log.enter(Stage.START, f"{verb} {_names(starting)}")
+        start_and_prove(context, starting, log.say, log.raise_if_cancelled)
+    log.enter(Stage.PROVED)
+
+    proved = {}
+    for record in starting:
+        status = last_start(context.paths, record.name)
+        proved[record.name] = replace(record, measured_mib=status.memory_mib if status else None)
+    if journal.decision_timeout_s is not None:
+        workers = [record for record in starting if record.pipeline and record.pipeline.rank > 0]
+        _await_decision(context, log, journal.decision_timeout_s, workers, since)
+        for record in workers:
+            # A worker had barely begun to load when it was taken as started, so it is measured again.
+            with suppress(AgentError):
+                proved[record.name] = replace(record, measured_mib=held_memory(record))
+    return proved
+
+
+def _await_decision(
+    context: Context, log: ChangeLog, timeout: float, workers: Sequence[ServiceRecord], since: float
+) -> None:
+    log.enter(Stage.AWAIT_DECISION, "waiting until the other hosts are proved")
+    deadline = context.clock.monotonic() + timeout
+    pids = {}
+    for record in workers:
+        status = last_start(context.paths, record.name)
+        if status and status.pid:
+            pids[record.name] = status.pid
+    while not log.may_commit():
+        raise_if_exited(context, pids, since)
+        if context.clock.monotonic() > deadline:
+            raise AgentError(Failure(f"the controller did not commit it within {timeout:g} s", FailureCode.CUT_OFF))
+        context.clock.sleep(_POLL_S)
+
+
+def _commit(context: Context, journal: Journal, log: ChangeLog, records: dict[str, ServiceRecord]) -> None:
+    paths = context.paths
+    log.enter(Stage.COMMIT)
+    remove(paths.reserve)
+    archive(paths, journal)
+    retired = set(read_committed(paths).retired) | {step.name for step in journal.steps_of(StepKind.RETIRE)}
+    committed = Committed(
+        number=journal.commit_number + 1,
+        change=journal.id,
+        services=records,
+        retired=tuple(sorted(retired - records.keys())),
+    )
+    write_committed(paths, committed)
+
+
+def _names(records: Sequence[ServiceRecord]) -> str:
+    return ", ".join(record.name for record in records)

@@ -1,0 +1,19 @@
+"""A service as it was at an earlier commit."""
+
+from dataclasses import dataclass
+
+from hostctl.agent.messages.service import ServiceRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    number: int
+    """That of the host's commit, so the services of one switch share it."""
+    record: ServiceRecord
+    """It has the resolved inventory entry, and refers to no secret."""
+
+    # These are None for what was committed before the service had any generation.
+    change: str | None = None
+    action: str | None = None
+    by: str | None = None
+    time: str | None = None

@@ -1,0 +1,68 @@
+"""One change at a time on a host. A change that outlives its caller holds the lock through its journal."""
+
+import fcntl
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from hostctl.agent.context import Context
+from hostctl.agent.errors import Refused
+from hostctl.agent.messages.codec import decode, encode
+from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.outcome import Attempt
+from hostctl.agent.state.changes import JOURNAL_VERSION, change_is_running, read_journal_header
+from hostctl.agent.system.files import make_folder
+from hostctl.agent.system.programs import run_program
+from hostctl.agent.transaction.recover import recover
+
+_POLL_S = 0.1
+
+
+@contextmanager
+def host_lock(context: Context, action: str, by: str, *, wait_s: float = 0) -> Iterator[None]:
+    """Hold the host's lock, or raise Refused if another change still has it after `wait_s`.
+
+    A change that was cut off is finished or undone first, so the holder always starts from a settled host.
+    """
+    make_folder(context.paths.run)
+    # Anyone who can open the file can lock it, so only root may.
+    with os.fdopen(os.open(context.paths.lock, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a+") as lock:
+        os.fchmod(lock.fileno(), 0o600)
+        deadline = context.clock.monotonic() + wait_s
+        while holder := _try_to_lock(context, lock):
+            if context.clock.monotonic() >= deadline:
+                hint = "Try again when that has ended; `hostctl status` shows it."
+                raise Refused(Failure(f"busy with {holder}", FailureCode.BUSY, hint=hint))
+            context.clock.sleep(_POLL_S)
+        lock.truncate(0)
+        print(json.dumps(encode(Attempt(action=action, by=by, time=context.clock.timestamp()))), file=lock, flush=True)
+        _end_cut_off_change(context)
+        yield
+
+
+def _try_to_lock(context: Context, lock: TextIO) -> str | None:
+    """Take the lock and return None, or say who has it."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        note = context.paths.lock.read_text()
+        return decode(Attempt, json.loads(note)).describe() if note else "another change"
+    header = read_journal_header(context.paths)
+    if header and change_is_running(context):
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        return header.describe()
+    return None
+
+
+def _end_cut_off_change(context: Context) -> None:
+    header = read_journal_header(context.paths)
+    if header is None:
+        return
+    if header.version == JOURNAL_VERSION:
+        recover(context)
+    else:
+        # Only the release that wrote a journal knows all that it means, and that agent is still installed.
+        run_program([sys.executable, "-I", header.agent, "recover"])
