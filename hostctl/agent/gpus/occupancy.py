@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hostctl.agent.errors import Unknown
 from hostctl.agent.gpus.drivers import Reading, find_card, read_cards, why_missing
 from hostctl.agent.messages.cards import Card, GpuState, Holder
+from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.agent.state.holds import find_hold, read_holds
@@ -43,7 +44,7 @@ class HostGpu:
     """An undeclared card has a spec that is made from its own figures, and is named by its PCI address."""
     declared: bool = True
     card: Card | None = None
-    problem: str | None = None
+    problem: Failure | None = None
     processes: tuple[GpuProcess, ...] = ()
     hold: Hold | None = None
 
@@ -73,19 +74,23 @@ class HostGpu:
 @dataclass(frozen=True)
 class Occupancy:
     gpus: tuple[HostGpu, ...]
-    problems: tuple[str, ...] = ()
+    problems: tuple[Failure, ...] = ()
     """Those that belong to no one GPU."""
 
 
-def read_occupancy(paths: Paths, declared: Sequence[GpuSpec]) -> Occupancy:
-    """Return the declared GPUs, and then every other card. What cannot be read becomes a problem, and raises nothing."""
-    reading = read_cards({spec.vendor for spec in declared}, discover=True)
+def read_occupancy(paths: Paths, declared: Sequence[GpuSpec], reading: Reading | None = None) -> Occupancy:
+    """Return the declared GPUs, and then every other card. What cannot be read is a problem, and raises nothing.
+
+    A caller that has read the cards already can pass its `reading`.
+    """
+    if reading is None:
+        reading = read_cards({spec.vendor for spec in declared}, discover=True)
     holds: dict[str, Hold] = {}
     holds_problem = None
     try:
         holds = read_holds(paths)
     except Unknown as error:
-        holds_problem = str(error)
+        holds_problem = error.failures[0]
     gpus = []
     for spec, card in pair_cards(declared, reading):
         if card is None:

@@ -3,12 +3,22 @@
 from dataclasses import dataclass
 
 from hostctl.agent.messages.codec import StrEnum
+from hostctl.agent.messages.failure import Failure
 
 
 class GpuState(StrEnum):
     FREE = "free"
     BUSY = "busy"
     UNKNOWN = "unknown"
+
+
+class OwnerKind(StrEnum):
+    """What a process belongs to."""
+
+    UNIT = "unit"
+    USER_UNIT = "user-unit"
+    CONTAINER = "container"
+    LOOSE = "loose"
 
 
 @dataclass(frozen=True)
@@ -53,7 +63,7 @@ class Card:
     """What ROCR_VISIBLE_DEVICES takes. A card without one needs its ordinal."""
     rocm_ordinal: int | None = None
     """It may change at each boot."""
-    problem: str | None = None
+    problem: Failure | None = None
     """Why its memory or its holders could not be read."""
 
     @property

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.codec import decode, encode
+from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import write_atomically
@@ -57,11 +58,10 @@ def _read_hold(path: Path) -> Hold | None:
     try:
         document = json.loads(path.read_bytes())
         if document["version"] > VERSION:
-            raise Unknown(f"{path} was written by a newer hostctl. Upgrade hostctl.")
+            raise Unknown(Failure(f"{path} was written by a newer hostctl", hint="Upgrade hostctl"))
         return decode(Hold, {**document, "gpu": path.stem, "workloads": document[_WORKLOADS_KEY]})
     except FileNotFoundError:
         return None
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise Unknown(
-            f"the hold {path} could not be read ({error}). Repair it, or delete it to end the hold."
-        ) from None
+        hint = "Repair it, or delete it to end the hold"
+        raise Unknown(Failure(f"the hold {path} could not be read ({error})", hint=hint)) from None

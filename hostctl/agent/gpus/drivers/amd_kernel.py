@@ -6,18 +6,29 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from hostctl.agent.gpus.drivers.common import MIB, Card
+from hostctl.agent.gpus.drivers.common import MIB
+from hostctl.agent.messages.cards import Card
 from hostctl.agent.system import processes
 
 SYS_CLASS = Path("/sys/class")
 _UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
-Clients = dict[str | None, dict[int, int]]  # Bytes, by PCI address and then PID.
+# Bytes of VRAM, by PCI address and then by PID.
+ClientMemory = dict[str | None, dict[int, int]]
+
+
+class DrmClient(NamedTuple):
+    pci: str
+    id: str
+    vram_bytes: int
 
 
 @dataclass(frozen=True)
 class _KfdNode:
+    """A card as the compute driver, KFD, knows it."""
+
     gpu_id: int
     ordinal: int
     arch: str | None
@@ -26,45 +37,49 @@ class _KfdNode:
 
 def read_cards() -> list[Card]:
     nodes = _kfd_nodes()
-    return [_card(pci, device, nodes.get(pci)) for pci, device in _devices().items()]
+    return [_read_card(pci, device, nodes.get(pci)) for pci, device in _devices().items()]
 
 
 def any_suspended() -> bool:
     return any(map(_is_suspended, _devices().values()))
 
 
-def compute_clients() -> Clients:
-    clients: Clients = defaultdict(dict)
+def compute_clients() -> ClientMemory:
+    """Return the processes that compute through ROCm."""
+    clients: ClientMemory = defaultdict(dict)
     folders = [folder for folder in (SYS_CLASS / "kfd/kfd/proc").glob("*") if folder.name.isdigit()]
     for pci, node in _kfd_nodes().items():
         for folder in folders:
-            if used := _integer(folder / f"vram_{node.gpu_id}"):
+            used = _integer(folder / f"vram_{node.gpu_id}")
+            if used:
                 clients[pci][int(folder.name)] = used
     return clients
 
 
-def drm_clients() -> Clients:
-    """Finds Vulkan and desktop clients, which ROCm does not list. Other users' processes need root."""
-    clients: Clients = defaultdict(dict)
+def drm_clients() -> ClientMemory:
+    """Return all clients, with the Vulkan and desktop ones that ROCm does not list. Other users' need root."""
+    clients: ClientMemory = defaultdict(dict)
     seen = set()
-    # The youngest first: a compositor or logind may hold a copy of its client's descriptor.
+    # The youngest comes first, since a compositor or logind may hold a copy of its client's descriptor.
     for pid in sorted(processes.all_pids(), reverse=True):
         for descriptor in _drm_descriptors(pid):
             client = parse_fdinfo(processes.read_entry(pid, f"fdinfo/{descriptor}"))
-            if client and client[:2] not in seen:
-                seen.add(client[:2])
-                pci, _, used = client
-                clients[pci][pid] = clients[pci].get(pid, 0) + used
+            if client and (client.pci, client.id) not in seen:
+                seen.add((client.pci, client.id))
+                clients[client.pci][pid] = clients[client.pci].get(pid, 0) + client.vram_bytes
     return clients
 
 
-def parse_fdinfo(text: str) -> tuple[str, str, int] | None:
-    """The card's address, the client's id and its bytes of VRAM."""
-    fields = {key: value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
+def parse_fdinfo(text: str) -> DrmClient | None:
+    """Return the client that a descriptor's fdinfo describes, or None if it has no VRAM to report."""
+    fields = {}
+    for line in text.splitlines():
+        key, _, value = line.partition(":")
+        fields[key] = value.strip()
     size = re.fullmatch(r"(\d+) ?([KMG]iB|)", fields.get("drm-resident-vram") or fields.get("drm-memory-vram", ""))
     if not size or "drm-pdev" not in fields or "drm-client-id" not in fields:
         return None
-    return fields["drm-pdev"], fields["drm-client-id"], int(size[1]) * _UNITS[size[2]]
+    return DrmClient(fields["drm-pdev"], fields["drm-client-id"], int(size[1]) * _UNITS[size[2]])
 
 
 def _drm_descriptors(pid: int) -> Iterator[str]:
@@ -81,14 +96,20 @@ def _drm_descriptors(pid: int) -> Iterator[str]:
 
 
 def _devices() -> dict[str, Path]:
-    cards = [card for card in (SYS_CLASS / "drm").glob("card*") if card.name[4:].isdigit()]
+    """Return the sysfs folder of each card that amdgpu drives, by its PCI address."""
+    cards = [card for card in (SYS_CLASS / "drm").glob("card*") if card.name.removeprefix("card").isdigit()]
     devices = [(card / "device").resolve() for card in cards]
     return {device.name: device for device in devices if (device / "mem_info_vram_total").exists()}
 
 
-def _card(pci: str, device: Path, node: _KfdNode | None) -> Card:
-    sensors = None if _is_suspended(device) else next(device.glob("hwmon/hwmon*"), None)
-    microwatts = (_integer(sensors / "power1_average") or _integer(sensors / "power1_input")) if sensors else None
+def _read_card(pci: str, device: Path, node: _KfdNode | None) -> Card:
+    millidegrees = None
+    microwatts = None
+    sensors = next(device.glob("hwmon/hwmon*"), None)
+    # Reading a sensor would wake a card that sleeps.
+    if sensors and not _is_suspended(device):
+        millidegrees = _integer(sensors / "temp1_input")
+        microwatts = _integer(sensors / "power1_average") or _integer(sensors / "power1_input")
     return Card(
         "amd",
         pci,
@@ -96,7 +117,7 @@ def _card(pci: str, device: Path, node: _KfdNode | None) -> Card:
         arch=node.arch if node else None,
         total_mib=_scaled(_integer(device / "mem_info_vram_total"), MIB),
         used_mib=_scaled(_integer(device / "mem_info_vram_used"), MIB),
-        temperature_c=_scaled(_integer(sensors / "temp1_input"), 1000) if sensors else None,
+        temperature_c=_scaled(millidegrees, 1000),
         power_w=_scaled(microwatts, 1_000_000),
         rocm_uuid=node.uuid if node else None,
         rocm_ordinal=node.ordinal if node else None,
@@ -109,12 +130,28 @@ def _kfd_nodes() -> dict[str, _KfdNode]:
         values = {key: int(value) for key, value in re.findall(r"(\w+) (\d+)", _text(folder / "properties"))}
         gpu_id = _integer(folder / "gpu_id")
         if not gpu_id or "location_id" not in values:
-            continue  # A CPU.
-        place, target, unique = values["location_id"], values.get("gfx_target_version"), values.get("unique_id")
-        pci = f"{values.get('domain', 0):04x}:{place >> 8:02x}:{place >> 3 & 0x1F:02x}.{place & 7}"
-        arch = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}" if target else None
-        nodes[pci] = _KfdNode(gpu_id, len(nodes), arch, f"GPU-{unique:016x}" if unique else None)
+            continue  # This node is a CPU.
+        pci = _pci_address(values.get("domain", 0), values["location_id"])
+        unique_id = values.get("unique_id")
+        uuid = f"GPU-{unique_id:016x}" if unique_id else None
+        nodes[pci] = _KfdNode(gpu_id, len(nodes), _architecture(values.get("gfx_target_version")), uuid)
     return nodes
+
+
+def _pci_address(domain: int, location_id: int) -> str:
+    bus = location_id >> 8
+    slot = (location_id >> 3) & 0x1F
+    function = location_id & 0x7
+    return f"{domain:04x}:{bus:02x}:{slot:02x}.{function}"
+
+
+def _architecture(target_version: int | None) -> str | None:
+    """Return gfx1201 for 120001, and gfx90a for 90010."""
+    if not target_version:
+        return None
+    major, rest = divmod(target_version, 10000)
+    minor, stepping = divmod(rest, 100)
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def _is_suspended(device: Path) -> bool:

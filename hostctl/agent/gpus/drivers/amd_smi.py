@@ -8,40 +8,49 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hostctl.agent.gpus.drivers.common import Card, canonical_pci
+from hostctl.agent.gpus.drivers.common import canonical_pci
+from hostctl.agent.messages.cards import Card
 
-_GAPS = (0xFFFF, 0xFFFFFFFF)  # How the library says "no reading".
+# These are how the library says "no reading".
+_NO_READING_16 = 0xFFFF
+_NO_READING_32 = 0xFFFFFFFF
 _POWER_KEYS = ("average_socket_power", "current_socket_power", "socket_power")
 
 
 @dataclass(frozen=True)
-class Report:
+class SmiReport:
     card: Card
-    clients: dict[int, int]  # Bytes by PID.
+    clients: dict[int, int]
+    """Bytes by PID."""
 
 
-def read_reports() -> list[Report]:
-    """Empty if amdsmi is missing or broken."""
+def read_reports() -> list[SmiReport]:
+    """Return a report on each card, or none if amdsmi is missing or broken."""
     try:
-        smi = _amdsmi()
+        smi = _load_amdsmi()
         handles = smi.amdsmi_get_processor_handles()
     except Exception:  # Without its library the import raises KeyError, and with the wrong one AttributeError.
         return []
-    return [_report(smi, handle, pci) for handle in handles if (pci := _ask(smi, "gpu_device_bdf", handle))]
+    reports = []
+    for handle in handles:
+        pci = _ask(smi, "gpu_device_bdf", handle)
+        if pci:
+            reports.append(_read_report(smi, handle, pci))
+    return reports
 
 
 @cache
-def _amdsmi() -> Any:
+def _load_amdsmi() -> Any:
     folder = str(Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "share/amd_smi"))
     if folder not in sys.path:
-        sys.path.insert(0, folder)  # Ahead of any copy from pip.
+        sys.path.insert(0, folder)  # It comes ahead of any copy from pip.
     import amdsmi
 
     amdsmi.amdsmi_init()
     return amdsmi
 
 
-def _report(smi: Any, handle: Any, pci: str) -> Report:
+def _read_report(smi: Any, handle: Any, pci: str) -> SmiReport:
     asic = _ask(smi, "gpu_asic_info", handle) or {}
     vram = _ask(smi, "gpu_vram_usage", handle) or {}
     power = _ask(smi, "power_info", handle) or {}
@@ -55,20 +64,30 @@ def _report(smi: Any, handle: Any, pci: str) -> Report:
         total_mib=_number(vram.get("vram_total")),
         used_mib=_number(vram.get("vram_used")),
         temperature_c=_sensor(temperature),
-        power_w=next((watts for key in _POWER_KEYS if (watts := _sensor(power.get(key)))), None),
+        power_w=_watts(power),
     )
     clients = {}
     for process in _ask(smi, "gpu_process_list", handle) or []:
         with suppress(KeyError, TypeError):  # Old releases list handles, not dicts.
             clients[process["pid"]] = _number(process["memory_usage"]["vram_mem"]) or 0
-    return Report(card, clients)
+    return SmiReport(card, clients)
 
 
 def _ask(smi: Any, what: str, *args: Any) -> Any:
+    """Return what `amdsmi_get_<what>` answers, or None."""
     try:
         return getattr(smi, f"amdsmi_get_{what}")(*args)
     except Exception:  # Each release and card lacks other calls; the kernel's files fill the gap.
         return None
+
+
+def _watts(power: dict[str, Any]) -> int | None:
+    """Return the first figure that is there, since each generation of cards fills in another."""
+    for key in _POWER_KEYS:
+        watts = _sensor(power.get(key))
+        if watts:
+            return watts
+    return None
 
 
 def _text(value: Any) -> str | None:
@@ -76,8 +95,8 @@ def _text(value: Any) -> str | None:
 
 
 def _number(value: Any) -> int | None:
-    return value if isinstance(value, int) and value != _GAPS[-1] else None
+    return value if isinstance(value, int) and value != _NO_READING_32 else None
 
 
 def _sensor(value: Any) -> int | None:
-    return None if value in _GAPS else _number(value)
+    return None if value == _NO_READING_16 else _number(value)

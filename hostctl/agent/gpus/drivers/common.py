@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.cards import Card, Holder
+from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.system.processes import read_process, user_name
 
 MIB = 1 << 20
@@ -17,7 +18,11 @@ class NoDriver(Unknown):
 @dataclass(frozen=True)
 class VendorReading:
     cards: tuple[Card, ...] = ()
-    problem: str | None = None
+    problem: Failure | None = None
+
+
+def gpu_failure(summary: str, hint: str | None = None) -> Failure:
+    return Failure(summary, FailureCode.GPU_UNAVAILABLE, hint=hint)
 
 
 def read_holder(pid: int, memory_bytes: int | None, *, compute: bool) -> Holder:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from hostctl.agent.gpus.drivers.common import canonical_pci
+from hostctl.agent.gpus.drivers.common import canonical_pci, gpu_failure
 from hostctl.agent.gpus.drivers.reading import Reading
 from hostctl.agent.gpus.drivers.unified import with_host_memory
 from hostctl.agent.messages.cards import Card
+from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.service import GpuSpec
 
 
@@ -20,19 +21,19 @@ def find_card(spec: GpuSpec, cards: Iterable[Card]) -> Card | None:
     return card
 
 
-def why_missing(spec: GpuSpec, reading: Reading) -> str:
+def why_missing(spec: GpuSpec, reading: Reading) -> Failure:
     """Say why `find_card` found nothing, and what to do about it."""
     if spec.vendor in reading.problems:
         return reading.problems[spec.vendor]
     present = ", ".join(f"{card.model or 'one'} at {card.pci}" for card in reading.cards if card.vendor == spec.vendor)
     if len(_matching_cards(spec, reading.cards)) > 1:
-        return f"several cards match ({present}). Give it a `pci` in the inventory."
+        return gpu_failure(f"several cards match ({present})", "Give it a `pci` in the inventory")
     wanted = f"{spec.vendor.upper()} card"
     if spec.uuid or spec.pci:
         wanted += f" {spec.uuid or spec.pci}"
     if present:
-        return f"the host has no {wanted}; it has {present}. Correct the inventory."
-    return f"the host has no {wanted}. See `dmesg`."
+        return gpu_failure(f"the host has no {wanted}; it has {present}", "Correct the inventory")
+    return gpu_failure(f"the host has no {wanted}", "See `dmesg`")
 
 
 def _matching_cards(spec: GpuSpec, cards: Iterable[Card]) -> list[Card]:

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.gpus.drivers.common import NoDriver, VendorReading
+from hostctl.agent.gpus.drivers.common import NoDriver, VendorReading, gpu_failure
 from hostctl.agent.messages.cards import Card
+from hostctl.agent.messages.failure import Failure
 
 VENDORS = ("nvidia", "amd")
 # Without persistence mode, NVIDIA's driver takes up to 3 s to attach to an idle card.
@@ -18,7 +19,7 @@ DRIVER_TIMEOUT_S = 10.0
 @dataclass(frozen=True)
 class Reading:
     cards: tuple[Card, ...]
-    problems: dict[str, str]
+    problems: dict[str, Failure]
     """By vendor. A card that was found but could not be read has its own `problem`."""
 
 
@@ -36,9 +37,10 @@ class _DriverCall(threading.Thread):
             self.reading = importlib.import_module(f".{self.vendor}", __package__).read()
         except AgentError as error:
             self.has_no_driver = isinstance(error, NoDriver)
-            self.reading = VendorReading(problem=str(error))
+            self.reading = VendorReading(problem=error.failures[0])
         except Exception as error:
-            self.reading = VendorReading(problem=f"the {self.vendor.upper()} driver could not be read: {error!r}")
+            problem = gpu_failure(f"the {self.vendor.upper()} driver could not be read: {error!r}")
+            self.reading = VendorReading(problem=problem)
 
 
 _latest_calls: dict[str, _DriverCall] = {}
@@ -54,9 +56,9 @@ def read_cards(vendors: Iterable[str] = (), *, discover: bool = False, timeout: 
     for call in calls:
         call.join(max(0, deadline - time.monotonic()))
         if call.is_alive():
-            problems[call.vendor] = (
-                f"the {call.vendor.upper()} driver did not answer within {timeout:g} s. "
-                "See `dmesg`; it may need a reboot."
+            problems[call.vendor] = gpu_failure(
+                f"the {call.vendor.upper()} driver did not answer within {timeout:g} s",
+                "See `dmesg`; it may need a reboot",
             )
             continue
         cards += call.reading.cards
