@@ -1,3 +1,4 @@
-- name: Keep the wiki
-  ansible.builtin.include_tasks: keep.yml
-  when: host_review.wiki_behind | default(false)
+- name: Collect the hosts' events, and rewrite the wiki  # noqa: run-once[task]
+  homelab.hostctl.record:
+  run_once: true
+  when: plan_made.records

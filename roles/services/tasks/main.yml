@@ -1,3 +1,5 @@
-- name: Change the services that differ
-  ansible.builtin.include_tasks: change.yml
-  when: inventory_hostname in host_review.changing
+- name: Change the services, and wait until each host is proved or rolled back  # noqa: run-once[task]
+  homelab.hostctl.change:
+  run_once: true
+  when: plan_made.changes
+  register: services_results

@@ -1,13 +1,13 @@
 - name: Validate the inventory  # noqa: run-once[task]
   homelab.hostctl.validate:
   run_once: true
-  register: host_fleet
+  register: plan_validated
 
 - name: Observe the host
   homelab.hostctl.observe:
-  register: host_state
+  register: plan_observed
 
 - name: Check the fleet, and plan  # noqa: run-once[task]
-  homelab.hostctl.review:
+  homelab.hostctl.plan:
   run_once: true
-  register: host_review
+  register: plan_made

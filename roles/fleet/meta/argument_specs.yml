@@ -1,14 +1,7 @@
 argument_specs:
   main:
-    short_description: Observe each host once, check the whole inventory, and plan
+    short_description: Bring the hosts of a play to what the inventory says
     options:
-      hostctl_gpus:
-        type: dict
-        description: The cards that services may use, by name.
-      hostctl_mounts:
-        type: list
-        elements: path
-        description: Nothing is downloaded or started while one of these is not mounted.
       hostctl_run:
         type: dict
         description: What this one run does.

@@ -1,7 +1,10 @@
 argument_specs:
   main:
-    short_description: Download and verify the models of enabled services
+    short_description: Build, pull, download and verify the runtimes and models that enabled services lack
     options:
+      hostctl_runtimes:
+        type: dict
+        description: The runtimes, by name. Each has an engine, and exactly one of path, pip, git and image.
       hostctl_models:
         type: dict
         description: The models, by name. Each has exactly one of path and hf.

@@ -1,0 +1,7 @@
+"""The task homelab.hostctl.plan."""
+
+from hostctl.deploy.play.planning import PlanAction
+
+
+class ActionModule(PlanAction):
+    pass
