@@ -28,7 +28,16 @@ from hostctl.transport.base import TIMEOUT_S, Transport
 from hostctl.transport.errors import AgentNotRun, Unreachable
 
 Keywords = dict[str, str | int | bool | None]
-_KEYWORDS = ("connection", "port", "remote_user", "become", "become_user", "become_method", "become_exe", "become_flags")
+_KEYWORDS = (
+    "connection",
+    "port",
+    "remote_user",
+    "become",
+    "become_user",
+    "become_method",
+    "become_exe",
+    "become_flags",
+)
 
 
 def connection_keywords(action: ActionBase) -> Keywords:
@@ -44,7 +53,9 @@ def ask_through(
 ) -> ReplyType:
     """Make a call over an action's own connection. The progress arrives only when the call has ended."""
     templar = action._templar
-    python = str(templar.template(templar.available_variables.get("ansible_python_interpreter", constants.INTERPRETER_PYTHON)))
+    python = str(
+        templar.template(templar.available_variables.get("ansible_python_interpreter", constants.INTERPRETER_PYTHON))
+    )
     command = bundle.bootstrap_command("python3" if python.startswith("auto") else python)
     try:
         done = action._low_level_execute_command(command, in_data=bundle.preamble() + wire.request_line(call, request))

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.lab import standins
-from tests.lab.project import Project, llama_service
+from tests.lab.project import Project, changes, llama_service
 from tests.lab.waiting import wait_until
 
 ANSWER = "A stand-in."
@@ -126,6 +126,18 @@ def test_a_worker_that_dies_in_its_load_brings_the_old_ranks_back_after_the_head
     assert "STANDIN_FAULT" not in pipeline.worker.unit("worker")["Environment"]
 
 
+def test_the_playbook_keeps_the_ranks_in_step_with_one_fork(pipeline):
+    before = pipeline.pids()
+    changed = {"env": {"ROUND": 2}}
+    pipeline.describe(*ranks("vllm", changed, changed))
+
+    assert changes(pipeline.project.playbook("--forks", "1").stdout) == {"front": 1, "back": 1}
+
+    assert pipeline.head.ask(8000) == ANSWER
+    assert not set(before) & set(pipeline.pids())
+    assert pipeline.states() == ["ready", "ready"]
+
+
 def test_different_builds_are_refused_before_anything_stops(pipeline):
     before = pipeline.pids()
     standins.install(pipeline.worker, vllm="0.35.0")
@@ -154,9 +166,7 @@ def test_without_their_controller_the_hosts_roll_back_alone(pipeline):
     trying = "systemctl show -P ActiveState,Environment head | grep -c -e activating -e STANDIN"
     wait_until(lambda: pipeline.head.output(trying, check=False) == "2", 120, "the new head to start")
 
-    playbooks = subprocess.run(["pgrep", "-P", str(deploy.pid)], capture_output=True, text=True).stdout.split()
-    for group in {deploy.pid, *(os.getpgid(int(pid)) for pid in playbooks)}:
-        os.killpg(group, signal.SIGKILL)
+    os.killpg(deploy.pid, signal.SIGKILL)
 
     deploy.communicate()
     for host in pipeline.hosts:

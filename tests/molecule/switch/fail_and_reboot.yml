@@ -9,13 +9,9 @@
 
     - name: Try it
       block:
-        - name: Observe and plan
+        - name: Deploy
           ansible.builtin.import_role:
-            name: homelab.hostctl.host
-
-        - name: Change the services
-          ansible.builtin.import_role:
-            name: homelab.hostctl.services
+            name: homelab.hostctl.fleet
 
       rescue:
         - name: Keep what it said
