@@ -1,5 +1,6 @@
 """Units are read back by the importer, which follows systemd's rules. The lab puts the same text through systemd."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,7 +20,7 @@ def read_back(value):
 
 
 def unit_of(service, **others):
-    return Pretend().deploy(fleet_of(box={"s": service, **others})).services["box", "s"]["record"]["unit"]
+    return Pretend().deploy(fleet_of(box={"s": service, **others})).record("box", "s").unit_text
 
 
 def values(unit, section, key):
@@ -74,10 +75,22 @@ def test_the_owners_directives_come_last_and_so_win():
     assert values(unit, "Unit", "After")[-2:] == ["a.service", "b.service"]
 
 
-def test_a_path_in_tmp_stays_visible_and_a_low_port_can_be_bound():
-    unit = unit_of(llama(port=80, args={"chat-template-file": "/tmp/t.jinja"}))
+@pytest.mark.parametrize(
+    "word", ["/tmp", "/tmp/t.jinja", "--log=/var/tmp/x", "-o/tmp/x", "/opt:/tmp", '{"path":"/tmp/x"}', "file:///tmp/x"]
+)
+def test_a_path_in_tmp_stays_visible(word):
+    assert values(unit_of(llama(args=["--x", word])), "Service", "PrivateTmp") == []
+    assert values(unit_of(llama(env={"X": word})), "Service", "PrivateTmp") == []
 
-    assert values(unit, "Service", "PrivateTmp") == []
+
+@pytest.mark.parametrize("word", ["/srv/tmpl/t.jinja", "/tmpfs/x", "/srv/tmp/x", "/tmp.d/x", "/home/me/var/tmp"])
+def test_a_path_that_only_looks_like_tmp_keeps_it_private(word):
+    assert values(unit_of(llama(args=["--x", word])), "Service", "PrivateTmp") == ["yes"]
+
+
+def test_a_low_port_can_be_bound():
+    unit = unit_of(llama(port=80))
+
     assert values(unit, "Service", "AmbientCapabilities") == ["CAP_NET_BIND_SERVICE"]
 
 

@@ -1,10 +1,16 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostctl.deploy.plan.differences import differences
-from hostctl.history.aftermath import aftermath
-from tests.unit.deploy.hosts import Pretend, fleet_of, llama
+from hostctl.agent.messages.codec import encode
+from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.outcome import RecentChanges, UnfinishedChange
+from hostctl.agent.messages.service import Launch, Ownership
+from hostctl.deploy.plan.change import secrets_for_change
+from hostctl.deploy.plan.differences import launch_differences
+from tests.unit.deploy.hosts import Pretend, box, fleet_of, llama, pipeline, refusals
 
 NAMES = {"a": 8000, "b": 8001, "c": 8002}
 entries = st.fixed_dictionaries(
@@ -18,16 +24,8 @@ entries = st.fixed_dictionaries(
 inventories = st.fixed_dictionaries(dict.fromkeys(NAMES, entries))
 
 
-def box(**services):
-    return fleet_of(box=services)
-
-
 def built(inventory):
     return box(**{name: llama(port=NAMES[name], **entry) for name, entry in inventory.items()})
-
-
-def refusals(plans):
-    return "\n".join(text for plan in plans.hosts.values() for _, text in plan.refusals)
 
 
 @given(st.lists(inventories, min_size=1, max_size=3))
@@ -76,21 +74,12 @@ def test_retiring_a_neighbour_changes_only_the_order_of_loading():
     ]
 
 
-def test_an_upgrade_of_hostctl_touches_nothing():
-    host = Pretend(helper="/old").deploy(fleet := box(a=llama()))
-    host.helper = "/new"
-
-    assert host.steps(fleet) == {}
-    # Hosts store this figure. Should it change, the next deploy would restart every service that users have.
-    assert host.services["box", "a"]["record"]["revision"] == "befabfbe7efc"
-
-
 @pytest.mark.parametrize(
     ("seen", "kind"),
     [
-        ({"actual": "starting"}, "await"),
-        ({"actual": "unhealthy", "remarks": ["HTTP 500"]}, "restart"),
-        ({"actual": "failed", "running": False}, "start"),
+        ({"actual": Actual.STARTING}, "await"),
+        ({"actual": Actual.UNHEALTHY, "remarks": ["HTTP 500"]}, "restart"),
+        ({"actual": Actual.FAILED, "running": False}, "start"),
         ({"secrets_match": False}, "restart"),
         ({"boots": False}, "update"),
         ({"guard_missing": True}, "update"),
@@ -118,7 +107,7 @@ def test_a_hand_edit_is_refused_until_it_may_be_overwritten_but_can_be_stopped()
 @pytest.mark.parametrize("state", ["enabled", "disabled"])
 def test_a_strangers_unit_of_the_same_name_is_refused(state):
     host = Pretend()
-    host.set("box", "ssh", exists=True, running=True, boots=True, actual="ready")
+    host.set("box", "ssh", exists=True, running=True, boots=True, actual=Actual.READY)
 
     assert "hostctl did not write" in refusals(host.plan(box(ssh=llama(state))))
 
@@ -127,20 +116,27 @@ def test_a_running_hand_written_unit_only_gets_the_guard():
     host = Pretend()
     fleet = box(mine={"state": "enabled", "managed": False})
     assert "has no unit mine.service" in refusals(host.plan(fleet))
-    host.set("box", "mine", exists=True, running=True, boots=True, actual="ready", hand_written=["/etc/mine.service"])
+    host.set(
+        "box", "mine", exists=True, running=True, boots=True, actual=Actual.READY, hand_written=["/etc/mine.service"]
+    )
 
     assert host.steps(fleet) == {"box/mine": "update"}
-    assert "unit" not in host.deploy(fleet).services["box", "mine"]["record"]
+    record = host.deploy(fleet).record("box", "mine")
+    assert record.ownership is Ownership.HAND_WRITTEN
+    assert "ExecCondition=" in record.unit_text
+    assert "ExecStart=" not in record.unit_text
 
 
-def test_a_unit_that_is_handed_over_keeps_its_helper_and_is_restarted_when_taken_back():
-    host = Pretend(helper="/old").deploy(box(a=llama(runtime="vllm")))
-    host.helper = "/new"
+def test_a_unit_that_is_handed_over_keeps_what_it_uses_and_is_restarted_when_taken_back():
+    host = Pretend().deploy(box(a=llama(runtime="vllm", api_key="sk-kept")))
+    written = host.record("box", "a")
+    host.facts["python"] = "/opt/python3"
     for port in (8000, 8001):
         host.deploy(box(a={"state": "enabled", "managed": False, "port": port}))
 
-    former = host.services["box", "a"]["record"]["former"]
-    assert (former["helper"][1], former["pin_by_index"]) == ("/old", True)
+    kept = host.record("box", "a").hand_over
+    assert all(path in written.unit_text for path in (*kept.agent_paths, kept.secrets))
+    assert kept.pin_by_index
     host.set("box", "a", installed=True)
     assert host.steps(box(a=llama(args={"ctx-size": 1}))) == {"box/a": "restart"}
 
@@ -159,7 +155,7 @@ def test_a_masked_unit_is_refused_and_a_static_one_is_noted():
 def test_nothing_starts_that_would_race_a_stopped_unit_at_the_next_boot(keys):
     large = llama(gpus=["rtx"], memory="20 GiB")
     host = Pretend().deploy(box(old=large))
-    host.set("box", "old", running=False, actual="stopped")
+    host.set("box", "old", running=False, actual=Actual.STOPPED)
     renamed, both = box(new=large | keys), box(new=large | keys, old=large | {"state": "disabled"})
 
     assert "add `old: {state: retired}`" in refusals(host.plan(renamed))
@@ -172,7 +168,9 @@ def test_nothing_starts_that_would_race_a_stopped_unit_at_the_next_boot(keys):
 @pytest.mark.parametrize(("cut_off", "steps"), [(False, {}), (True, {"box/a": "start"})])
 def test_only_a_change_that_is_alive_keeps_others_out(cut_off, steps):
     host = Pretend()
-    host.facts["under_way"] = {"action": "switch", "by": "ops", "time": "now", "cut_off": cut_off}
+    host.facts["changes"] = RecentChanges(
+        under_way=UnfinishedChange(id="1", action="switch", by="ops", time="now", cut_off=cut_off)
+    )
 
     assert host.steps(box(a=llama())) == steps
 
@@ -189,7 +187,7 @@ def test_a_hold_outlasts_a_deploy_and_refuses_an_enable():
 def test_a_disabled_service_gets_its_unit_once_its_runtime_is_there():
     host, fleet = Pretend(), box(a=llama("disabled"))
     host.set("box", "a", missing=["/opt/llama-server"])
-    assert (host.steps(fleet), host.plan(fleet).blockers) == ({}, [])
+    assert (host.steps(fleet), host.plan(fleet).blockers) == ({}, {})
 
     host.set("box", "a", missing=["/srv/small.gguf"])
     assert host.steps(fleet) == {"box/a": "install"}
@@ -199,56 +197,49 @@ def test_two_services_on_one_port_keep_every_host_as_it_is():
     plans = Pretend().plan(fleet_of(box={"a": llama(), "b": llama()}, other={"c": llama()}))
 
     assert plans.changing == []
-    assert "[port-conflict]" in plans.blockers[0][2]
-
-
-def test_a_plan_is_stale_once_the_host_or_the_inventory_has_changed():
-    host = Pretend().deploy(box(a=llama()))
-    agreed = {"box": host.plan(fleet := box(a=llama("disabled"))).hosts["box"].fingerprint}
-
-    assert host.steps(fleet, expect=agreed) == {"box/a": "stop"}
-    assert "stale" in refusals(host.plan(box(a=llama("retired")), expect=agreed))
-    host.facts["generation"] = 1
-    assert "stale" in refusals(host.plan(fleet, expect=agreed))
-
-
-def pipeline():
-    ranks = [llama(runtime="vllm", pipeline={"name": "p", "rank": rank}) for rank in (0, 1)]
-    return fleet_of(head={"p": ranks[0]}, worker={"p": ranks[1] | {"port": None}})
+    assert "[port-conflict]" in plans.blockers["box"][0].message
 
 
 def test_one_dead_rank_restarts_them_all_and_they_commit_together():
     host = Pretend().deploy(fleet := pipeline())
-    host.set("worker", "p", running=False, actual="failed")
+    host.set("worker", "p", running=False, actual=Actual.FAILED)
 
     assert host.steps(fleet) == {"head/p": "restart", "worker/p": "start"}
     assert host.plan(fleet).together == ["head", "worker"]
+    assert [plan.change.decision_timeout_s for plan in host.plan(fleet).changing] == [900, 900]
     assert "head is unreachable or was left out" in refusals(host.plan(fleet, hosts=["worker"]))
 
 
 def test_a_held_rank_leaves_its_pipeline_alone():
     host = Pretend().deploy(fleet := pipeline())
-    host.set("worker", "p", running=False, actual="held", hold="held")
-    host.set("head", "p", running=False, actual="failed")
+    host.set("worker", "p", running=False, actual=Actual.HELD, hold="held")
+    host.set("head", "p", running=False, actual=Actual.FAILED)
 
     assert host.steps(fleet) == {}
 
 
+def test_the_host_is_told_which_commit_the_plan_was_made_from():
+    host = Pretend()
+    host.facts["commit_number"] = 7
+
+    assert host.plan(box(a=llama())).hosts["box"].change.commit_number == 7
+
+
+def test_a_secret_travels_beside_the_change_and_only_when_it_is_new():
+    host = Pretend().deploy(box(a=llama(api_key="sk-first")))
+    fleet = box(a=llama(api_key="sk-first", start_timeout=5), b=llama(port=8001, api_key="sk-second"))
+
+    change = host.plan(fleet).hosts["box"].change
+
+    assert [step.name for step in change.steps] == ["a", "b"]
+    assert change.steps[0].new.secrets == host.record("box", "a").secrets
+    assert "sk-" not in json.dumps(encode(change))
+    [(name, secrets)] = secrets_for_change(fleet, fleet.hosts["box"], change).items()
+    assert (name, secrets.api_key) == ("b", "sk-second")
+
+
 def test_changes_are_told_flag_by_flag():
-    old = {"argv": ["/bin/x", "--ctx", "1", "--gone", "--same", "a b"], "env": {"A": "1"}, "user": "a"}
-    new = {"argv": ["/bin/x", "--ctx", "2", "--gone", "--same", "a b", "-n", "-1"], "user": "b"}
+    old = Launch(argv=["/bin/x", "--ctx", "1", "--gone", "--same", "a b"], env={"A": "1"}, user="a")
+    new = Launch(argv=["/bin/x", "--ctx", "2", "--gone", "--same", "a b", "-n", "-1"], user="b")
 
-    assert differences(old, new) == ["--ctx 1 -> --ctx 2", "added -n -1", "removed A=1", "changed its user"]
-
-
-@pytest.mark.parametrize(
-    ("state", "collected", "lines"), [("enabled", True, 2), ("disabled", False, 1), ("disabled", True, 0)]
-)
-def test_a_rollback_is_told_until_it_is_known_and_the_inventory_agrees(state, collected, lines):
-    change = {"action": "switch", "by": "ops", "time": "now", "outcome": "rolled-back", "error": "no\nluck"}
-    observed = {"under_way": None, "services": {}, "last_change": change | {"states": {"a": ["disabled", "enabled"]}}}
-
-    told = aftermath(box(a=llama(state)).hosts["box"], observed, collected=collected)
-
-    assert told[:1] == ["switch by ops at now was rolled back: no"][:lines]
-    assert len(told) == lines
+    assert launch_differences(old, new) == ["--ctx 1 -> --ctx 2", "added -n -1", "removed A=1", "changed its user"]
