@@ -59,12 +59,14 @@ class _TokenForHubOnly(urllib.request.BaseHandler):
 
 
 class Repository:
-    def __init__(self, endpoint: str, name: str, token: str | None) -> None:
+    def __init__(self, endpoint: str, name: str, token: str | None, token_source: str = "hostctl_hf_token") -> None:
+        """`token_source` is where the user sets the token, for the advice in errors."""
         if token and not re.fullmatch(r"[!-~]+", token):
             raise AgentError("the Hugging Face token has a space or a foreign character in it. Copy it again.")
         self.endpoint = endpoint.rstrip("/")
         self.name = name
         self._has_token = bool(token)
+        self._token_source = token_source
         self._opener = urllib.request.build_opener()
         if token:
             self._opener.add_handler(_TokenForHubOnly(endpoint, token))
@@ -136,7 +138,10 @@ class Repository:
             return self._gated_error()
         if code in ("RevisionNotFound", "EntryNotFound"):
             return AgentError(f"{self.name} has no {subject}. Correct the model's `revision` or `file`.")
-        advice = "check that hostctl_hf_token is valid and may read it" if self._has_token else "set hostctl_hf_token"
+        if self._has_token:
+            advice = f"check that {self._token_source} is valid and may read it"
+        else:
+            advice = f"set {self._token_source}"
         return AgentError(
             f"{self.endpoint} answers {error.code} for {subject} of {self.name}. "
             f"Check the name; if the repository is private, {advice}."
@@ -145,8 +150,8 @@ class Repository:
     def _gated_error(self) -> AgentError:
         terms = f"Accept its terms at {self.endpoint}/{self.name}"
         if self._has_token:
-            return AgentError(f"{self.name} is gated, and the token was refused. {terms}, and check hostctl_hf_token.")
-        return AgentError(f"{self.name} is gated, and there is no token. {terms}, and set hostctl_hf_token.")
+            return AgentError(f"{self.name} is gated, and the token was refused. {terms}, and check {self._token_source}.")
+        return AgentError(f"{self.name} is gated, and there is no token. {terms}, and set {self._token_source}.")
 
     def _not_a_hub_error(self) -> AgentError:
         advice = "Check hostctl_hf_endpoint, and whether a proxy or a login page is in the way."

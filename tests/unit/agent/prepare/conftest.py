@@ -2,12 +2,18 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from hostctl import engines
-from hostctl.agent.prepare import download, progress, state, worker
-from hostctl.deploy.plan.artifacts import needs_of
+from hostctl.agent.context import Context
+from hostctl.agent.messages.prepare import HubAccess
+from hostctl.agent.prepare import download, worker
+from hostctl.agent.prepare.job_files import JobFiles, JobOrder
+from hostctl.agent.prepare.state import unmet_artifacts
+from hostctl.agent.state.paths import Paths
+from hostctl.deploy.plan.artifacts import required_artifacts
 from hostctl.inventory.model.build import HostBuilder
 from hostctl.inventory.model.fleet import Connection
 from tests.lab import hub
@@ -22,10 +28,13 @@ def hub_server(tmp_path_factory):
         server.server_close()
 
 
-class Site:
+class HostWithHub:
     def __init__(self, server, folder):
-        self.hub, self.endpoint = server.folder, f"http://127.0.0.1:{server.server_port}"
-        self.folder, self.home = folder, folder / "hf"
+        self.hub = server.folder
+        self.endpoint = f"http://127.0.0.1:{server.server_port}"
+        self.folder = folder
+        self.home = folder / "hf"
+        self.context = Context(paths=Paths(folder))
 
     def publish(self, files, revision="main"):
         return hub.publish(self.hub, "org/repo", files, revision)
@@ -40,7 +49,7 @@ class Site:
         log.unlink(missing_ok=True)
         return [request for request in map(json.loads, lines) if part in request["path"]]
 
-    def need(self, ignore=(), **model):
+    def artifact(self, ignore=(), **model):
         variables = {
             "hostctl_hf_home": str(self.home),
             "hostctl_runtimes": {"r": {"engine": "command", "path": "/bin/true"}},
@@ -48,28 +57,31 @@ class Site:
             "hostctl_services": {"s": {"state": "enabled", "runtime": "r", "model": "m", "ignore": list(ignore)}},
         }
         host = HostBuilder("h", variables, {}, engines.NAMES).build(Connection(address="h"))
-        (need,) = needs_of(host, host.services.values())
-        return need
+        (artifact,) = required_artifacts(host, host.services.values())
+        return artifact
 
-    def attempt(self, need, token=None):
-        """What the job last told its followers."""
-        worker.work(progress.Job(need["id"], self.endpoint, token), need)
-        told = progress.progress_file(need["id"])
-        return json.loads(told.read_text()) if told.exists() else {}
+    def is_met(self, artifact):
+        return unmet_artifacts(self.context, [artifact]) == []
+
+    def run_job(self, artifact, token=None):
+        """Return what the job last told its followers."""
+        files = JobFiles(self.context.paths, artifact.id)
+        files.write_order(JobOrder(artifact, HubAccess(endpoint=self.endpoint, token=token)))
+        worker.run(self.context, [artifact.id])
+        return files.read_status()
 
     def fetch(self, token=None, **model):
-        need = self.need(**model)
-        assert self.attempt(need, token).get("error") is None
-        assert state.missing([need]) == []
-        progress.progress_file(need["id"]).unlink(missing_ok=True)
-        return self.home / "hostctl" / need.get("link", "")
+        """Return the path that a unit would read the model by."""
+        artifact = self.artifact(**model)
+        assert self.run_job(artifact, token).failure is None
+        assert self.is_met(artifact)
+        return Path(model.get("path") or artifact.source.link)
 
     def refusal(self, token=None, **model):
-        need = self.need(**model)
-        error = self.attempt(need, token)["error"]
-        assert state.missing([need]) == [need["id"]]
-        progress.progress_file(need["id"]).unlink()
-        return error
+        artifact = self.artifact(**model)
+        failure = self.run_job(artifact, token).failure
+        assert not self.is_met(artifact)
+        return failure.message
 
     def served(self):
         """The places that a unit could read a model from."""
@@ -78,10 +90,8 @@ class Site:
 
 @pytest.fixture
 def site(hub_server, tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "JOBS", tmp_path)
-    monkeypatch.setattr(state, "RECORDS", tmp_path / "records")
     monkeypatch.setattr(download, "FIRST_PAUSE_S", 0.001)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     shutil.rmtree(hub_server.folder)
     hub_server.folder.mkdir()
-    return Site(hub_server, tmp_path)
+    return HostWithHub(hub_server, tmp_path)

@@ -10,7 +10,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
-from hostctl.agent.prepare import download, state
+from hostctl.agent.prepare import download
 
 TOKEN = "hf_s3cr3t"
 
@@ -84,7 +84,7 @@ def test_a_whole_snapshot_is_used_when_the_hub_is_down_and_a_part_of_one_is_not(
     shutil.rmtree(site.home / "hostctl")
     site.faults(status=503)
 
-    assert "used as they are" in site.attempt(site.need())["warnings"][0]
+    assert "used as they are" in site.run_job(site.artifact()).warnings[0]
     assert [place.resolve() for place in site.served()] == [snapshot]
 
     (snapshot / max(SHARDS)).unlink()
@@ -110,7 +110,7 @@ def test_a_missing_shard_comes_again_from_the_same_commit_and_an_edited_config_s
     (place / max(SHARDS)).resolve().unlink()
     (place / min(SHARDS)).write_bytes(SHARDS[min(SHARDS)][:100])
     (place / "config.json").write_text('{"edited": 1}')
-    assert state.missing([site.need()])
+    assert not site.is_met(site.artifact())
 
     assert contents(site.fetch()) == CHECKPOINT | {"config.json": b'{"edited": 1}'}
 
@@ -131,7 +131,7 @@ def test_a_download_that_is_cut_resumes_where_it_stopped(site):
 
 
 def test_a_huge_file_comes_in_several_answers(site, monkeypatch):
-    monkeypatch.setattr(download, "LONGEST_RANGE", 5000)
+    monkeypatch.setattr(download, "LONGEST_RANGE_BYTES", 5000)
     site.publish({"m.gguf": MODEL})
     assert contents(site.fetch(file="m.gguf")) == {"m.gguf": MODEL}
     assert [asked["range"] for asked in site.requests("/bytes/")] == ["bytes=0-4999", f"bytes=5000-{len(MODEL) - 1}"]
