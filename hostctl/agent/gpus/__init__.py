@@ -1,1 +1,1 @@
-"""The host's cards: what the drivers say, who holds them, and whether a service has room."""
+"""The host's cards: what the drivers say, who holds them, whether a service has room, and freeing one."""

@@ -1,44 +1,60 @@
 """Which services are assigned to which of the host's GPUs."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hostctl.agent.gpus.drivers import find_card
-from hostctl.agent.gpus.occupancy import Gpu
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.store import is_own, unit_name
+from hostctl.agent.gpus.occupancy import HostGpu
+from hostctl.agent.messages.service import GpuSpec, Manifest, ServiceRecord, State
 
 
 @dataclass(frozen=True)
 class Assignment:
-    manifest: Json  # As it was deployed if its unit is hostctl's, and otherwise as the inventory has it.
+    record: ServiceRecord
+    """The service as it was deployed if its unit is hostctl's, and otherwise as the inventory has it."""
     gpus: tuple[str, ...]
-    wanted: str
-    guarded: bool  # Its unit is hostctl's own, and so obeys a hold.
+    """By the names that they have now."""
+    wanted: State
 
     @property
     def name(self) -> str:
-        return str(self.manifest["name"])
+        return self.record.name
 
 
-def assignments(wanted: list[Json], deployed: dict[str, Json], gpus: tuple[Gpu, ...]) -> dict[str, Assignment]:
-    """By unit. A service is on the GPUs that it was deployed to, whatever the inventory has said since."""
-    inventory = {manifest["name"]: manifest for manifest in wanted}
-    known = {name: {**deployed.get(name, {}), **manifest} for name, manifest in inventory.items()}
-    known |= {
-        name: record for name, record in deployed.items() if is_own(record) or (record["managed"] and name not in known)
-    }
-    return {
-        unit_name(name): Assignment(
-            manifest,
-            tuple(_name_here(spec, gpus) for spec in manifest["gpus"]),
-            wanted=inventory.get(name, manifest)["state"],
-            guarded=is_own(deployed.get(name)),
-        )
-        for name, manifest in known.items()
-    }
+def assign_services(
+    manifests: Iterable[Manifest], deployed: Mapping[str, ServiceRecord], gpus: Sequence[HostGpu]
+) -> dict[str, Assignment]:
+    """Return the inventory's services and then those that it no longer names, by the names of their units.
+
+    A service is on the GPUs that it was deployed to, whatever the inventory has said since.
+    """
+    assignments = {}
+    for manifest in manifests:
+        record = _running_as(manifest, deployed.get(manifest.name))
+        assignments[record.unit] = Assignment(record, _current_names(record.gpus, gpus), manifest.state)
+    for record in deployed.values():
+        if record.managed and record.unit not in assignments:
+            assignments[record.unit] = Assignment(record, _current_names(record.gpus, gpus), record.state)
+    return assignments
 
 
-def _name_here(spec: Json, gpus: tuple[Gpu, ...]) -> str:
-    """The card may have been renamed since, or be known only by its address."""
+def _running_as(manifest: Manifest, deployed: ServiceRecord | None) -> ServiceRecord:
+    if deployed is None:
+        return ServiceRecord.unrecorded(manifest)
+    if deployed.is_own:
+        return deployed
+    return deployed.with_manifest(manifest)
+
+
+def _current_names(specs: Iterable[GpuSpec], gpus: Sequence[HostGpu]) -> tuple[str, ...]:
+    return tuple(_current_name(spec, gpus) for spec in specs)
+
+
+def _current_name(spec: GpuSpec, gpus: Sequence[HostGpu]) -> str:
+    """Return what the card is called now. It may have been renamed since, or be known only by its address."""
     card = find_card(spec, [gpu.card for gpu in gpus if gpu.card])
-    return next((gpu.name for gpu in gpus if card and gpu.pci == card.pci), str(spec["name"]))
+    if card:
+        for gpu in gpus:
+            if gpu.pci == card.pci:
+                return gpu.name
+    return spec.name

@@ -1,107 +1,139 @@
 """The host's part of `hostctl status`. It only reads."""
 
 import os
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
+from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
-from hostctl.agent.gpus.assignments import Assignment, assignments
-from hostctl.agent.gpus.drivers import Card
-from hostctl.agent.gpus.occupancy import FREE, UNKNOWN, Gpu, Tenant, survey
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.events import last_event_id
+from hostctl.agent.gpus.assignments import Assignment, assign_services
+from hostctl.agent.gpus.occupancy import GpuProcess, HostGpu, read_occupancy
+from hostctl.agent.handlers import handles
+from hostctl.agent.messages.cards import GpuState
+from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.observation import ServiceState
+from hostctl.agent.messages.service import Manifest
+from hostctl.agent.messages.status import (
+    STATUS,
+    GpuStatus,
+    HostInventory,
+    ProcessStatus,
+    ServiceStatus,
+    StatusReply,
+    describe_problem,
+    unread_card,
+)
+from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
-from hostctl.agent.state.lock import recent_changes
-from hostctl.agent.state.store import host_port, records_in_force
+from hostctl.agent.state.store import records_in_force
 
-_SHOWN = ("actual", "drift", "uptime_s", "timing", "remarks")
-_UNSEEN = "other users' containers and Vulkan clients may be missing"
+_UNSEEN_WITHOUT_ROOT = "other users' containers and Vulkan clients may be missing"
 
 
-def status_command(request: Json) -> Json:
-    """`services` are manifests, or None where there is no inventory."""
-    found, has_inventory = survey(request["gpus"]), request["services"] is not None
-    problems, notes = list(found.problems), []
+@handles(STATUS)
+def report_status(context: Context, inventory: HostInventory) -> StatusReply:
+    occupancy = read_occupancy(context.paths, inventory.gpus)
+    problems = [describe_problem(problem) for problem in occupancy.problems]
+    manifests = inventory.services or ()
     try:
-        records = records_in_force()
-        manifests = request["services"] if has_inventory else list(records.values())
-        seen = _observe(manifests) if manifests or records else {}
-        changes = recent_changes()
+        records = records_in_force(context.paths)
+        if inventory.services is None:
+            manifests = tuple(records.values())
+        states = _observe(context, manifests) if manifests or records else {}
+        changes = recent_changes(context)
     except AgentError as error:
-        records, manifests, seen, changes = {}, request["services"] or [], {}, {}
         problems.append(str(error))
-    services = assignments(manifests, records, found.gpus).values()
-    gpus = [
-        gpu_json(gpu, tuple(seen.get(each.name, {}).get("running") for each in services if gpu.name in each.gpus))
-        for gpu in found.gpus
-    ]
-    root_sees_more = os.geteuid() != 0 and (bool(problems) or any(map(_hides_from_users, found.gpus)))
-    if os.geteuid() and has_inventory:
-        problems.append(f"no root, as sudo is missing or wants a password (give it with -K): {_UNSEEN}.")
-        gpus = [{**gpu, "state": UNKNOWN} if gpu["state"] == FREE else gpu for gpu in gpus]
-    elif root_sees_more:
-        notes.append(f"read without root (-K asks for sudo's password): {_UNSEEN}.")
-    listed = [service_json(service, seen.get(service.name)) for service in services]
-    running = {name: {"running": each["running"]} for name, each in seen.items()}
-    news = {**changes, "last_event": last_event_id(), "services": running} if any(changes.values()) else None
-    found_out = {"gpus": gpus, "services": listed, "problems": problems, "notes": notes}
-    return {**found_out, "news": news, "root_sees_more": root_sees_more}
+        records = {}
+        states = {}
+        changes = None
+    services = assign_services(manifests, records, occupancy.gpus).values()
+    reply = StatusReply(
+        gpus=tuple(_gpu_status(gpu, services, states) for gpu in occupancy.gpus),
+        services=tuple(_service_status(service, states.get(service.name)) for service in services),
+        problems=tuple(problems),
+        changes=changes,
+    )
+    if os.geteuid() == 0:
+        return reply
+    return _without_root(reply, occupancy.gpus, has_inventory=inventory.services is not None)
 
 
-def _observe(manifests: list[Json]) -> dict[str, Json]:
-    from hostctl.agent.services.observe import (
-        observe_services,  # Its HTTP client takes longer to import than a GPU does to read.
+def _observe(context: Context, manifests: Sequence[Manifest]) -> dict[str, ServiceState]:
+    # Its HTTP client takes longer to import than a GPU takes to read, and a host with no services can do without.
+    from hostctl.agent.services.observe import observe_services
+
+    return observe_services(context, manifests, read_holds(context.paths))
+
+
+def _without_root(reply: StatusReply, gpus: Iterable[HostGpu], *, has_inventory: bool) -> StatusReply:
+    """Say what may have been missed. On a host of the inventory that is a problem, and no GPU counts as free."""
+    root_sees_more = bool(reply.problems) or any(_needs_root(gpu) for gpu in gpus)
+    reply = replace(reply, root_sees_more=root_sees_more)
+    if has_inventory:
+        problem = f"no root, as sudo is missing or wants a password (give it with -K): {_UNSEEN_WITHOUT_ROOT}."
+        uncertain = [replace(gpu, state=GpuState.UNKNOWN) if gpu.state is GpuState.FREE else gpu for gpu in reply.gpus]
+        return replace(reply, gpus=tuple(uncertain), problems=(*reply.problems, problem))
+    if root_sees_more:
+        return replace(reply, notes=(f"read without root (-K asks for sudo's password): {_UNSEEN_WITHOUT_ROOT}.",))
+    return reply
+
+
+def _needs_root(gpu: HostGpu) -> bool:
+    """Whether root may see more: other users' fdinfo and containers, or their processes where /proc has hidepid."""
+    if gpu.problem or gpu.spec.vendor == "amd":
+        return True
+    return any(process.owner.container or process.holder.name is None for process in gpu.processes)
+
+
+def _gpu_status(gpu: HostGpu, services: Iterable[Assignment], states: Mapping[str, ServiceState]) -> GpuStatus:
+    services_running = []
+    for service in services:
+        if gpu.name in service.gpus:
+            services_running.append(states[service.name].running if service.name in states else None)
+    state = gpu.state(services_running)
+    problem = gpu.problem
+    if problem is None and state is GpuState.UNKNOWN and gpu.card and gpu.card.occupied_mib is None:
+        problem = Failure("the driver does not say how much its processes hold")
+    return GpuStatus(
+        name=gpu.name,
+        declared=gpu.declared,
+        card=gpu.card or unread_card(gpu.spec),
+        state=state,
+        problem=problem,
+        hold=gpu.hold,
+        processes=tuple(_process_status(process) for process in gpu.processes),
     )
 
-    return observe_services(manifests, read_holds())
+
+def _process_status(process: GpuProcess) -> ProcessStatus:
+    return ProcessStatus(
+        holder=process.holder,
+        kind=process.owner.kind,
+        unit=process.owner.unit,
+        container=process.owner.container_name,
+        owner=process.owner.describe(),
+        desktop=process.desktop,
+    )
 
 
-def _hides_from_users(gpu: Gpu) -> bool:
-    """Only root may read other users' fdinfo and containers, or their processes where /proc has hidepid."""
-    hidden = any(tenant.owner.container or tenant.holder.name is None for tenant in gpu.tenants)
-    return hidden or gpu.problem is not None or gpu.spec["vendor"] == "amd"
-
-
-def gpu_json(gpu: Gpu, assigned: tuple[bool | None, ...] = ()) -> Json:
-    card = gpu.card or Card(gpu.spec["vendor"], gpu.spec["pci"], uuid=gpu.spec["uuid"], unified=gpu.spec["unified"])
-    facts, state = asdict(card), gpu.state(assigned)
-    unsized = gpu.card and card.occupied_mib is None and state == UNKNOWN
-    return {
-        "name": gpu.name,
-        "declared": gpu.declared,
-        **{key: facts[key] for key in ("vendor", "model", "arch", "pci", "uuid", "unified")},
-        "state": state,
-        "problem": gpu.problem or ("the driver does not say how much its processes hold." if unsized else None),
-        "hold": gpu.hold and gpu.hold.summary(),
-        "memory_total_mib": card.total_mib,
-        "memory_used_mib": card.used_mib,
-        "memory_unattributed_mib": card.unattributed_mib,
-        "temperature_c": card.temperature_c,
-        "power_w": card.power_w,
-        "holders": [_holder_json(tenant) for tenant in gpu.tenants],
-    }
-
-
-def service_json(service: Assignment, seen: Json | None) -> Json:
-    shown = seen or {"actual": UNKNOWN, "drift": None, "remarks": [], "orphan": False}
-    return {
-        **{key: service.manifest[key] for key in ("name", "managed", "listen")},
-        "port": host_port(service.manifest),
-        "gpus": list(service.gpus),
-        "wanted": None if shown["orphan"] else service.wanted,
-        **{key: shown.get(key) for key in _SHOWN},
-    }
-
-
-def _holder_json(tenant: Tenant) -> Json:
-    holder, owner = tenant.holder, tenant.owner
-    return {
-        "pid": holder.pid,
-        "name": holder.name,
-        "user": holder.user,
-        "memory_mib": holder.memory_mib,
-        "kind": owner.kind,
-        "unit": owner.unit,
-        "container": owner.container_name,
-        "owner": owner.describe(),
-        "desktop": tenant.desktop,
-    }
+def _service_status(service: Assignment, state: ServiceState | None) -> ServiceStatus:
+    status = ServiceStatus(
+        name=service.name,
+        managed=service.record.managed,
+        listen=service.record.listen,
+        port=service.record.host_port,
+        gpus=service.gpus,
+        wanted=service.wanted,
+    )
+    if state is None:
+        return status
+    return replace(
+        status,
+        wanted=None if state.orphan else service.wanted,
+        actual=state.actual,
+        drift=state.drift,
+        pending=state.pending,
+        uptime_s=state.uptime_s,
+        timing=state.timing,
+        remarks=state.remarks,
+    )

@@ -7,13 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.messages.cards import OwnerKind
 from hostctl.agent.system.containers import (
     UNIT_LABELS,
-    Container,
+    ContainerRef,
     client_cgroups,
-    container_of,
-    detached_starter,
-    inspect,
+    find_container,
+    find_detached_starter,
+    inspect_container,
 )
 from hostctl.agent.system.processes import cgroup_of, user_name
 
@@ -31,88 +32,115 @@ _HOSTING_UNITS = (
     *("dbus*", "systemd-*", "tmux", "tmux@*", "screen", "screen@*", "*-terminal-server"),
     *("app-*@*", "org.gnome.*", "gnome-*", "plasma-*", "wayland-wm@*", "xdg-*"),
 )
+# What runs in these scopes of a user's manager was started from a terminal, and is no part of the desktop.
+_TERMINAL_SCOPES = ("tmux", "screen", "run-", "vte-spawn-")
 _SESSIONS = Path("/run/systemd/sessions")
 
 
 @dataclass(frozen=True)
 class Owner:
+    """A process with neither a unit nor a container is called loose."""
+
     unit: str | None = None
-    uid: int | None = None  # Set if the unit belongs to that user's own manager.
-    container: Container | None = None
+    uid: int | None = None
+    """It is set if the unit belongs to that user's own manager."""
+    container: ContainerRef | None = None
     container_name: str | None = None
-    within: str | None = None  # For a loose process: the session or daemon in whose cgroup it lives.
-    graphical: bool = False  # For a loose process: whether that is a desktop.
+    within: str | None = None
+    """For a loose process, the session or daemon in whose cgroup it lives."""
+    graphical: bool = False
+    """For a loose process, whether that is a desktop."""
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> OwnerKind:
         if self.container:
-            return "container"
-        if self.unit:
-            return "unit" if self.uid is None else "user-unit"
-        return "loose"
+            return OwnerKind.CONTAINER
+        if self.unit is None:
+            return OwnerKind.LOOSE
+        if self.uid is None:
+            return OwnerKind.UNIT
+        return OwnerKind.USER_UNIT
 
     @property
     def system_unit(self) -> str | None:
         return self.unit if self.uid is None else None
 
     def describe(self) -> str:
-        unit = self.unit if self.uid is None else f"{self.unit} (user unit of {user_name(self.uid)})"
+        parts = []
+        if self.unit and self.uid is not None:
+            parts.append(f"{self.unit} (user unit of {user_name(self.uid)})")
+        elif self.unit:
+            parts.append(self.unit)
         if self.container:
-            container = f"{self.container.engine} container {self.container_name}"
-            return f"{unit}, {container}" if self.unit else container
-        return unit or ("a loose process" + (f" in {self.within}" if self.within else ""))
+            parts.append(f"{self.container.engine} container {self.container_name}")
+        if parts:
+            return ", ".join(parts)
+        if self.within:
+            return f"a loose process in {self.within}"
+        return "a loose process"
 
 
 def owner_of(pid: int) -> Owner:
     cgroup = cgroup_of(pid)
-    container = container_of(pid, cgroup)
-    return _container_owner(container, cgroup) if container else owner_in(cgroup)
+    container = find_container(pid, cgroup)
+    if container:
+        return _container_owner(container, cgroup)
+    return cgroup_owner(cgroup)
 
 
-def owner_in(cgroup: str) -> Owner:
-    """The owner that a cgroup's path names."""
+def cgroup_owner(cgroup: str) -> Owner:
+    """Return the owner that a cgroup's path names."""
+    # systemd puts an underscore before a name that could clash with one of the kernel's.
     names = [name.removeprefix("_") for name in cgroup.split("/") if name.endswith((".service", ".scope"))]
     if not names:
         return Owner()
-    manager = re.fullmatch(r"user@(\d+)\.service", names[0])
-    name = names[1] if manager and len(names) > 1 else names[0]
+    name = names[0]
+    uid = None
+    user_manager = re.fullmatch(r"user@(\d+)\.service", name)
+    if user_manager:
+        uid = int(user_manager[1])
+        if len(names) > 1:
+            name = names[1]
     if name.endswith(".service") and not is_hosting_unit(name) and "/session.slice/" not in cgroup:
-        return Owner(unit=name, uid=int(manager[1]) if manager else None)
-    if manager:
-        return Owner(within=name, graphical=not name.startswith(("tmux", "screen", "run-", "vte-spawn-")))
-    return Owner(within=name, graphical=_is_among(name, _DISPLAY_MANAGERS) or _is_graphical_session(name))
+        return Owner(unit=name, uid=uid)
+    if user_manager:
+        return Owner(within=name, graphical=not name.startswith(_TERMINAL_SCOPES))
+    return Owner(within=name, graphical=_matches_any(name, _DISPLAY_MANAGERS) or _is_graphical_session(name))
 
 
 def is_hosting_unit(unit: str) -> bool:
-    return _is_among(unit, _HOSTING_UNITS)
+    """Whether it runs other people's programs, as sshd and cron do, and so must never be stopped for one of them."""
+    return _matches_any(unit, _HOSTING_UNITS)
 
 
 @cache
-def _container_owner(container: Container, cgroup: str) -> Owner:
-    around = owner_in(cgroup)
-    unnamed = Owner(around.unit, around.uid, container, container.id[:12])
+def _container_owner(container: ContainerRef, cgroup: str) -> Owner:
+    """Return the container, with the unit behind it if its cgroup, a label, a client or an ExecStart= names one."""
+    enclosing = cgroup_owner(cgroup)
+    unnamed = Owner(enclosing.unit, enclosing.uid, container, container.id[:12])
     try:
-        details = inspect(container)
+        details = inspect_container(container)
     except AgentError:
         return unnamed
     if details is None or not details.running:
-        return around  # The process has outlived its container.
+        return enclosing  # The process has outlived its container.
     owner = replace(unnamed, container_name=details.name)
     if owner.unit:
         return owner
     for label in UNIT_LABELS:
-        if (unit := details.labels.get(label)) and not is_hosting_unit(unit):
+        unit = details.labels.get(label)
+        if unit and not is_hosting_unit(unit):
             return replace(owner, unit=unit, uid=container.uid)
-    for client in map(owner_in, client_cgroups(container, details)):
+    for client in map(cgroup_owner, client_cgroups(container, details)):
         if client.unit:
             return replace(owner, unit=client.unit, uid=client.uid)
     try:
-        return replace(owner, unit=detached_starter(container, details))
+        return replace(owner, unit=find_detached_starter(container, details))
     except AgentError:
         return owner
 
 
-def _is_among(unit: str, patterns: tuple[str, ...]) -> bool:
+def _matches_any(unit: str, patterns: tuple[str, ...]) -> bool:
     name = unit.removesuffix(".service")
     # Compiling a pattern is slow, so only those whose fixed part is in the name are tried.
     return any(pattern.strip("*").partition("*")[0] in name and fnmatchcase(name, pattern) for pattern in patterns)

@@ -16,25 +16,37 @@ class Process:
     name: str
     parent: int
     uid: int
-    started: int  # Clock ticks since boot. With the PID, it identifies a process for good.
+    started: int
+    """In clock ticks since the boot. With the PID, it identifies a process for good."""
     zombie: bool
 
 
 def read_process(pid: int) -> Process | None:
-    stat, status = read_entry(pid, "stat"), read_entry(pid, "status")
+    """Return None if there is no such process, or it is hidden from this user."""
+    stat = read_entry(pid, "stat")
+    status = read_entry(pid, "status")
     if not stat or not status:
         return None
+    # The name is in brackets, and may itself hold brackets and spaces.
     name, _, rest = stat.partition("(")[2].rpartition(")")
     fields = rest.split()
-    uid = int(status.partition("\nUid:")[2].split()[0])
-    return Process(pid, _whole_name(pid, name), int(fields[1]), uid, int(fields[19]), fields[0] == "Z")
+    return Process(
+        pid=pid,
+        name=_whole_name(pid, name),
+        parent=int(fields[1]),
+        uid=int(status.partition("\nUid:")[2].split()[0]),
+        started=int(fields[19]),
+        zombie=fields[0] == "Z",
+    )
 
 
 def ancestors(pid: int) -> Iterator[Process]:
-    """Its parent, then that one's, up to but without init."""
+    """Yield its parent, then that one's, up to but without init."""
     process = read_process(pid)
-    while process and process.parent > 1 and (process := read_process(process.parent)):
-        yield process
+    while process and process.parent > 1:
+        process = read_process(process.parent)
+        if process:
+            yield process
 
 
 def all_pids() -> list[int]:
@@ -42,12 +54,12 @@ def all_pids() -> list[int]:
 
 
 def command_line(pid: int) -> list[str]:
-    """May hold secrets: for matching, never for showing."""
+    """Return its arguments. They may hold secrets, so match them and never show them."""
     return read_entry(pid, "cmdline").split("\0")
 
 
 def cgroup_of(pid: int) -> str:
-    """Its place in systemd's tree, under either version of cgroups."""
+    """Return its place in systemd's tree, under either version of cgroups."""
     rows = [line.split(":", 2) for line in read_entry(pid, "cgroup").splitlines()]
     paths = {row[1]: row[2] for row in rows if len(row) == 3}
     return max(paths.get("", ""), paths.get("name=systemd", ""), key=len)
@@ -61,6 +73,7 @@ def user_name(uid: int) -> str:
 
 
 def read_entry(pid: int, name: str) -> str:
+    """Return the text of /proc/PID/NAME, which is empty if that cannot be read."""
     try:
         return Path(PROC, str(pid), name).read_text(encoding="utf-8", errors="replace")
     except OSError:

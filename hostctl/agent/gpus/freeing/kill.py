@@ -2,24 +2,25 @@
 
 import os
 import signal
-import time
 from contextlib import suppress
 
-from hostctl.agent.gpus.drivers import Holder
+from hostctl.agent.messages.cards import Holder
+from hostctl.agent.system.clock import Clock
 from hostctl.agent.system.processes import read_process
 
 GRACE_S = 10.0
+_POLL_S = 0.02
 
 
-def terminate(holders: list[Holder], grace_s: float = GRACE_S) -> None:
+def terminate(clock: Clock, holders: list[Holder], grace_s: float = GRACE_S) -> None:
     for holder in holders:
-        _signal(holder, signal.SIGTERM)
-        _signal(holder, signal.SIGCONT)  # One that was suspended with Ctrl-Z cannot act on TERM.
-    deadline = time.monotonic() + grace_s
-    while any(map(is_alive, holders)) and time.monotonic() < deadline:
-        time.sleep(0.02)
+        _send_signal(holder, signal.SIGTERM)
+        _send_signal(holder, signal.SIGCONT)  # One that was suspended with Ctrl-Z cannot act on TERM.
+    deadline = clock.monotonic() + grace_s
+    while any(map(is_alive, holders)) and clock.monotonic() < deadline:
+        clock.sleep(_POLL_S)
     for holder in holders:
-        _signal(holder, signal.SIGKILL)
+        _send_signal(holder, signal.SIGKILL)
 
 
 def is_alive(holder: Holder) -> bool:
@@ -27,9 +28,9 @@ def is_alive(holder: Holder) -> bool:
     return process is not None and process.started == holder.started and not process.zombie
 
 
-def _signal(holder: Holder, number: int) -> None:
+def _send_signal(holder: Holder, number: int) -> None:
     with suppress(ProcessLookupError):
-        if not hasattr(os, "pidfd_open"):  # As in the Pythons of uv and conda.
+        if not hasattr(os, "pidfd_open"):  # The Pythons of uv and conda lack it.
             if is_alive(holder):
                 os.kill(holder.pid, number)
             return

@@ -1,0 +1,1 @@
+"""`free-gpu` and `restore-gpu` on the host: placing a hold on a GPU, and ending it. Start with `free` and `restore`."""

@@ -1,1 +1,0 @@
-"""`free-gpu` and `restore-gpu` on the host: placing a hold on a GPU, and ending it."""

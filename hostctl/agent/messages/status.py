@@ -1,0 +1,89 @@
+"""What `hostctl status` asks a host, and what it answers. A figure that is not known is None."""
+
+from dataclasses import dataclass
+
+from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.cards import Card, GpuState, Holder, OwnerKind
+from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.holds import Hold
+from hostctl.agent.messages.observation import Actual, RankTiming
+from hostctl.agent.messages.outcome import RecentChanges
+from hostctl.agent.messages.service import GpuSpec, Manifest, State
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostInventory:
+    """What the inventory says of one host."""
+
+    gpus: tuple[GpuSpec, ...] = ()
+    services: tuple[Manifest, ...] | None = None
+    """It is None where there is no inventory at all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessStatus:
+    holder: Holder
+    kind: OwnerKind
+    unit: str | None = None
+    container: str | None = None
+    owner: str
+    """Its unit or container, in words."""
+    desktop: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuStatus:
+    name: str
+    declared: bool = True
+    card: Card
+    """If the card could not be found, this has only what the inventory says of it."""
+    state: GpuState = GpuState.UNKNOWN
+    problem: Failure | None = None
+    hold: Hold | None = None
+    processes: tuple[ProcessStatus, ...] = ()
+
+    def is_called(self, name: str) -> bool:
+        """Whether this is its name or its PCI address."""
+        return name in (self.name, self.card.pci)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceStatus:
+    name: str
+    managed: bool
+    listen: str
+    port: int | None
+    gpus: tuple[str, ...]
+    wanted: State | None
+    """It is None for a service that the inventory no longer names."""
+    actual: Actual = Actual.UNKNOWN
+    drift: bool | None = None
+    pending: bool | None = None
+    uptime_s: int | None = None
+    timing: RankTiming | None = None
+    remarks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class StatusReply:
+    gpus: tuple[GpuStatus, ...]
+    services: tuple[ServiceStatus, ...]
+    problems: tuple[str, ...] = ()
+    """What could not be read, apart from each GPU's own problem."""
+    notes: tuple[str, ...] = ()
+    changes: RecentChanges | None = None
+    root_sees_more: bool = False
+    """It was read without root, and root might have seen more."""
+
+
+def unread_card(spec: GpuSpec) -> Card:
+    """Return a card of which only the inventory's entry is known."""
+    return Card(spec.vendor, spec.pci, uuid=spec.uuid, unified=spec.unified)
+
+
+def describe_problem(problem: Failure) -> str:
+    """Return a GPU's problem as whole sentences."""
+    return f"{problem.message.rstrip('.')}."
+
+
+STATUS = Call("status", "reports.status", HostInventory, StatusReply)
