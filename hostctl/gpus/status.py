@@ -1,107 +1,173 @@
 """`hostctl status`: one call to each host, all at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.cards import GpuState
+from hostctl.agent.messages.service import State
+from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, StatusReply, describe_problem, unread_card
 from hostctl.errors import Exit, HostctlError, InvalidInput
+from hostctl.gpus.host_inventory import build_host_inventory
 from hostctl.gpus.pipeline_health import judge_pipeline
-from hostctl.inventory.model.fleet import ENABLED, Fleet, Host, Service
+from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.model.targets import parse_target, parse_targets
-from hostctl.transport.command_line import Unreachable
+from hostctl.transport.calls import ask_all
+from hostctl.transport.errors import Unreachable
+from hostctl.transport.local import ask_here
 
 
-def read_status(fleet: Fleet, targets: Sequence[str] = ()) -> list[Json]:
-    named = parse_targets(fleet, targets)
-    heads = {
-        fleet.members(service)[0].label: fleet.members(service) for service in fleet.services() if service.pipeline
-    }
-    pipelines = [members for members in heads.values() if any(member.host in named for member in members)]
-    asked = dict.fromkeys([*named, *(member.host for members in pipelines for member in members if member.enabled)])
-    replies = _ask(fleet, [fleet.hosts[name] for name in asked])
-    hosts = {name: _host_json(fleet, fleet.hosts[name], reply) for name, reply in replies.items()}
+@dataclass(frozen=True, kw_only=True)
+class HostStatus:
+    name: str
+    reachable: bool = True
+    problems: tuple[str, ...] = ()
+    """What could not be read."""
+    notes: tuple[str, ...] = ()
+    gpus: tuple[GpuStatus, ...] = ()
+    services: tuple[ServiceStatus, ...] = ()
+    urls: dict[str, str | None] = field(default_factory=dict)
+    """Where clients reach each service, by its name."""
+    named_gpus: frozenset[str] = frozenset()
+    """The GPUs that the user named as HOST:GPU."""
+
+
+def read_status(fleet: Fleet, targets: Sequence[str] = ()) -> list[HostStatus]:
+    """Return the status of each HOST or HOST:GPU, or of the whole fleet. A host that cannot be read says why."""
+    selection = parse_targets(fleet, targets)
+    pipelines = _pipelines_on(fleet, selection)
+    # A member of a pipeline can only be judged with the others, so their hosts are asked as well.
+    other_hosts = [member.host for members in pipelines for member in members if member.enabled]
+    hosts = [fleet.hosts[name] for name in dict.fromkeys([*selection, *other_hosts])]
+    replies = _ask_hosts(fleet, hosts)
+    statuses = {host.name: _host_status(fleet, host, replies[host.name]) for host in hosts}
     for members in pipelines:
-        _judge(members, hosts)
-    for service in (service for host in hosts.values() for service in host["services"]):
-        del service["timing"]  # Only for judging pipelines.
-    singled_out = {(host.name, gpu) for host, gpu in (parse_target(fleet, target) for target in targets) if gpu}
-    for name, gpu in ((name, gpu) for name, host in hosts.items() for gpu in host["gpus"]):
-        gpu["named"] = bool(singled_out & {(name, gpu["name"]), (name, gpu["pci"])})
-    return [_narrowed(hosts[name], gpus) for name, gpus in named.items()]
+        statuses |= _with_pipeline_judged(members, statuses)
+    for target in targets:
+        host, gpu = parse_target(fleet, target)
+        if gpu:
+            statuses[host.name] = _with_gpu_named(statuses[host.name], gpu)
+    return [_narrow(statuses[name], gpus) for name, gpus in selection.items()]
 
 
-def request_for(fleet: Fleet, host: Host) -> Json:
-    if not fleet.sources:
-        return {"gpus": [], "services": None}
-    from hostctl.deploy.plan.manifest import manifest_of
-
-    manifests = [manifest_of(fleet, service) for service in host.services.values()]
-    return {"gpus": [gpu.for_node() for gpu in host.gpus.values()], "services": manifests}
-
-
-def exit_code(hosts: list[Json], *, free: bool) -> Exit:
-    if any(host["problems"] for host in hosts):
+def exit_code(hosts: Sequence[HostStatus], *, require_free: bool) -> Exit:
+    if any(host.problems for host in hosts):
         return Exit.UNKNOWN
-    # A host's name does not stand for its iGPU, unless it declares no GPU at all.
-    named = [[gpu for gpu in host["gpus"] if gpu["declared"] or gpu["named"]] or host["gpus"] for host in hosts]
-    states = {gpu["state"] for gpus in named for gpu in gpus}
-    return Exit.FAILED if free and states != {"free"} else Exit.DONE
+    states = {gpu.state for host in hosts for gpu in _gpus_that_count(host)}
+    if require_free and states != {GpuState.FREE}:
+        return Exit.FAILED
+    return Exit.DONE
 
 
-def _ask(fleet: Fleet, hosts: list[Host]) -> dict[str, Json | HostctlError]:
-    """With no inventory, sudo is tried only if it could show more. Each way imports only what it needs."""
+def _gpus_that_count(host: HostStatus) -> Sequence[GpuStatus]:
+    """A host's name does not stand for an undeclared card such as its iGPU, unless it declares no GPU at all."""
+    return [gpu for gpu in host.gpus if gpu.declared or gpu.name in host.named_gpus] or host.gpus
+
+
+def _pipelines_on(fleet: Fleet, host_names: Iterable[str]) -> list[list[Service]]:
+    """Return the members of each pipeline that has one on these hosts."""
+    by_head = {}
+    for name in host_names:
+        for service in fleet.hosts[name].services.values():
+            if service.pipeline:
+                members = fleet.members(service)
+                by_head[members[0].label] = members
+    return list(by_head.values())
+
+
+def _ask_hosts(fleet: Fleet, hosts: list[Host]) -> dict[str, StatusReply | HostctlError]:
     if not fleet.sources:
-        from hostctl.transport.local import call_here
-
-        if not (reply := call_here("status", request_for(fleet, hosts[0])))["root_sees_more"]:
+        # With no inventory the fleet is this machine, and sudo is tried only if it could show more.
+        reply = ask_here(STATUS, build_host_inventory(fleet, hosts[0]))
+        if not reply.root_sees_more:
             return {hosts[0].name: reply}
-    from hostctl.transport.ssh import call_all
-
-    return call_all(hosts, "status", lambda host: request_for(fleet, host))
+    return ask_all(hosts, STATUS, lambda host: build_host_inventory(fleet, host))
 
 
-def _host_json(fleet: Fleet, host: Host, reply: Json | HostctlError) -> Json:
-    seen = _unread(fleet, host, reply) if isinstance(reply, HostctlError) else reply
-    for service in seen["services"]:
-        service["url"] = host.url(Service(state=ENABLED, listen=service.pop("listen"), port=service.pop("port")))
-    if news := seen.get("news"):
-        from hostctl.history.last_change import news_of
-
-        seen["notes"] += news_of(fleet, host, news)
-    shown = {key: seen[key] for key in ("problems", "notes", "gpus", "services")}
-    return {"name": host.name, "reachable": not isinstance(reply, Unreachable), **shown}
-
-
-def _unread(fleet: Fleet, host: Host, error: HostctlError) -> Json:
-    """What the inventory says, in the shape of a reply in which nothing is known."""
-    from hostctl.agent.gpus.assignments import assignments
-    from hostctl.agent.gpus.occupancy import Gpu
-    from hostctl.agent.reports.status import gpu_json, service_json
-
-    request = request_for(fleet, host)
-    return {
-        "gpus": [gpu_json(Gpu(spec)) for spec in request["gpus"]],
-        "services": [service_json(each, None) for each in assignments(request["services"] or [], {}, ()).values()],
-        "problems": [str(error)],
-        "notes": [],
-    }
+def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -> HostStatus:
+    reply = _unknown_reply(fleet, host, answer) if isinstance(answer, HostctlError) else answer
+    return HostStatus(
+        name=host.name,
+        reachable=not isinstance(answer, Unreachable),
+        problems=reply.problems,
+        notes=(*reply.notes, *_last_change_notes(fleet, host, reply)),
+        gpus=reply.gpus,
+        services=reply.services,
+        urls={service.name: _url(host, service) for service in reply.services},
+    )
 
 
-def _judge(members: list[Service], hosts: dict[str, Json]) -> None:
+def _unknown_reply(fleet: Fleet, host: Host, error: HostctlError) -> StatusReply:
+    """Return a reply that has only what the inventory says, for a host that gave none."""
+    inventory = build_host_inventory(fleet, host)
+    gpus = [GpuStatus(name=spec.name, card=unread_card(spec)) for spec in inventory.gpus]
+    services = [
+        ServiceStatus(
+            name=manifest.name,
+            managed=manifest.managed,
+            listen=manifest.listen,
+            port=manifest.host_port,
+            gpus=tuple(spec.name for spec in manifest.gpus),
+            wanted=manifest.state,
+        )
+        for manifest in inventory.services or ()
+    ]
+    return StatusReply(gpus=tuple(gpus), services=tuple(services), problems=(str(error),))
+
+
+def _url(host: Host, service: ServiceStatus) -> str | None:
+    """Return the URL that it really has, which is not the inventory's if that has been edited since the deploy."""
+    return host.url(Service(state=State.ENABLED, listen=service.listen, port=service.port))
+
+
+def _last_change_notes(fleet: Fleet, host: Host, reply: StatusReply) -> list[str]:
+    changes = reply.changes
+    if changes is None or not (changes.under_way or changes.last):
+        return []
+    # A machine that has had no change is spared importing the history.
+    from hostctl.history.last_change import news
+
+    return news(fleet, host, changes, {service.name: service.actual for service in reply.services})
+
+
+def _with_pipeline_judged(members: list[Service], hosts: dict[str, HostStatus]) -> dict[str, HostStatus]:
+    """Return the hosts of these members, with each member's state corrected by those of the others."""
     if any(member.host not in hosts for member in members):
-        return  # It is not enabled, and was asked about in part.
-    seen = {m.label: next(each for each in hosts[m.host]["services"] if each["name"] == m.name) for m in members}
+        return {}  # The pipeline is not enabled, and only some of its hosts were asked.
+    observed = {}
+    for member in members:
+        observed[member.label] = next(service for service in hosts[member.host].services if service.name == member.name)
     assert members[0].pipeline is not None
-    for label, judged in judge_pipeline(members[0].pipeline.name, seen).items():
-        seen[label].update(judged)
+    judged = judge_pipeline(members[0].pipeline.name, observed)
+    corrected = {member.host: hosts[member.host] for member in members}
+    for member in members:
+        host = corrected[member.host]
+        services = [judged[member.label] if service.name == member.name else service for service in host.services]
+        corrected[member.host] = replace(host, services=tuple(services))
+    return corrected
 
 
-def _narrowed(host: Json, names: list[str]) -> Json:
-    """With only these GPUs and their services, and with each GPU's problem among the host's."""
-    gpus = [gpu for gpu in host["gpus"] if not names or gpu["name"] in names or gpu["pci"] in names]
-    missing = set(names) - {gpu[key] for gpu in gpus for key in ("name", "pci")}
-    if missing and not host["problems"] and not any(gpu["problem"] for gpu in host["gpus"]):
-        raise InvalidInput(f"{host['name']} has no GPU at {min(missing)}; `hostctl status {host['name']}` lists them")
-    shown = {gpu["name"] for gpu in gpus}
-    troubled = [f"{gpu['name']}: {gpu['problem']}" for gpu in (host["gpus"] if missing else gpus) if gpu["problem"]]
-    services = [service for service in host["services"] if not names or shown & set(service["gpus"])]
-    return {**host, "gpus": gpus, "services": services, "problems": host["problems"] + troubled}
+def _with_gpu_named(host: HostStatus, name: str) -> HostStatus:
+    return replace(host, named_gpus=host.named_gpus | {gpu.name for gpu in host.gpus if gpu.is_called(name)})
+
+
+def _narrow(host: HostStatus, names: list[str]) -> HostStatus:
+    """Return the host with only these GPUs and their services, or all of them if none is named.
+
+    The problems of those GPUs join the host's own.
+    """
+    if not names:
+        return replace(host, problems=host.problems + _gpu_problems(host.gpus))
+    gpus = tuple(gpu for gpu in host.gpus if any(gpu.is_called(name) for name in names))
+    problems = host.problems + _gpu_problems(gpus)
+    missing = [name for name in names if not any(gpu.is_called(name) for gpu in gpus)]
+    if missing:
+        # The card that was meant may be one that could not be read.
+        problems = host.problems + _gpu_problems(host.gpus)
+        if not problems:
+            raise InvalidInput(f"{host.name} has no GPU at {min(missing)}; `hostctl status {host.name}` lists them")
+    services = tuple(service for service in host.services if any(gpu.name in service.gpus for gpu in gpus))
+    return replace(host, gpus=gpus, services=services, problems=problems)
+
+
+def _gpu_problems(gpus: Iterable[GpuStatus]) -> tuple[str, ...]:
+    return tuple(f"{gpu.name}: {describe_problem(gpu.problem)}" for gpu in gpus if gpu.problem)

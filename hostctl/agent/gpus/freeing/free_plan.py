@@ -141,7 +141,11 @@ class StopPlanner:
     def _unit_workload(self, name: str, uid: int | None) -> Workload:
         unit = self._read_unit(name, uid)
         workload = Workload(
-            name=name, label=_label(name, uid), uid=uid, running=is_running(unit), lasting=unit.get("Transient") != "yes"
+            name=name,
+            label=_label(name, uid),
+            uid=uid,
+            running=is_running(unit),
+            lasting=unit.get("Transient") != "yes",
         )
         if uid is None and name in self._services:
             service = self._services[name]

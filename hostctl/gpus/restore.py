@@ -1,0 +1,36 @@
+"""`hostctl restore-gpu`: the host says what would come back, and then ends the hold."""
+
+from dataclasses import dataclass
+
+from hostctl.agent.messages.freeing import PLAN_RESTORE, RESTORE, RestorePlan, RestoreRequest
+from hostctl.gpus.hold_calls import Say, ask_for_plan, ask_to_act, split_pipelines
+from hostctl.gpus.host_inventory import build_host_inventory
+from hostctl.history.operator import operator
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.targets import parse_target
+
+
+@dataclass(frozen=True)
+class PlannedRestore:
+    fleet: Fleet
+    host: Host
+    request: RestoreRequest
+    plan: RestorePlan
+
+    def apply(self, say: Say) -> list[str]:
+        """End the holds and start what they stopped. Return a warning for each thing that is left to the user."""
+        reply = ask_to_act(self.host, RESTORE, self.request, say)
+        warnings = [
+            f"{name} is enabled, but the hold did not stop it. To start it: hostctl deploy {self.host.name}"
+            for name in reply.not_started
+        ]
+        for service, _ in split_pipelines(self.fleet, self.host, self.plan.start):
+            warnings.append(f"a pipeline's members must start together. Run: hostctl restart {service.label}")
+        return warnings
+
+
+def plan_restore(fleet: Fleet, target: str, *, start: bool) -> PlannedRestore:
+    """Ask the host which holds on HOST or HOST:GPU would end, and what would start. It changes nothing."""
+    host, gpu = parse_target(fleet, target)
+    request = RestoreRequest(inventory=build_host_inventory(fleet, host), gpu=gpu, by=operator(), start=start)
+    return PlannedRestore(fleet, host, request, ask_for_plan(host, PLAN_RESTORE, request))
