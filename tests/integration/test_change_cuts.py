@@ -11,27 +11,32 @@ from tests.lab.project import Project
 from tests.lab.scenes import assert_alone, await_no_change, await_state, declare, declared_states, hand_written, large
 from tests.lab.waiting import wait_until
 
-# Every call that the transaction makes, in order, and the step that it comes before.
-STEPS = [
-    ("daemon-reload", "staging"),
-    ("stop", "stop"),
-    ("reset-failed", "memory"),
-    ("reset-failed", "start"),
-    ("start", "load"),
-    ("show", "proof"),
-    ("show", "committed"),
-    ("disable", "disable"),
-    ("enable", "enable"),
-    ("daemon-reload", "reload"),
-    ("show", "events"),
-]
-NAMES = [name for _, name in STEPS]
+# Each place to cut: the stage that the change has reached, a call to systemctl, and which such call of that stage it is.
+# tests/unit/agent/transaction/test_cuts.py cuts at every other place too, with a simulated systemd.
+BEFORE_THE_COMMIT = {
+    "staging": "none daemon-reload 1",
+    "stop": "stop stop 1",
+    "memory": "stop reset-failed 1",
+    "start": "start reset-failed 1",
+    "load": "start start 1",
+    "proof": "start show 1",
+}
+AFTER_THE_COMMIT = {
+    "committed": "settle show 1",
+    "disable": "settle disable 1",
+    "enable": "settle enable 1",
+    "reload": "settle daemon-reload 1",
+    "events": "settle show 2",
+}
+PLACES = BEFORE_THE_COMMIT | AFTER_THE_COMMIT
 SYSTEMCTL = """\
 #!/bin/sh
 if [ -e /srv/cut ] && grep -q hostctl-change /proc/self/cgroup; then
-    echo "$1" >>/srv/calls
-    read -r number fault </srv/cut
-    if [ "$(wc -l </srv/calls)" = "$number" ]; then
+    log=$(ls -t /run/hostctl/changes/*.jsonl | head -1)
+    reached=$(grep -oP '"stage": "\\K[a-z-]+' "$log" | tail -1)
+    echo "${reached:-none} $1" >>/srv/calls
+    read -r stage call number fault </srv/cut
+    if [ "$(grep -cx "$stage $call" /srv/calls)" = "$number" ]; then
         rm /srv/cut
         [ "$1" != start ] || { /bin/systemctl --no-block "$@"; until ss -ltn | grep -q :8000; do sleep 0.02; done; }
         case $fault in
@@ -48,7 +53,7 @@ SAMPLED = [("link", "load"), ("kill", "load"), ("power", "committed")]
 CUTS = [
     pytest.param(fault, step, marks=[] if (fault, step) in SAMPLED else pytest.mark.exhaustive)
     for fault in ("link", "kill", "power")
-    for step in NAMES
+    for step in PLACES
 ]
 CONTEXTS = count(520, 8)
 
@@ -78,9 +83,9 @@ def rivals(host, project):
     return old, new
 
 
-def cut_short(host, project, fault, number, *command):
+def cut_short(host, project, fault, step, *command):
     """Gives the exit code that the operator saw."""
-    host.run(f"rm -f /srv/calls /srv/ended; echo {number} {fault} >/srv/cut")
+    host.run(f"rm -f /srv/calls /srv/ended; echo {PLACES[step]} {fault} >/srv/cut")
     running = project.start(*command, "--yes")
     if fault == "power":
         wait_until(lambda: host.enter("test -e /srv/ended"), what="the step")
@@ -92,25 +97,17 @@ def cut_short(host, project, fault, number, *command):
         wait_until(lambda: host.enter("test -e /srv/ended"), what="the host to finish alone")
         assert host.enter("systemctl start ssh")
     await_no_change(host)
+    assert not host.enter("test -e /srv/cut"), "the change never came to that place"
     return running.returncode
-
-
-def test_the_sweep_knows_every_step(host, project, rivals):
-    old, new = rivals
-
-    assert cut_short(host, project, "none", 0, "switch", new) == 0
-
-    assert host.output("cat /srv/calls; rm /srv/cut").split() == [call for call, _ in STEPS]
-    assert_alone(host, new, old)
 
 
 @pytest.mark.parametrize(("fault", "step"), CUTS)
 def test_exactly_one_answers_and_the_next_command_says_which(host, project, rivals, fault, step):
     old, new = rivals
-    goes_through = fault == "link" or NAMES.index(step) >= NAMES.index("committed")
+    goes_through = fault == "link" or step in AFTER_THE_COMMIT
     winner, loser = (new, old) if goes_through else (old, new)
 
-    exit_code = cut_short(host, project, fault, NAMES.index(step) + 1, "switch", new)
+    exit_code = cut_short(host, project, fault, step, "switch", new)
 
     await_state(host, winner, "active")
     assert_alone(host, winner, loser)
@@ -131,15 +128,15 @@ def line_of_state(project, name):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("fault", ["kill", "power"])
-@pytest.mark.parametrize(("number", "context"), [(6, "512"), (7, "1024")], ids=["proof", "committed"])
-def test_a_changed_flag_is_all_or_nothing(lab, tmp_path, fault, number, context):
+@pytest.mark.parametrize(("step", "context"), [("proof", "512"), ("committed", "1024")])
+def test_a_changed_flag_is_all_or_nothing(lab, tmp_path, fault, step, context):
     host, project = lab.host("dankserver"), Project(tmp_path)
     host.write("/usr/local/bin/systemctl", SYSTEMCTL, "755")
     declare(project, host, {"a": large()})
     project.hostctl("deploy")
     declare(project, host, {"a": large(args={"ctx-size": 1024})})
 
-    cut_short(host, project, fault, number, "deploy")
+    cut_short(host, project, fault, step, "deploy")
 
     await_state(host, "a", "active")
     assert_alone(host, "a")
@@ -153,7 +150,7 @@ def test_a_hand_written_unit_never_races_its_successor(lab, tmp_path, step, winn
     host.write("/usr/local/bin/systemctl", SYSTEMCTL, "755")
     declare(project, host, {"mine": hand_written(host, "mine"), "new": large("disabled")})
 
-    cut_short(host, project, "power", NAMES.index(step) + 1, "switch", "new")
+    cut_short(host, project, "power", step, "switch", "new")
 
     wait_until(lambda: host.ask(8000))
     await_state(host, winner, "active")

@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hostctl.agent.gpus.drivers import Card, Reading, find_card, why_missing
 from hostctl.agent.messages.failure import Failure, FailureCode
@@ -28,8 +28,8 @@ def find_cards(service: Manifest, reading: Reading) -> tuple[list[tuple[GpuSpec,
         if card and not card.problem:
             found.append((gpu, card))
         else:
-            problem = card.problem if card else why_missing(gpu, reading)
-            failures.append(Failure(f"GPU {gpu.name}: {problem}", FailureCode.GPU_UNAVAILABLE))
+            problem = card.problem if card and card.problem else why_missing(gpu, reading)
+            failures.append(replace(problem, summary=f"GPU {gpu.name}: {problem.summary}"))
     return found, failures
 
 

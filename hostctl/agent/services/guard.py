@@ -3,6 +3,7 @@
 import shutil
 import socket
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError, Refused
@@ -68,8 +69,8 @@ def _guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRec
 
         if late := unreadable or _late_dependencies(paths, record, [card for _, card in cards]):
             if waited >= patience:
-                raise AgentError(Failure(f"after {patience:g} s, {late[0].summary}", late[0].code))
-            waiting_for = late[0].summary
+                raise AgentError(replace(late[0], summary=f"after {patience:g} s, {late[0].summary}"))
+            waiting_for = late[0].message
         elif short := _first_shortage(record, cards, co_tenants):
             if not short.may_pass or waited >= min(_MEMORY_WAIT_S, patience):
                 raise Refused(short.failure)
