@@ -4,6 +4,7 @@ import io
 import json
 import shlex
 import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -13,14 +14,34 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostctl.agent import main
-from hostctl.agent.protocol import MARK
+from hostctl.agent.messages.call import Call, Progress
+from hostctl.agent.protocol import MARK, VERSION, Envelope
 from hostctl.errors import Unreadable
 from hostctl.inventory.model.fleet import Connection, Host
 from hostctl.inventory.model.values import Secret
-from hostctl.transport import bundle
-from hostctl.transport.command_line import NeedsRoot, Unreachable, command_line, explain_failure
-from hostctl.transport.ssh import call, call_all
+from hostctl.transport import bundle, local, wire
+from hostctl.transport.calls import ask, ask_all
+from hostctl.transport.command_line import command_line, explain_failure
+from hostctl.transport.errors import AgentRefused, NeedsRoot, Unreachable
+from hostctl.transport.ssh import SshTransport
 
+PREFIX = f"{MARK} {VERSION}"
+ECHO = Call("echo", "handlers", dict[str, str], dict[str, str])
+# The real agent, with one more call. Its reply says which process answered, and how many calls that one has had.
+AGENT = """
+import os, signal, sys
+from hostctl.agent.handlers import handles
+from hostctl.agent.main import serve
+from hostctl.agent.messages.call import Call
+calls = []
+@handles(Call("echo", "handlers", dict[str, str], dict[str, str]))
+def echo(context, request):
+    if "crash" in request:
+        os.kill(os.getpid(), signal.SIGKILL)
+    calls.append(request)
+    return {**request, "agent": str(os.getppid()), "calls": str(len(calls)), "stdin": os.read(0, 1).decode()}
+serve()
+"""
 BOX = Connection(address="box.invalid")
 
 
@@ -45,41 +66,82 @@ def test_the_bundle_is_the_same_each_time_and_carries_pynvml():
 
 
 @given(st.dictionaries(st.text(), st.text()), st.text().filter(lambda noise: MARK not in noise))
-def test_a_reply_is_found_in_any_noise(result, noise):
-    assert bundle.parse_reply(f"{noise}\n{MARK} 1 {json.dumps({'result': result})}\n{noise}") == result
+def test_a_reply_is_found_in_any_noise(reply, noise):
+    output = f"{noise}\n{PREFIX} {json.dumps({'reply': reply})}\n{noise}"
+    assert wire.unpack_reply(ECHO, wire.final_response(output.split("\n"))) == reply
 
 
-@pytest.mark.parametrize("stdout", ["", "Welcome!", f'{MARK} 1 {{"result": {{"gp', f'{MARK} 2 {{"result": {{}}}}'])
-def test_a_reply_that_is_missing_cut_or_newer_is_no_result(stdout):
+@pytest.mark.parametrize("line", [f'{PREFIX} {{"reply": {{"gp', f'{MARK} {VERSION + 1} {{"reply": {{}}}}'])
+def test_a_reply_that_is_cut_or_newer_is_no_reply(line):
     with pytest.raises(Unreadable):
-        bundle.parse_reply(stdout)
+        wire.final_response([line])
+
+
+@pytest.mark.parametrize("script", ["true", "echo Welcome"])
+def test_a_host_that_ends_without_a_reply_is_unreadable(tmp_path, script):
+    with pytest.raises(Unreadable, match="no reply"):
+        ask(answering(tmp_path, "box", script), ECHO, {})
 
 
 def test_a_bug_on_the_host_is_a_message_and_an_unknown_outcome():
     with pytest.raises(Unreadable, match="bug in hostctl"):
-        bundle.result_of(main.answer("status", {}))
+        wire.unpack_reply(ECHO, main.answer(Envelope("no-such-call", "handlers", {})))
 
 
 def test_one_hosts_fault_keeps_no_other_from_answering(tmp_path):
     hosts = [
-        answering(tmp_path, "fine", f"""printf 'motd\\n{MARK} 1 {{"result": {{"a": 1}}}}\\n'"""),
+        answering(tmp_path, "fine", f"""printf 'motd\\n{PREFIX} {{"reply": {{"a": "1"}}}}\\n'"""),
         answering(tmp_path, "off", "echo 'ssh: connect to host box port 22: No route to host' >&2; exit 255"),
         answering(tmp_path, "hung", "exec sleep 60"),
         answering(tmp_path, "chatty", "while echo noise; do sleep 0.1; done"),
     ]
-    replies = call_all(hosts, "status", lambda _: {}, timeout=1)
-    assert replies["fine"] == {"a": 1}
-    assert "No route to host" in str(replies["off"])
+    replies = ask_all(hosts, ECHO, lambda _: {}, timeout=1)
+    assert replies["fine"] == {"a": "1"}
+    assert "No route to host" in replies["off"].failures[0].summary
     assert all(isinstance(replies[name], Unreachable) for name in ("off", "hung", "chatty"))
 
 
 def test_progress_arrives_before_the_result_and_a_refusal_is_raised(tmp_path):
-    lines = [{"progress": {"text": "one"}}, {"error": {"kind": "refused", "failures": [{"summary": "busy"}]}}]
-    host = answering(tmp_path, "box", "; ".join(f"echo '{MARK} 1 {json.dumps(line)}'" for line in lines))
+    lines = [{"progress": {"lines": ["one"]}}, {"error": {"kind": "refused", "failures": [{"summary": "busy"}]}}]
+    host = answering(tmp_path, "box", "; ".join(f"echo '{PREFIX} {json.dumps(line)}'" for line in lines))
     seen = []
-    with pytest.raises(bundle.AgentRefused, match="busy"):
-        call(host, "free", {}, on_progress=seen.append)
-    assert seen == [{"text": "one"}]
+    with pytest.raises(AgentRefused, match="busy"):
+        ask(host, ECHO, {}, on_progress=seen.append)
+    assert seen == [Progress(("one",))]
+
+
+@pytest.fixture
+def echoing(tmp_path):
+    skip_bundle = "import sys; sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))"
+    return answering(tmp_path, "box", f"exec {shlex.join([sys.executable, '-c', skip_bundle + AGENT])}")
+
+
+def test_one_agent_answers_many_calls_each_with_a_clean_slate(echoing):
+    long = "é" * 300_000
+    with SshTransport() as transport:
+        first = transport.ask(echoing, ECHO, {"text": long}, root=True)
+        second = transport.ask(echoing, ECHO, {})
+
+    assert first["text"] == long
+    assert second == {"agent": first["agent"], "calls": "1", "stdin": ""}
+    assert not Path("/proc", first["agent"]).exists()
+
+
+def test_a_call_that_crashes_is_an_error_and_the_next_gets_a_new_agent(echoing):
+    with SshTransport() as transport:
+        first = transport.ask(echoing, ECHO, {})
+        with pytest.raises(Unreadable, match="echo crashed"):
+            transport.ask(echoing, ECHO, {"crash": "now"})
+
+        assert transport.ask(echoing, ECHO, {})["agent"] != first["agent"]
+
+
+def test_a_driver_that_crashes_on_this_machine_does_not_take_the_command_down(monkeypatch):
+    monkeypatch.setattr(local, "_AGENT", [sys.executable, "-c", AGENT])
+
+    assert local.ask_here(ECHO, {"a": "b"})["a"] == "b"
+    with pytest.raises(Unreadable, match="driver crashed"):
+        local.ask_here(ECHO, {"crash": "now"})
 
 
 def test_no_password_is_an_argument_and_no_address_an_option():
