@@ -1,14 +1,18 @@
 """Writing new states into the inventory's files, and taking back those whose change failed."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
 from hostctl.deploy import states
 from hostctl.errors import HostctlError
 from hostctl.inventory.editing.state_edit import StateEdit, edited_files
 from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.reading.cache import is_literal
 from hostctl.inventory.reading.load import load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
 
 
-class InventoryEdit:
+class StateEditor:
     """Making one writes nothing, but raises if a state cannot be edited."""
 
     def __init__(self, options: InventoryOptions, fleet: Fleet, edits: list[StateEdit]) -> None:
@@ -17,21 +21,33 @@ class InventoryEdit:
         self._edits = edits
         self._files = edited_files(fleet, edits)
         self._written: list[bytes] = []
+        self._reading: Future[Fleet] | None = None
 
-    def save(self) -> Fleet:
-        """Write the files, and return the fleet that they now give. If that is not as meant, restore them and raise."""
+    def save(self) -> None:
+        """Write the files. If that gives any service another state than was meant, restore them and raise."""
         if not self._files:
-            return self._original
+            return
         try:
             for file in self._files:
                 file.save()
-            saved = load_fleet_with_secrets(self._options)
-            self._check_states(saved)
+            self._written = self._read_files()
+            reader = ThreadPoolExecutor(max_workers=1)
+            self._reading = reader.submit(load_fleet_with_secrets, self._options)
+            reader.shutdown(wait=False)
+            # Only a template can carry an edit to another value. With none, the change need not wait for Ansible.
+            if not is_literal(self._original.sources):
+                self._check_states(self._reading.result())
         except BaseException:
             self._restore()
             raise
-        self._written = self._read_files()
-        return saved
+
+    def saved_fleet(self) -> Fleet:
+        """Return the fleet that the files give after `save`, or else the one that they were meant to give."""
+        if self._reading is None:
+            return self._original
+        with suppress(HostctlError):
+            return self._reading.result()
+        return states.with_edits(self._original, self._edits)
 
     def was_edited_since(self) -> bool:
         return self._read_files() != self._written
@@ -40,7 +56,9 @@ class InventoryEdit:
         """Take these edits back and keep the others, and return the fleet that the files then give."""
         self._restore()
         kept = [edit for edit in self._edits if edit not in undone]
-        return InventoryEdit(self._options, self._original, kept).save()
+        editor = StateEditor(self._options, self._original, kept)
+        editor.save()
+        return editor.saved_fleet()
 
     def _check_states(self, saved: Fleet) -> None:
         wanted = states.with_edits(self._original, self._edits)

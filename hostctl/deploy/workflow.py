@@ -15,7 +15,7 @@ from hostctl.deploy.plan.request import DEPLOY, Request
 from hostctl.deploy.planning import describe_refusals, last_change_warnings, observe
 from hostctl.deploy.rollout.apply import apply_plan
 from hostctl.deploy.rollout.results import HostResult
-from hostctl.deploy.state_edits import InventoryEdit
+from hostctl.deploy.state_edits import StateEditor
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.history.collect import update_wiki
 from hostctl.history.last_change import is_collected
@@ -125,17 +125,18 @@ class ChangeWorkflow:
             self._console.say("Nothing was changed.")
             return Exit.FAILED
         exit_code = Exit.FAILED if refusals else Exit.DONE
-        inventory_edit = InventoryEdit(self._options, self._fleet, edits)
+        editor = StateEditor(self._options, self._fleet, edits)
         self._console.show_plan(plan, edits)
         if self._console.dry_run:
             return exit_code
         if not self._confirm(plan):
             return Exit.FAILED
-        self._fleet = inventory_edit.save()
+        editor.save()
         results = self._roll_out(wanted, plan)
+        self._fleet = editor.saved_fleet()
         undone = _edits_to_undo(edits, results)
         if undone:
-            self._undo(inventory_edit, undone)
+            self._undo(editor, undone)
         self._record_edits_without_a_step(plan, [edit for edit in edits if edit not in undone])
         return max([exit_code, *(result.exit_code for result in results.values())])
 
@@ -159,14 +160,14 @@ class ChangeWorkflow:
             self._events += events.never_began_events(self._request, plan.hosts[name], result)
         return results
 
-    def _undo(self, inventory_edit: InventoryEdit, undone: list[StateEdit]) -> None:
+    def _undo(self, editor: StateEditor, undone: list[StateEdit]) -> None:
         services = [edit.service for edit in undone]
-        if inventory_edit.was_edited_since():
+        if editor.was_edited_since():
             for service in services:
                 advice = f"Set {service.name} back to {service.state} yourself."
                 self._console.warn(f"{service.where('state')} was edited meanwhile. {advice}")
             return
-        self._fleet = inventory_edit.undo(undone)
+        self._fleet = editor.undo(undone)
         names = ", ".join(service.name for service in services)
         self._console.say(f"The edit to the inventory was undone, for {names}.")
 

@@ -10,6 +10,7 @@ from tests.lab.project import LLAMA_SERVER, MODEL, changes, llama_service
 
 CONVENTIONAL = Path(__file__).parent / "conventional"
 TARGETS = {1: 4, 10: 12}  # services a host -> times faster
+SHARE_OF_PYINFRA = 0.6  # with one service a host
 LLAMA_COMMAND = f"{LLAMA_SERVER} --model {MODEL} --ctx-size 512 --device none --port"
 
 
@@ -19,7 +20,25 @@ def measure():
         for count in TARGETS:
             deploy(project, hosts, count, partial(llama_service, memory="1 GiB"), LLAMA_COMMAND)
             run_pyinfra(project)
-            yield from ratios(medians(baselines(project) | ours(project), runs=3), count)
+            seconds = medians(baselines(project) | ours(project), runs=3)
+            yield from ratios(seconds, count)
+            if count == 1:
+                yield ratio(
+                    "hostctl deploy over pyinfra", seconds, "hostctl deploy", "pyinfra", at_most=SHARE_OF_PYINFRA
+                )
+                yield uncached_beside_pyinfra(project)
+
+
+def uncached_beside_pyinfra(project):
+    """An inventory that has been edited, or has a secret or a template, is read through Ansible."""
+
+    def forget_the_inventory(name):
+        for entry in project.folder.glob(".cache/hostctl/fleet-*"):
+            entry.unlink()
+
+    contenders = {"hostctl deploy": partial(project.hostctl, "deploy"), "pyinfra": partial(run_pyinfra, project)}
+    seconds = medians(contenders, runs=3, before=forget_the_inventory, untimed=0)
+    return ratio("the same with no cached inventory", seconds, "hostctl deploy", "pyinfra")
 
 
 def deploy(project, hosts, count, service_of, command):

@@ -1,6 +1,10 @@
-"""How long a polling client goes unanswered in a switch, against a bare stop and start of plain units."""
+"""How long a polling client goes unanswered in a switch, against a bare stop and start of plain units.
+
+Also how much longer the command takes than that downtime.
+"""
 
 import statistics
+import time
 from itertools import pairwise
 
 from tests.benchmarks.harness import Figure, lab_and_project
@@ -36,13 +40,23 @@ def measure():
             bare.write(f"/etc/systemd/system/{name}.service", HAND_WRITTEN)
         bare.run("systemctl start s0")
         samples = {ours: [], bare: []}
+        command_s = []
+
+        def switch(service):
+            began = time.perf_counter()
+            project.hostctl("switch", service, "--yes")
+            command_s.append(time.perf_counter() - began)
+
         for run in range(RUNS):
             old, new = f"s{run % 2}", f"s{1 - run % 2}"
-            samples[ours].append(longest_gap(ours, project.hostctl, "switch", new, "--yes"))
+            samples[ours].append(longest_gap(ours, switch, new))
             samples[bare].append(longest_gap(bare, bare.run, f"systemctl stop {old}; systemctl start {new}"))
         with_hostctl, without = (statistics.median(samples[host]) for host in (ours, bare))
         detail = f"hostctl switch {with_hostctl:.2f} s, systemctl {without:.2f} s"
         yield Figure("downtime beyond a bare stop and start", with_hostctl - without, "s", at_most=0.5, detail=detail)
+        beyond = statistics.median(whole - down for whole, down in zip(command_s, samples[ours], strict=True))
+        detail = f"the command {statistics.median(command_s):.2f} s"
+        yield Figure("a switch's time beyond its downtime", beyond, "s", at_most=1, detail=detail)
 
 
 def longest_gap(host, act, *arguments):

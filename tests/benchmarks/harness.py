@@ -39,10 +39,11 @@ class Figure:
     def __str__(self):
         bounds = {"at least": self.at_least, "at most": self.at_most}
         target = ", ".join(f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None)
-        notes = "; ".join(filter(None, [target and f"target: {target}", self.detail]))
-        return f"{'ok' if self.met else 'MISSED':<7}{self.name}: {self.value:.2f} {self.unit}" + (
-            notes and f" ({notes})"
-        )
+        notes = [f"target: {target}"] if target else []
+        if self.detail:
+            notes.append(self.detail)
+        line = f"{'ok' if self.met else 'MISSED':<7}{self.name}: {self.value:.2f} {self.unit}"
+        return f"{line} ({'; '.join(notes)})" if notes else line
 
 
 def medians(contenders, runs=5, before=None, untimed=1):

@@ -172,7 +172,7 @@ class HostDriver:
                 timeout_s=FOLLOW_CALL_S,
             )
             try:
-                return self._transport.ask(self.host, FOLLOW, request, root=True, on_progress=self._show_and_count)
+                return self._transport.ask(self.host, FOLLOW, request, root=True, on_progress=self._show)
             except HostctlError as error:
                 self.group.withdraw_proof(self.host.name)
                 if failing_since is None:
@@ -187,12 +187,9 @@ class HostDriver:
         time.sleep(RETRY_EVERY_S)
 
     def _show(self, progress: Progress) -> None:
+        self._lines_seen += len(progress.lines)
         for line in progress.lines:
             self._say(line)
-
-    def _show_and_count(self, progress: Progress) -> None:
-        self._lines_seen += len(progress.lines)
-        self._show(progress)
 
 
 def _first_cause(host_result: HostResult) -> str:

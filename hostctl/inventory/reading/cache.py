@@ -18,7 +18,7 @@ from hostctl.folders import cache_folder
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.reading.options import InventoryOptions
 
-VERSION = 1
+VERSION = 2
 CONFIGS = ("ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
 DEFAULT_SOURCES = ("/etc/ansible/hosts", "inventory")
 # Scripts, inventory plugins and these template functions can give another answer from the same bytes.
@@ -28,26 +28,31 @@ DYNAMIC = re.compile(
     rb"|\{[{%][^}\n]*\bis\s+(not\s+)?(ansible\.builtin\.)?(is_)?(exists|file|dir|directory|link|mount)\b",
     re.M,
 )
+TEMPLATE_OR_VAULT = re.compile(rb"\{[{%#]|\$ANSIBLE_VAULT")
 
 
-def recall(access: InventoryOptions) -> Fleet | None:
+def recall(access: InventoryOptions, *, complete: bool = False) -> Fleet | None:
+    """Return the fleet that was kept, if its files are the same. With `complete`, only one that was kept as such."""
     try:
         with _file(access).open("rb") as stream:
-            sources, stamp = pickle.load(stream)
-            fleet: Fleet | None = pickle.load(stream) if stamp == fingerprint(sources) else None
+            sources, stamp, is_complete = pickle.load(stream)
+            if (complete and not is_complete) or stamp != fingerprint(sources):
+                return None
+            fleet: Fleet = pickle.load(stream)
     except Exception:  # A damaged pickle can raise anything.
         return None
     return fleet
 
 
-def remember(access: InventoryOptions, stamp: str, fleet: Fleet) -> None:
+def remember(access: InventoryOptions, stamp: str, fleet: Fleet, *, complete: bool = False) -> None:
+    """Keep a fleet. It is `complete` if a fresh read with the secrets is certain to give the same."""
     import tempfile  # Slow to import, and a hit does not need it.
 
     file = _file(access)
     with suppress(OSError):
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as stream:
-            stream.write(pickle.dumps((fleet.sources, stamp)) + pickle.dumps(fleet))
+            stream.write(pickle.dumps((fleet.sources, stamp, complete)) + pickle.dumps(fleet))
         Path(stream.name).replace(file)
 
 
@@ -67,6 +72,15 @@ def fingerprint(sources: tuple[str, ...]) -> str | None:
     return digest.hexdigest()
 
 
+def is_literal(sources: tuple[str, ...]) -> bool:
+    """Return whether every value is written out in the files, so that none can depend on anything else."""
+    try:
+        contents = [file.read_bytes() for file in _inputs(sources)]
+    except OSError:
+        return False
+    return not any(TEMPLATE_OR_VAULT.search(content) or DYNAMIC.search(content) for content in contents)
+
+
 def _file(access: InventoryOptions) -> Path:
     settings = sorted(item for item in os.environ.items() if item[0].startswith("ANSIBLE_"))
     key = hashlib.sha256(repr((Path.cwd(), access.sources, settings, sys.prefix)).encode()).hexdigest()[:32]
@@ -77,7 +91,7 @@ def _code() -> list[Path]:
     package = Path(hostctl.__file__).parent
     ansible = importlib.util.find_spec("ansible")
     assert ansible is not None
-    ours = [file for layer in ("fleet", "inventory", "engines") for file in sorted((package / layer).glob("*.py"))]
+    ours = [file for layer in ("inventory", "engines") for file in sorted((package / layer).rglob("*.py"))]
     return [*ours, Path(str(ansible.origin)).with_name("release.py")]
 
 

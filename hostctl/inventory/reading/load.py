@@ -1,10 +1,10 @@
-"""The two ways to get the fleet: quickly, to look at it, and afresh with its secrets, to change it."""
+"""The two ways to get the fleet: without its secrets, to look at it, and with them, to change it."""
 
 from collections.abc import Callable
 from importlib import import_module
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.reading import cache
 from hostctl.inventory.reading.options import InventoryOptions
 
@@ -28,10 +28,25 @@ def load_fleet(access: InventoryOptions, before_ansible: Callable[[], object] = 
 
 
 def load_fleet_with_secrets(access: InventoryOptions) -> Fleet:
+    """The fleet to change hosts by. The cache serves only an inventory that has no secret and no template."""
+    if not access.become_password and (fleet := cache.recall(access, complete=True)):
+        return fleet
     _load_ansible_settings()
     from hostctl.inventory.reading import ansible_loader
 
-    return ansible_loader.read(access, ansible_loader.find_sources(access), with_secrets=True)
+    sources = ansible_loader.find_sources(access)
+    stamp = cache.fingerprint(sources)
+    fleet = ansible_loader.read(access, sources, with_secrets=True)
+    has_secrets = any(map(_has_a_secret, fleet.hosts.values()))
+    if stamp and not has_secrets and ansible_loader.read_only_plain_files() and cache.is_literal(sources):
+        cache.remember(access, stamp, fleet, complete=True)
+    return fleet
+
+
+def _has_a_secret(host: Host) -> bool:
+    if host.connection.password or host.connection.become_password or host.settings.hf_token:
+        return True
+    return any(service.api_key or service.secret_env for service in host.services.values())
 
 
 def _load_ansible_settings() -> None:

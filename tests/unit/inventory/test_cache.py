@@ -8,7 +8,7 @@ import pytest
 
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading import cache
-from hostctl.inventory.reading.load import load_fleet
+from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from tests.unit.inventory.folder import CHAT, LOCKED, UNLOCKED, chat_with, encrypted, read, vaulted, write
 
 
@@ -119,4 +119,32 @@ def test_no_secret_is_kept():
 def test_a_fleet_with_a_password_or_anything_decrypted_is_not_kept(text):
     write("host_vars/a.yml", text)
     assert load_fleet(UNLOCKED).hosts["a"]
+    assert entries() == []
+
+
+def test_a_change_reads_a_literal_inventory_from_the_cache_until_it_is_edited():
+    chat_with()
+    load_fleet(LOCKED)
+    assert cache.recall(LOCKED, complete=True) is None
+
+    assert load_fleet_with_secrets(LOCKED) == cache.recall(LOCKED, complete=True) == cache.recall(LOCKED)
+
+    same_size_and_time()
+    assert load_fleet_with_secrets(LOCKED).service("chat").port == 8001
+
+
+@pytest.mark.parametrize(
+    ("key", "after"),
+    [
+        ("api_key: hunter2", ""),
+        ("secret_env: {A: hunter2}", ""),
+        ("args: {c: '{{ 1 + 1 }}'}", ""),
+        ("args: {}", "hostctl_hf_token: hunter2"),
+        ("args: {}", "ansible_password: hunter2"),
+        ("args: {}", "ansible_become_password: hunter2"),
+    ],
+)
+def test_a_change_reads_an_inventory_with_a_secret_or_a_template_afresh(key, after):
+    chat_with(key, after=after)
+    load_fleet_with_secrets(LOCKED)
     assert entries() == []
