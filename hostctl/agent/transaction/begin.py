@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from hostctl.agent.context import Context
@@ -84,7 +85,7 @@ def _check_then_launch(context: Context, change: Change, secrets: dict[str, Serv
             journal = _check(context, journal, log)
             if secrets is None:
                 starting = [step.after for step in change.steps_of(StepKind.START, StepKind.RESTART)]
-                return BeginReply(versions=ask_versions(starting, log.say))
+                return BeginReply(versions=ask_versions(starting, partial(_say, context, log)))
             _launch(context, journal, secrets)
     except AgentError as error:
         return BeginReply(refusal=report_refusal(context, journal, error.failures))
@@ -112,9 +113,15 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
     starting = journal.steps_of(StepKind.START, StepKind.RESTART)
     if not starting:
         return journal
-    log.say("checking, before anything stops")
+    _say(context, log, "checking, before anything stops")
     leaving = [step.before for step in journal.steps_of(*STOPPING) if journal.was_running(step)]
     return replace(journal, warnings=check_starts(context, starting, leaving, journal.enabled))
+
+
+def _say(context: Context, log: ChangeLog, line: str) -> None:
+    """Log a line and send it at once, since the controller follows the log only after this call."""
+    log.say(line)
+    context.say(line)
 
 
 def _stale(cause: str) -> Refused:
