@@ -43,7 +43,7 @@ def inspect_host(context: Context, request: InspectRequest) -> Inspection:
         services=states,
         objections=objections,
         gpus=_inspect_gpus(context, request, reading, states),
-        driver_problems=tuple(problem for vendor, problem in reading.problems.items() if vendor in vendors),
+        driver_problems=tuple(problem.message for vendor, problem in reading.problems.items() if vendor in vendors),
         unmounted=tuple(missing_mounts),
         mounted_by_hand=tuple(mount for mount in present_mounts if is_mounted_by_hand(context, mount)),
         disks=_inspect_disks(context, request),

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from hostctl.agent.context import Context
-from hostctl.agent.system.files import text_of
+from hostctl.agent.system.files import read_text
 
 _DRIVER_MODULES = {"nvidia": "nvidia", "amd": "amdgpu"}
 
@@ -37,13 +37,13 @@ def _version_numbers(kernel: Path) -> list[int]:
 
 
 def _has_driver(kernel: Path, vendor: str) -> bool:
-    listing = text_of(kernel / "modules.dep") or ""
+    listing = read_text(kernel / "modules.dep") or ""
     return bool(re.search(rf"/{_DRIVER_MODULES[vendor]}(-current)?(-open)?\.ko", listing))
 
 
 def _fstab_mounts(fstab: Path) -> set[str]:
     mounts = set()
-    for line in (text_of(fstab) or "").splitlines():
+    for line in (read_text(fstab) or "").splitlines():
         fields = line.split()
         if len(fields) > 1 and not fields[0].startswith("#"):
             mounts.add(fields[1].replace("\\040", " ").rstrip("/"))
