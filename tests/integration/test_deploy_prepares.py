@@ -11,13 +11,16 @@ from tests.lab.waiting import wait_until
 
 TOKEN = "hf_s3cr3tT0ken"
 HUB_MODEL = {"hf": "org/small", "file": "small.gguf", "checksums": "SHA256SUMS"}
+UPGRADE = {"ref": "v2", "model": {"hf": "org/next", "file": "small.gguf"}}
 
 
-class Site:
+class ForkHost:
     """One host, whose `chat` runs a build of the fork on a gated model."""
 
     def __init__(self, host, project):
-        self.host, self.project, self.sources = host, project, Sources(host)
+        self.host = host
+        self.project = project
+        self.sources = Sources(host)
         self.sources.fork()
         self.sources.model("org/small", f"ln -s {MODEL} .; sha256sum small.gguf >SHA256SUMS")
         self.sources.faults(token=TOKEN)
@@ -31,7 +34,9 @@ class Site:
         runtimes = dict(runtimes) | {
             name: {"engine": "llamacpp", "git": FORK, "ref": ref} for name, ref in [("fork", ref), ("broken", "broken")]
         }
-        settings |= {"hostctl_hf_endpoint": ENDPOINT} | ({"hostctl_hf_token": token} if token else {})
+        settings["hostctl_hf_endpoint"] = ENDPOINT
+        if token:
+            settings["hostctl_hf_token"] = token
         models = {"hub": model, "absent": {"hf": "org/absent"}}
         self.project.inventory(
             {self.host: services | dict(others)}, hostctl_runtimes=runtimes, hostctl_models=models, **settings
@@ -49,13 +54,14 @@ class Site:
 
 @pytest.fixture
 def site(lab, project):
-    return Site(lab.host("donherm", variant="full"), project)
+    return ForkHost(lab.host("donherm", variant="full"), project)
 
 
 def test_a_fork_and_its_model_are_deployed_and_no_bad_upgrade_ends_the_service(site):
     host, project = site.host, site.project
     site.describe()
-    assert TOKEN not in (first := project.playbook("-vvv", "--diff")).stdout + first.stderr + host.output("journalctl")
+    first = project.playbook("-vvv", "--diff")
+    assert TOKEN not in first.stdout + first.stderr + host.output("journalctl")
     old = site.serving()
     assert old[1] == "v1 for gfx1201"
     assert [host.unit(name)["LoadState"] for name in ("spare", "unbuilt")] == ["loaded", "not-found"]
@@ -81,30 +87,51 @@ def test_a_fork_and_its_model_are_deployed_and_no_bad_upgrade_ends_the_service(s
     assert site.serving()[1] == old[1]
 
 
-@pytest.mark.exhaustive
-def test_the_old_version_serves_until_the_new_one_is_whole(site):
-    host, project = site.host, site.project
+@pytest.fixture
+def old_version(site):
+    """The process that serves before UPGRADE is deployed."""
     site.describe()
-    assert "download small.gguf" in project.playbook("--check", "-v").stdout
-    assert not host.succeeds("ls -d /opt/hostctl/runtimes || ls -d /var/lib/huggingface")
-    project.hostctl("deploy")
-    old = site.serving()
+    site.project.hostctl("deploy")
     site.sources.model("org/next", f"ln -s {MODEL} .")
-    upgrade = {"ref": "v2", "model": {"hf": "org/next", "file": "small.gguf"}}
+    return site.serving()
 
-    host.run("mkdir /mnt/models")
-    site.describe(**upgrade, hostctl_hf_home="/mnt/models/hf", hostctl_mounts=["/mnt/models"])
-    assert "/mnt/models is not mounted" in project.hostctl("deploy", "--yes", expect=1).stderr
-    assert host.output("ls -A /mnt/models") == ""
-    host.run("mount -t tmpfs -o size=10M tmpfs /mnt/models")
-    assert "Make room" in project.hostctl("deploy", "--yes", expect=1).stderr
-    site.describe(**upgrade, token=None)
-    assert "is gated, and there is no token" in project.playbook(expect=2).stdout
-    assert host.succeeds("tail -1 /var/lib/hostctl/events.jsonl | grep -q 'is gated'")
 
-    site.describe(**upgrade)
+@pytest.mark.exhaustive
+def test_check_mode_names_the_download_and_fetches_nothing(site):
+    site.describe()
+
+    assert "download small.gguf" in site.project.playbook("--check", "-v").stdout
+    assert not site.host.succeeds("ls -d /opt/hostctl/runtimes || ls -d /var/lib/huggingface")
+
+
+@pytest.mark.exhaustive
+def test_nothing_is_downloaded_to_a_disk_that_is_unmounted_or_too_small(site, old_version):
+    site.host.run("mkdir /mnt/models")
+    site.describe(**UPGRADE, hostctl_hf_home="/mnt/models/hf", hostctl_mounts=["/mnt/models"])
+
+    assert "/mnt/models is not mounted" in site.project.hostctl("deploy", "--yes", expect=1).stderr
+    assert site.host.output("ls -A /mnt/models") == ""
+    site.host.run("mount -t tmpfs -o size=10M tmpfs /mnt/models")
+    assert "Make room" in site.project.hostctl("deploy", "--yes", expect=1).stderr
+    assert site.serving() == old_version
+
+
+@pytest.mark.exhaustive
+def test_the_host_records_a_download_that_failed_under_the_playbook(site, old_version):
+    site.describe(**UPGRADE, token=None)
+
+    assert "is gated, and there is no token" in site.project.playbook(expect=2).stdout
+    assert site.host.succeeds("tail -1 /var/lib/hostctl/events.jsonl | grep -q 'is gated'")
+    assert site.serving() == old_version
+
+
+@pytest.mark.exhaustive
+def test_the_old_version_serves_until_the_new_one_is_whole_though_the_link_drops(site, old_version):
+    host = site.host
+    site.describe(**UPGRADE)
     site.sources.faults(stall_at=1 << 20)
-    with project.start("deploy", "--yes") as deploy:
+
+    with site.project.start("deploy", "--yes") as deploy:
         next(line for line in deploy.stdout if "downloading small.gguf" in line)
         host.run(
             "systemd-run sh -c 'systemctl stop ssh; loginctl terminate-user ops; sleep 6; systemctl start ssh'",
@@ -113,15 +140,20 @@ def test_the_old_version_serves_until_the_new_one_is_whole(site):
         heard = list(takewhile(lambda line: "the link is down" not in line, deploy.stdout))
         assert deploy.poll() is None, "".join(heard)
         wait_until(lambda: host.succeeds("true"), what="SSH to come back")
-        assert site.serving() == old
+        assert site.serving() == old_version
         site.sources.faults()
         assert deploy.wait(120) == 0, deploy.stdout.read()
-    assert (new := site.serving())[1] == "v2 for gfx1201"
 
-    host.run("rm /var/lib/huggingface/hub/*next/blobs/*")
-    assert "prepares the model hub" in project.hostctl("deploy").stdout
-    assert host.succeeds("test -s /var/lib/huggingface/hostctl/org--next-*/small.gguf")
-    assert site.serving() == new
+    assert site.serving()[1] == "v2 for gfx1201"
+
+
+@pytest.mark.exhaustive
+def test_weights_that_were_deleted_come_again_without_a_restart(site, old_version):
+    site.host.run("rm /var/lib/huggingface/hub/*small/blobs/*")
+
+    assert "prepares the model hub" in site.project.hostctl("deploy").stdout
+    assert site.host.succeeds("test -s /var/lib/huggingface/hostctl/org--small-*/small.gguf")
+    assert site.serving() == old_version
 
 
 @pytest.mark.exhaustive
