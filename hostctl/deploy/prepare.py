@@ -20,7 +20,7 @@ from hostctl.agent.messages.prepare import (
 from hostctl.agent.prepare.formatting import size_in_words
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Host
-from hostctl.transport.command_line import Unreachable
+from hostctl.transport.errors import Unreachable
 
 SendPrepare = Callable[[PrepareRequest, Callable[[Progress], None]], PrepareReply]
 """Makes the PREPARE call on one host as root, and hands any progress to its second argument."""
@@ -113,7 +113,7 @@ def _send_with_retries(send: SendPrepare, request: PrepareRequest, on_progress: 
 
 def describe_job(job: JobStatus) -> str:
     if job.state is not JobState.RUNNING:
-        return job.state.value
+        return str(job.state)
     if job.total_bytes:
         return f"{job.step}: {size_in_words(job.done_bytes or 0)} of {size_in_words(job.total_bytes)}"
     if job.detail:

@@ -150,7 +150,9 @@ class Repository:
     def _gated_error(self) -> AgentError:
         terms = f"Accept its terms at {self.endpoint}/{self.name}"
         if self._has_token:
-            return AgentError(f"{self.name} is gated, and the token was refused. {terms}, and check {self._token_source}.")
+            return AgentError(
+                f"{self.name} is gated, and the token was refused. {terms}, and check {self._token_source}."
+            )
         return AgentError(f"{self.name} is gated, and there is no token. {terms}, and set {self._token_source}.")
 
     def _not_a_hub_error(self) -> AgentError:

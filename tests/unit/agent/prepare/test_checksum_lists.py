@@ -33,5 +33,3 @@ def test_a_name_is_never_given_another_files_checksum():
     assert match_names(parse_checksum_list(A), "", ["m"]) == {"m": A}
     with pytest.raises(ValueError, match="line 2 gives m a second"):
         parse_checksum_list(f"{A}  m\n{B}  ./m")
-
-

@@ -8,5 +8,3 @@ def test_only_a_short_name_means_docker_hub(image):
     assert images.with_registry(image) == image
     assert images.with_registry("lmsysorg/sglang:v0.5") == "docker.io/lmsysorg/sglang:v0.5"
     assert images.with_registry("ubuntu:24.04") == "docker.io/ubuntu:24.04"
-
-

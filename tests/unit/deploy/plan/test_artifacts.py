@@ -33,7 +33,9 @@ def test_what_services_share_is_prepared_once_and_a_login_is_not_shown():
 
     assert (runtime.label, runtime.services) == ("runtime private", ("a", "b"))
     assert (model.label, model.services) == ("model snapshot", ("a",))
-    assert describe_work(runtime).startswith("build https://***@example.org/fork at v1 in /opt/hostctl/runtimes/fork-v1-")
+    assert describe_work(runtime).startswith(
+        "build https://***@example.org/fork at v1 in /opt/hostctl/runtimes/fork-v1-"
+    )
     assert missing_artifacts(host, host.services.values(), unmet=[model.id]) == [model]
 
 
