@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from hostctl.agent.messages.cards import GpuState
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, StatusReply, describe_problem, unread_card
+from hostctl.deploy.units.remarks import template_remarks
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.gpus.host_inventory import build_host_inventory
 from hostctl.gpus.pipeline_health import judge_pipeline
@@ -91,7 +92,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
         problems=reply.problems,
         notes=(*reply.notes, *_last_change_notes(fleet, host, reply)),
         gpus=reply.gpus,
-        services=reply.services,
+        services=_with_template_remarks(host, reply),
         urls={service.name: _url(host, service) for service in reply.services},
     )
 
@@ -112,6 +113,17 @@ def _unknown_reply(fleet: Fleet, host: Host, error: HostctlError) -> StatusReply
         for manifest in inventory.services or ()
     ]
     return StatusReply(gpus=tuple(gpus), services=tuple(services), problems=(str(error),))
+
+
+def _with_template_remarks(host: Host, reply: StatusReply) -> tuple[ServiceStatus, ...]:
+    remarks = template_remarks(host, reply.template_digests)
+    services = []
+    for service in reply.services:
+        if service.name in remarks:
+            services.append(replace(service, remarks=(*service.remarks, remarks[service.name])))
+        else:
+            services.append(service)
+    return tuple(services)
 
 
 def _url(host: Host, service: ServiceStatus) -> str | None:

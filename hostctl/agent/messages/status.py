@@ -1,6 +1,6 @@
 """What `hostctl status` asks a host, and what it answers. A figure that is not known is None."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.cards import Card, GpuState, Holder, OwnerKind
@@ -72,6 +72,8 @@ class StatusReply:
     """What could not be read, apart from each GPU's own problem."""
     notes: tuple[str, ...] = ()
     changes: RecentChanges | None = None
+    template_digests: dict[str, str | None] = field(default_factory=dict)
+    """For each managed service that has been deployed, that of its record."""
     root_sees_more: bool = False
     """It was read without root, and root might have seen more."""
 

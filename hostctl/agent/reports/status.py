@@ -52,6 +52,7 @@ def report_status(context: Context, inventory: HostInventory) -> StatusReply:
         services=tuple(_service_status(service, states.get(service.name)) for service in services),
         problems=tuple(problems),
         changes=changes,
+        template_digests={name: record.template_digest for name, record in records.items() if record.managed},
     )
     if os.geteuid() == 0:
         return reply

@@ -1,23 +1,28 @@
 """What `status` makes of the hosts' replies."""
 
-import os
+import json
+import subprocess
+import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from hostctl.agent.context import Context
 from hostctl.agent.gpus import occupancy
-from hostctl.agent.gpus.drivers import Card, Holder, Reading
-from hostctl.agent.reports import status
-from hostctl.agent.reports.status import gpu_json
-from hostctl.agent.state.holds import Hold
-from hostctl.agent.system.owners import Owner
+from hostctl.agent.gpus.drivers import Reading
+from hostctl.agent.messages.cards import Card, GpuState
+from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.service import State
+from hostctl.agent.messages.status import GpuStatus, HostInventory, ServiceStatus, StatusReply
+from hostctl.agent.reports.status import report_status
+from hostctl.agent.state.paths import Paths
 from hostctl.errors import InvalidInput
-from hostctl.gpus.pipeline_health import judge_pipeline
-from hostctl.gpus.status import exit_code, read_status
-from hostctl.gpus.status_screen import screen
+from hostctl.gpus import status
+from hostctl.gpus.status import HostStatus, exit_code, read_status
+from hostctl.gpus.status_json import status_json
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
 from hostctl.inventory.model.targets import parse_targets
+from hostctl.transport import local
+from hostctl.transport.errors import Unreachable
 
 GPUS = {name: Gpu(name=name, vendor="amd") for name in ("a", "b")}
 FLEET = Fleet(
@@ -44,27 +49,8 @@ def test_a_target_that_names_nothing_is_never_taken_for_something_else(target):
         parse_targets(FLEET, [target])
 
 
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        ("ready ready", "ready ready"),
-        ("ready failed ready", "unhealthy unhealthy unhealthy"),
-        ("ready stopped", "unhealthy unhealthy"),
-        ("ready starting", "unhealthy unhealthy"),
-        ("stopped ready", "unhealthy unhealthy"),
-        ("ready held", "unhealthy held"),
-        ("ready unknown", "unknown unknown"),
-        ("starting ready", "starting starting"),
-        ("stopped failed", "stopped failed"),
-    ],
-)
-def test_a_pipeline_is_as_well_as_its_worst_member(before, after):
-    members = {f"host/{rank}": {"actual": actual, "remarks": []} for rank, actual in enumerate(before.split())}
-    assert [member["actual"] for member in judge_pipeline("pp", members).values()] == after.split()
-
-
-def host(*gpus, problems=(), services=()):
-    return {"name": "box", "gpus": list(gpus), "problems": list(problems), "notes": [], "services": list(services)}
+def gpu(name, state, *, declared=True):
+    return GpuStatus(name=name, declared=declared, card=Card("amd", None), state=GpuState(state))
 
 
 @pytest.mark.parametrize(
@@ -78,51 +64,105 @@ def host(*gpus, problems=(), services=()):
     ],
 )
 def test_exit_codes(states, problems, plain, free):
-    hosts = [
-        host(*({"state": state, "declared": declared, "named": False} for state, declared in states), problems=problems)
+    gpus = tuple(gpu(f"gpu{index}", state, declared=declared) for index, (state, declared) in enumerate(states))
+    hosts = [HostStatus(name="box", gpus=gpus, problems=tuple(problems))]
+    assert exit_code(hosts, require_free=False) == plain
+    assert exit_code(hosts, require_free=True) == free
+
+
+@pytest.mark.parametrize(("named", "code"), [({"a"}, 0), ({"a", "igpu"}, 1)])
+def test_an_undeclared_card_counts_once_it_is_named(named, code):
+    host = HostStatus(name="box", gpus=(gpu("a", "free"), gpu("igpu", "busy", declared=False)), named_gpus=named)
+    assert exit_code([host], require_free=True) == code
+
+
+def test_the_json_shows_a_pending_service_and_a_host_that_gave_no_answer(monkeypatch):
+    chat = ServiceStatus(
+        name="chat",
+        managed=True,
+        listen="0.0.0.0",
+        port=8000,
+        gpus=("a",),
+        wanted=State.ENABLED,
+        actual=Actual.READY,
+        drift=False,
+        pending=True,
+        uptime_s=9,
+    )
+    replies = {"one": StatusReply(gpus=(gpu("a", "busy"),), services=(chat,)), "two": Unreachable("no route")}
+    monkeypatch.setattr(status, "ask_all", lambda *_: replies)
+
+    one, two = json.loads(json.dumps(status_json(read_status(FLEET))))["hosts"]
+
+    assert one["services"] == [
+        {
+            "name": "chat",
+            "managed": True,
+            "gpus": ["a"],
+            "wanted": "enabled",
+            "actual": "ready",
+            "drift": False,
+            "pending": True,
+            "uptime_s": 9,
+            "remarks": [],
+            "url": "http://one:8000",
+        }
     ]
-    assert (exit_code(hosts, free=False), exit_code(hosts, free=True)) == (plain, free)
+    assert (two["reachable"], two["problems"]) == (False, ["no route"])
+    assert [(each["name"], each["state"]) for each in two["gpus"]] == [("a", "unknown"), ("b", "unknown")]
 
 
-def test_an_undeclared_card_counts_once_it_is_named():
-    free, busy = {"state": "free", "declared": True, "named": True}, {"state": "busy", "declared": False}
-    assert [exit_code([host(free, busy | {"named": named})], free=True) for named in (False, True)] == [0, 1]
+# An agent whose files are in the folder that it is given, and whose SIMULATED driver prints as amdsmi does.
+NOISY_AGENT = """
+import os, sys
+from pathlib import Path
+from hostctl.agent.gpus import occupancy
+from hostctl.agent.gpus.drivers import Card, Reading
+from hostctl.agent.main import serve
+from hostctl.agent.state.paths import Paths
+
+def read_cards(*_, **__):
+    os.write(1, b"Unable to find libamd_smi.so")
+    return Reading((Card("nvidia", "0000:01:00.0", total_mib=24576, used_mib=20000),), {})
+
+occupancy.read_cards = read_cards
+Paths.__init__.__defaults__ = (Path(sys.argv[1]),)
+serve()
+"""
 
 
-@given(st.text(max_size=20), st.integers(0, 122570))
-def test_the_screen_fits_80_columns_and_what_hosts_say_stays_text(text, used):
-    text = f"\x1b[2J{text}"[:12]
-    holder = Holder(4194304, used, name=text, user="someone")
-    card = Card("nvidia", "000f:01:00.0", text, None, None, True, 122570, used, 0, 100, 1000, (holder,))
-    tenants = (occupancy.Tenant(holder, Owner("a-model-with-a-long-name-and-a-long-context.service", None)),)
-    hold = Hold("gb10", None, "alice", "2026-01-01T00:00:00Z", f"{text} " * 9)
-    gpu = gpu_json(occupancy.Gpu({"name": "000f:01:00.0", "idle_mib": 512}, False, card, None, tenants, hold))
-    service = {"name": "a-model-with-a-long-name-and-a-long-context", "wanted": "enabled", "actual": "unhealthy"}
-    service |= {"uptime_s": used, "url": "http://box.example.org:8000", "remarks": [f"{text} " * 9]}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("NO_COLOR", "1")
-        shown = screen([host(gpu, problems=[text], services=[service])], 80)
-    assert "\x1b" not in shown
-    assert service["url"] in shown
-    assert max(map(len, shown.split("\n"))) <= 80
-
-
-def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_printed(monkeypatch, capfd):
-    def read_cards(*_, **__):
-        os.write(1, b"Unable to find libamd_smi.so")
-        return Reading((Card("nvidia", "0000:01:00.0", total_mib=24576, used_mib=20000),), {})
-
-    monkeypatch.setattr(occupancy, "read_cards", read_cards)
-    monkeypatch.setattr(occupancy, "read_holds", dict)
-    monkeypatch.setattr(status, "records_in_force", dict)
+def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_printed(monkeypatch, tmp_path, capfd):
+    monkeypatch.setattr(local, "_AGENT", [sys.executable, "-c", NOISY_AGENT, str(tmp_path)])
     here = Fleet(hosts={"desk": Host(name="desk", connection=Connection(address="localhost", kind="local"))})
 
     (found,) = read_status(here, ["localhost:01:00.0"])
 
-    assert (found["name"], [(gpu["name"], gpu["state"]) for gpu in found["gpus"]]) == (
-        "desk",
-        [("0000:01:00.0", "busy")],
-    )
+    assert found.name == "desk"
+    assert [(each.name, each.state) for each in found.gpus] == [("0000:01:00.0", "busy")]
     assert capfd.readouterr().out == ""
     with pytest.raises(InvalidInput, match="no GPU at 0000:02:00"):
         read_status(here, ["desk:02:00.0"])
+
+
+@pytest.mark.parametrize(("services", "state", "has_problem"), [(None, "free", False), ((), "unknown", True)])
+def test_without_root_only_a_machine_with_no_inventory_is_called_free(
+    services, state, has_problem, monkeypatch, tmp_path
+):
+    idle = Reading((Card("nvidia", "0000:01:00.0", total_mib=24576, used_mib=0),), {})
+    monkeypatch.setattr(occupancy, "read_cards", lambda *_, **__: idle)
+    monkeypatch.setattr("os.geteuid", lambda: 1000)
+    reply = report_status(Context(Paths(tmp_path)), HostInventory(services=services))
+    assert (reply.gpus[0].state, bool(reply.problems)) == (state, has_problem)
+
+
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [
+        ("hostctl.cli.status", {"ansible", "pydantic", "jinja2", "hostctl.engines", "hostctl.history"}),
+        ("hostctl.agent.reports.status", {"http.client", "pynvml", "hostctl.agent.transaction"}),
+    ],
+)
+def test_status_imports_nothing_heavy(module, heavy):
+    code = f"import sys, {module}; print(*sys.modules)"
+    imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert heavy & set(imported) == set()

@@ -60,17 +60,20 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReply:
 
 def _plan(context: Context, snapshot: GpuSnapshot, request: RestoreRequest) -> tuple[list[Hold], StartPlan]:
     """Return the holds that end and what comes back, or raise Refused or Unknown if that might not fit."""
-    # This comes first in either case, since it raises if a hold cannot be read.
-    all_holds = read_holds(context.paths)
-    if request.gpu is None:
-        # A host's name stands for all its holds, even those on a card that has gone or is undeclared.
-        ending = list(all_holds.values())
-    else:
-        ending = [gpu.hold for gpu in snapshot.targets if gpu.hold]
+    ending = _ending_holds(context, snapshot, request)
     staying = {gpu.name: gpu.hold for gpu in snapshot.occupancy.gpus if gpu.hold and gpu.hold not in ending}
     plan = plan_starts(ending, staying, snapshot.services, start=request.start)
     _require_room(context, snapshot, plan.start)
     return ending, plan
+
+
+def _ending_holds(context: Context, snapshot: GpuSnapshot, request: RestoreRequest) -> list[Hold]:
+    # They are read in either case, since one that cannot be read must raise and not pass for none.
+    all_holds = read_holds(context.paths)
+    if request.gpu is None:
+        # A host's name stands for all its holds, even those on a card that has gone or is undeclared.
+        return list(all_holds.values())
+    return [gpu.hold for gpu in snapshot.targets if gpu.hold]
 
 
 def _require_room(context: Context, snapshot: GpuSnapshot, starting: list[Workload]) -> None:
@@ -126,7 +129,11 @@ def _start(context: Context, snapshot: GpuSnapshot, workload: Workload) -> None:
     service = snapshot.find_service(workload)
     if service:
         # A member of a pipeline cannot answer before the other members do.
-        activate_locked(context, service.record, context.say, wait=service.record.pipeline is None)
+        wait = service.record.pipeline is None
+        activate_locked(context, service.record, context.say, wait=wait)
+        if not wait and not control.is_running(context, workload):
+            hint = f"See `{_log_command(workload)}`"
+            raise AgentError(Failure("it was started, and is not running", FailureCode.EXITED, service.name, hint))
         return
     try:
         control.start(context, workload)
