@@ -5,150 +5,137 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from random import Random
 
-from hostctl.agent.messages.codec import encode
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.secrets import masked
+from hostctl.agent.messages.bench import ChatBody, ChatReply, FailedReply, RunningService, TimedReply
+from hostctl.agent.messages.call import Progress
+from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.redact import mask_values
 from hostctl.bench import figures, prompts, sanity
-from hostctl.engines import engine_of
+from hostctl.bench.target import RemoteService
 from hostctl.engines.base import served_name
 from hostctl.errors import HostctlError
-from hostctl.history import events, scrub
-from hostctl.history.benchmarks.results import Answer, Result, Run, Settings, Skipped
+from hostctl.history import scrub
+from hostctl.history.benchmarks.results import BenchResult, BenchSettings, GradedAnswer, SkippedTest, SpeedResult
 from hostctl.history.wiki import usage
-from hostctl.inventory.model.fleet import Fleet, Service
-from hostctl.transport import ssh
+from hostctl.inventory.model.fleet import Service
 
 WARM_UP_TOKENS = 16
-# vLLM and FastAPI refuse a request with these, where it has a key that they do not know or asks for too much.
+# A strict server refuses a request with these, if it has a key that the server does not know or asks for too much.
 BAD_REQUEST = (400, 422)
 
-Progress = Callable[[str, int, int], None]
-"""What is being done, how many steps of it are finished, and how many there are."""
+ShowStage = Callable[[str, int, int], None]
+"""Takes what is being done, how many steps of it are finished, and how many there are."""
 
 
 @dataclass
-class Subject:
-    """A service, and what its host said of it."""
+class Benchmark:
+    """One run of all tests on one service."""
 
-    fleet: Fleet
-    service: Service
-    seen: Json = field(init=False)
+    remote: RemoteService
+    running: RunningService
+    """What its host said of it before the run."""
+    settings: BenchSettings
+    show_stage: ShowStage
+    random: Random = field(default_factory=Random)
+    ignore_eos: bool = True
+    """Whether to ask for all of `max_tokens`, which not every server allows."""
 
-    def __post_init__(self) -> None:
-        self.seen = self.look()
-
-    @property
-    def running(self) -> bool:
-        return self.seen["start"] is not None
-
-    def look(self) -> Json:
-        return self.call("subject", {})
-
-    def call(self, command: str, request: Json, on_progress: Callable[[Json], None] | None = None) -> Json:
-        service, host = self.service, self.fleet.hosts[self.service.host]
-        known = {
-            "name": service.name,
-            "listen": service.listen,
-            "port": service.port,
-            "key": service.api_key and service.api_key.value,
-            "probe": encode(engine_of(service).probe(service)),
-            "gpus": [gpu.for_node() for gpu in service.gpus],
-        }
-        try:
-            return ssh.call(host, command, {"service": known, **request}, on_progress=on_progress)
-        except HostctlError as error:
-            raise type(error)(f"{service.host}: {error}") from None
-
-
-@dataclass
-class Session:
-    subject: Subject
-    settings: Settings
-    progress: Progress
-    chance: Random = field(default_factory=Random)
-    to_the_end: Json = field(default_factory=lambda: {"ignore_eos": True})
-    build: str | None = None
-
-    def measure(self) -> Result:
-        service, seen = self.subject.service, self.subject.seen
-        outcomes = self._speed(self._warm_up())
-        answers = self._sanity() if self.settings.sanity else []
-        if self.subject.look()["start"] != seen["start"]:
+    def measure(self) -> BenchResult:
+        """Return the result, or raise HostctlError if the service cannot chat or does not keep running."""
+        fleet = self.remote.fleet
+        service = self.remote.service
+        short, longer = self._warm_up()
+        speeds = self._measure_speed(prompts.TokenCalibration(short.prompt_tokens, longer.prompt_tokens))
+        answers = self._ask_questions() if self.settings.sanity else []
+        afterwards = self.remote.read_state().running
+        if afterwards is None or afterwards.invocation_id != self.running.invocation_id:
             advice = f"Nothing was recorded. See `hostctl logs {service.label}`."
             raise HostctlError(f"{service.label} stopped or restarted while it was being measured. {advice}")
-        secrets = scrub.known_secrets(self.subject.fleet)
-        return Result(
+        secrets = scrub.known_secrets(fleet)
+        return BenchResult(
             host=service.host,
             service=service.name,
-            time=f"{datetime.now(UTC):{events.TIME_FORMAT}}",
-            build=self.build or usage.build(self.subject.fleet, service, seen["revision"]),
-            driver=", ".join(sorted({card["driver"] for card in seen["gpus"] if card["driver"]})) or None,
-            gpu_models=[card["model"] or "unknown" for card in seen["gpus"]],
-            revision=seen["revision"],
-            command=[masked(line, secrets) for line in usage.command_lines(seen["env"], seen["argv"])],
+            time=datetime.now(UTC).strftime(TIME_FORMAT),
+            build=short.build or usage.pinned_build(fleet, service, self.running.revision),
+            driver=", ".join(sorted({card.driver for card in self.running.gpus if card.driver})) or None,
+            gpu_models=[card.model or "unknown" for card in self.running.gpus],
+            revision=self.running.revision,
+            command=[mask_values(line, secrets) for line in usage.command_lines(self.running.env, self.running.argv)],
             settings=self.settings,
-            runs=[outcome for outcome in outcomes if isinstance(outcome, Run)],
-            skipped=[outcome for outcome in outcomes if isinstance(outcome, Skipped)],
+            runs=[speed for speed in speeds if isinstance(speed, SpeedResult)],
+            skipped=[speed for speed in speeds if isinstance(speed, SkippedTest)],
             sanity=answers,
-            other_requests=seen["in_flight"],
+            other_requests=self.running.in_flight,
         )
 
-    def _warm_up(self) -> prompts.Gauge:
-        lengths = (prompts.FEW_WORDS, prompts.MORE_WORDS)
-        (few,), (more,) = self._send("warm-up", [[self._story(words, WARM_UP_TOKENS)] for words in lengths])
-        if few.get("status") in BAD_REQUEST and self.to_the_end:
-            self.to_the_end = {}
+    def _warm_up(self) -> list[TimedReply]:
+        """Return the replies to a prompt of FEW_WORDS, and to one of MORE_WORDS."""
+        bodies = [self._story_request(words, WARM_UP_TOKENS) for words in (prompts.FEW_WORDS, prompts.MORE_WORDS)]
+        replies = self._send_in_turn("warm-up", bodies)
+        if _is_bad_request(replies[0]) and self.ignore_eos:
+            self.ignore_eos = False
             return self._warm_up()
-        for reply in (few, more):
-            if "error" in reply:
-                raise HostctlError(_cannot_chat(self.subject.service, reply))
-        self.build = few["build"]
-        return prompts.Gauge(few["prompt_tokens"], more["prompt_tokens"])
+        timed = []
+        for reply in replies:
+            if isinstance(reply, FailedReply):
+                raise HostctlError(_cannot_chat(self.remote.service, reply))
+            timed.append(reply)
+        return timed
 
-    def _speed(self, gauge: prompts.Gauge) -> list[Run | Skipped]:
-        """In rounds, so that a card that heats up slows every test alike."""
+    def _measure_speed(self, calibration: prompts.TokenCalibration) -> list[SpeedResult | SkippedTest]:
+        """Run the tests in rounds, so that a card that heats up slows every test alike."""
         tests = self.settings.tests()
-        batches = [
-            [self._story(gauge.words_for(test.prompt_tokens), test.completion_tokens) for _ in range(test.at_once)]
-            for test in tests * self.settings.repeats
-        ]
+        batches = []
+        for test in tests * self.settings.repeats:
+            words = calibration.words_for(test.prompt_tokens)
+            batches.append([self._story_request(words, test.completion_tokens) for _ in range(test.at_once)])
         replies = self._send("speed", batches)
-        return [figures.run_of(test, replies[place :: len(tests)]) for place, test in enumerate(tests)]
+        return [figures.summarise(test, replies[place :: len(tests)]) for place, test in enumerate(tests)]
 
-    def _sanity(self) -> list[Answer]:
-        bodies = [self._body(question.text) | {"temperature": 0} for question in sanity.QUESTIONS]
-        replies = self._send("sanity", [[body | {"max_tokens": self.settings.answer_tokens}] for body in bodies])
-        if all(reply.get("status") in BAD_REQUEST for (reply,) in replies):
+    def _ask_questions(self) -> list[GradedAnswer]:
+        bodies = [self._chat_request(question.text) | {"temperature": 0} for question in sanity.QUESTIONS]
+        replies = self._send_in_turn("sanity", [body | {"max_tokens": self.settings.answer_tokens} for body in bodies])
+        if all(_is_bad_request(reply) for reply in replies):
             # The context is shorter than that allowance, and so is a limit itself.
-            replies = self._send("sanity", [[body] for body in bodies])
-        return [sanity.grade(question, reply) for question, (reply,) in zip(sanity.QUESTIONS, replies, strict=True)]
+            replies = self._send_in_turn("sanity", bodies)
+        return [sanity.grade(question, reply) for question, reply in zip(sanity.QUESTIONS, replies, strict=True)]
 
-    def _story(self, words: int, tokens: int) -> Json:
-        return self._body(prompts.prompt(words, self.chance)) | {"max_tokens": tokens} | self.to_the_end
+    def _story_request(self, words: int, tokens: int) -> ChatBody:
+        body = self._chat_request(prompts.prompt(words, self.random)) | {"max_tokens": tokens}
+        if self.ignore_eos:
+            body["ignore_eos"] = True
+        return body
 
-    def _body(self, prompt: str) -> Json:
-        wanted, names = served_name(self.subject.service), self.subject.seen["served_names"]
-        body = {"model": names[0] if names and wanted not in names else wanted}
-        thinking = {} if self.settings.think else {"chat_template_kwargs": {"enable_thinking": False}}
-        return {**body, "messages": [{"role": "user", "content": prompt}], **thinking}
+    def _chat_request(self, prompt: str) -> ChatBody:
+        model = served_name(self.remote.service)
+        if self.running.served_names and model not in self.running.served_names:
+            model = self.running.served_names[0]
+        body: ChatBody = {"model": model, "messages": [{"role": "user", "content": prompt}]}
+        if not self.settings.think:
+            body["chat_template_kwargs"] = {"enable_thinking": False}
+        return body
 
-    def _send(self, stage: str, batches: list[list[Json]]) -> list[list[Json]]:
+    def _send_in_turn(self, stage: str, bodies: list[ChatBody]) -> list[ChatReply]:
+        return [batch[0] for batch in self._send(stage, [[body] for body in bodies])]
+
+    def _send(self, stage: str, batches: list[list[ChatBody]]) -> list[list[ChatReply]]:
         finished = 0
 
-        def advance(news: Json) -> None:
+        def advance(progress: Progress) -> None:
             nonlocal finished
-            finished += news["finished"]
-            self.progress(f"{self.subject.service.name}: {stage}", finished, len(batches))
+            finished += progress.finished
+            self.show_stage(f"{self.remote.service.name}: {stage}", finished, len(batches))
 
-        advance({"finished": 0})
-        replies: list[list[Json]] = self.subject.call("stopwatch", {"batches": batches}, advance)["replies"]
-        return replies
+        advance(Progress())
+        return self.remote.time_requests(batches, advance)
 
 
-def _cannot_chat(service: Service, reply: Json) -> str:
-    status = reply.get("status")
-    if status in (401, 403):
+def _is_bad_request(reply: ChatReply) -> bool:
+    return isinstance(reply, FailedReply) and reply.status in BAD_REQUEST
+
+
+def _cannot_chat(service: Service, reply: FailedReply) -> str:
+    if reply.status in (401, 403):
         return f"{service.label} refused the key. Set its api_key in the inventory to the one that it runs with."
-    cause = reply["error"] if status in (None, 200) else f"HTTP {status}, {reply['error']}"
+    cause = reply.error if reply.status in (None, 200) else f"HTTP {reply.status}, {reply.error}"
     advice = f"bench needs /v1/chat/completions on port {service.port}; see `hostctl logs {service.label}`."
     return f"{service.label} could not be measured: {cause.rstrip('.')}. {advice}"

@@ -1,58 +1,78 @@
 """`hostctl bench`: measure a service, find what to compare it with, and record the results."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hostctl.agent.protocol import Json
-from hostctl.bench.measure import Progress, Session, Subject
+from hostctl.agent.messages.bench import RunningService
+from hostctl.agent.messages.codec import encode
+from hostctl.agent.messages.events import Event
+from hostctl.bench.measure import Benchmark, ShowStage
+from hostctl.bench.target import RemoteService
 from hostctl.check.rules.conflicts import conflict
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.history import collect, query, record_files
 from hostctl.history.benchmarks import tables
-from hostctl.history.benchmarks.results import Result, Settings
-from hostctl.history.wiki import benchmarks
+from hostctl.history.benchmarks.results import BenchDetails, BenchResult, BenchSettings, recorded_runs
+from hostctl.history.query import EventSubject
 from hostctl.inventory.model.fleet import Fleet, Service
 
 
 @dataclass
-class Outcome:
-    result: Result
-    against: Result | None = None
+class BenchReport:
+    result: BenchResult
+    against: BenchResult | None = None
     why_recorded: str | None = None
-    """Set where `against` comes from the record."""
+    """It is set if `against` comes from the record."""
     warnings: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class RunningRival:
+    remote: RemoteService
+    running: RunningService
+
+
+@dataclass(frozen=True)
+class RecordedRival:
+    result: BenchResult
+    why: str
+    """Why it cannot be measured now."""
+
+
 def bench(
-    fleet: Fleet, name: str, against: str | None, chosen: Mapping[str, Any], reason: str | None, progress: Progress
-) -> Outcome:
-    """`chosen` are the settings that the user gave. Nothing is started or stopped."""
-    subject = Subject(fleet, _endpoint(fleet, fleet.service(name)))
-    if not subject.running:
-        raise HostctlError(_not_running(subject))
-    rival, why = _rival(fleet, subject.service, against) if against else (None, None)
+    fleet: Fleet, name: str, against: str | None, chosen: Mapping[str, Any], reason: str | None, show_stage: ShowStage
+) -> BenchReport:
+    """Measure and record a service, with the BenchSettings that the user has `chosen`. It starts nothing."""
+    service = _answering_service(fleet, fleet.service(name))
+    remote = RemoteService(fleet, service)
+    state = remote.read_state()
+    if state.running is None:
+        raise HostctlError(_not_running(service, state.active_state))
+    rival = _find_rival(fleet, service, against) if against else None
     # A recorded run cannot be taken again, so this one is taken as that one was.
-    settings = replace(rival.settings if isinstance(rival, Result) else Settings(), **chosen)
+    defaults = rival.result.settings if isinstance(rival, RecordedRival) else BenchSettings()
+    settings = replace(defaults, **chosen)
     if not settings.tests() and not settings.sanity:
         raise InvalidInput("every test is switched off; leave one on")
 
-    outcome = Outcome(Session(subject, settings, progress).measure(), why_recorded=why)
+    report = BenchReport(Benchmark(remote, state.running, settings, show_stage).measure())
     events = []
     try:
-        if isinstance(rival, Subject):
-            outcome.against = Session(rival, settings, progress).measure()
-            events.append(_event(rival.service, outcome.against, reason, None))
-        else:
-            outcome.against = rival
+        if isinstance(rival, RunningRival):
+            report.against = Benchmark(rival.remote, rival.running, settings, show_stage).measure()
+            events.append(_bench_event(rival.remote.service, report.against, reason, None))
+        elif rival:
+            report.against = rival.result
+            report.why_recorded = rival.why
     finally:
-        events.append(_event(subject.service, outcome.result, reason, outcome.against))
-        outcome.warnings = collect.keep_wiki(fleet, [subject.service.host], events)
-    return outcome
+        events.append(_bench_event(service, report.result, reason, report.against))
+        report.warnings = collect.update_wiki(fleet, [service.host], events)
+    return report
 
 
-def _endpoint(fleet: Fleet, service: Service) -> Service:
-    """A pipeline answers through its head."""
+def _answering_service(fleet: Fleet, service: Service) -> Service:
+    """Return the service to send requests to, which for a pipeline is its head."""
     head = fleet.members(service)[0]
     if head.state == "retired":
         raise InvalidInput(f"{head.label} is retired. Its last run can still be named with --against.")
@@ -61,48 +81,52 @@ def _endpoint(fleet: Fleet, service: Service) -> Service:
     return head
 
 
-def _not_running(subject: Subject) -> str:
-    label = subject.service.label
-    if subject.seen["state"] == "activating":
-        return f"{label} is still starting. Run this again once `hostctl status` says that it is ready."
-    return f"{label} is not running, and bench starts nothing. Start it with `hostctl switch {label}`."
+def _not_running(service: Service, active_state: str) -> str:
+    if active_state == "activating":
+        return f"{service.label} is still starting. Run this again once `hostctl status` says that it is ready."
+    return f"{service.label} is not running, and bench starts nothing. Start it with `hostctl switch {service.label}`."
 
 
-def _rival(fleet: Fleet, service: Service, name: str) -> tuple[Subject | Result, str | None]:
-    """The other service if it runs too. Else its last recorded run, and why that has to do."""
+def _find_rival(fleet: Fleet, service: Service, name: str) -> RunningRival | RecordedRival:
+    """Return the service that --against names if it runs too, and otherwise its last recorded run."""
     events = record_files.read_events(fleet.wiki)[0] if fleet.wiki else []
-    host, other_name = query.one_subject(fleet, events, name)
-    if other_name is None:
+    subject = query.one_subject(fleet, events, name)
+    if subject.service is None:
         raise InvalidInput(f"{name} is a host; --against takes a service")
-    other = fleet.hosts[host].services.get(other_name) if host in fleet.hosts else None
+    host = fleet.hosts.get(subject.host)
+    other = host.services.get(subject.service) if host else None
     if other is None or other.state == "retired":
-        why = f"{other_name} is retired"
-    elif (other := _endpoint(fleet, other)) is service:
-        why = f"{other.name} is compared with itself"
-    elif isinstance(found := _if_running(fleet, other, service), Subject):
-        return found, None
-    else:
-        why = found
-    key = (other.host, other.name) if other else (host, other_name)
-    recorded = benchmarks.results([event for event in events if (event.host, event.service) == key], limit=1)
-    if not recorded:
-        raise HostctlError(f"{why}, and no run of it is recorded. Run `hostctl bench {'/'.join(key)}` while it runs.")
-    return recorded[0], why
+        return _last_run(events, subject, f"{subject.service} is retired")
 
-
-def _if_running(fleet: Fleet, other: Service, beside: Service) -> Subject | str:
+    other = _answering_service(fleet, other)
+    subject = EventSubject(other.host, other.name)
+    if other is service:
+        return _last_run(events, subject, f"{other.name} is compared with itself")
+    remote = RemoteService(fleet, other)
     try:
-        if (subject := Subject(fleet, other)).running:
-            return subject
+        running = remote.read_state().running
     except Unreadable as error:
-        return f"{other.name} could not be read ({str(error).rstrip('.')})"
-    if other.host == beside.host and conflict(other, beside):
-        return f"{other.name} cannot run together with {beside.name}"
-    return f"{other.name} is not running"
+        return _last_run(events, subject, f"{other.name} could not be read ({str(error).rstrip('.')})")
+    if running:
+        return RunningRival(remote, running)
+    if other.host == service.host and conflict(other, service):
+        return _last_run(events, subject, f"{other.name} cannot run together with {service.name}")
+    return _last_run(events, subject, f"{other.name} is not running")
 
 
-def _event(service: Service, result: Result, reason: str | None, against: Result | None) -> Json:
-    details = {"summary": tables.summary(result), "result": asdict(result), "against": against and asdict(against)}
-    fields = {"reason": reason, "revision": result.revision, "gpus": [gpu.name for gpu in service.gpus]}
+def _last_run(events: list[Event], subject: EventSubject, why: str) -> RecordedRival:
+    runs = recorded_runs([event for event in events if (event.host, event.service) == subject], limit=1)
+    if not runs:
+        raise HostctlError(f"{why}, and no run of it is recorded. Run `hostctl bench {subject.label}` while it runs.")
+    _, details = runs[0]
+    return RecordedRival(details.result, why)
+
+
+def _bench_event(service: Service, result: BenchResult, reason: str | None, against: BenchResult | None) -> Event:
     outcome = "failed" if result.measured_nothing else "done"
-    return collect.new_event(service.host, service.name, "bench", outcome, details=details, **fields)
+    return collect.new_event(service.host, service.name, "bench", outcome)._replace(
+        reason=reason,
+        revision=result.revision,
+        gpus=[gpu.name for gpu in service.gpus],
+        details=encode(BenchDetails(tables.summary(result), result, against)),
+    )

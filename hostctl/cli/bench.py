@@ -7,41 +7,46 @@ from typing import Any
 import click
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from hostctl import output
-from hostctl.bench import measure
-from hostctl.bench.workflow import Outcome, bench
+from hostctl.bench.measure import ShowStage
+from hostctl.bench.workflow import BenchReport, bench
 from hostctl.cli import options
 from hostctl.errors import Exit
 from hostctl.history.benchmarks import tables
-from hostctl.history.benchmarks.results import Settings
+from hostctl.history.benchmarks.results import BenchSettings
 from hostctl.history.collect import load_for_recording
 
 MOST_TOKENS = 2**21
 
 
-def numbers(name: str, least: int, most: int, about: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def list_option(name: str, least: int, most: int, about: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Return an option that takes a list of numbers, for the setting of this name."""
+
     def parse(context: click.Context, option: click.Parameter, typed: str | None) -> tuple[int, ...] | None:
         if typed is None:
             return None
-        words = [] if typed.strip().lower() == "none" else typed.replace(",", " ").split() or [typed]
+        if typed.strip().lower() == "none":
+            return ()
+        # Text with no number in it is passed on whole, so that the error can quote it.
+        words = typed.replace(",", " ").split() or [typed]
         return tuple(sorted({click.IntRange(least, most)(word, option, context) for word in words}))
 
-    default = ",".join(map(str, getattr(Settings, name)))
+    default = ",".join(map(str, getattr(BenchSettings, name)))
     return click.option(f"--{name}", metavar="N,N|none", callback=parse, help=f"{about}  [default: {default}]")
 
 
 @click.command()
 @click.argument("service", shell_complete=options.complete_services)
 @click.option("--against", metavar="SERVICE", shell_complete=options.complete_services, help="Compare it with this.")
-@numbers("decode", 8, MOST_TOKENS, "How many tokens to have written.")
-@numbers("prefill", 32, MOST_TOKENS, "How many tokens to have read.")
-@numbers("concurrency", 1, 256, "How many requests to send at once.")
+@list_option("decode", 8, MOST_TOKENS, "How many tokens to have written.")
+@list_option("prefill", 32, MOST_TOKENS, "How many tokens to have read.")
+@list_option("concurrency", 1, 256, "How many requests to send at once.")
 @click.option(
-    "--repeats", type=click.IntRange(1, 100), metavar="N", help=f"Of each test.  [default: {Settings.repeats}]"
+    "--repeats", type=click.IntRange(1, 100), metavar="N", help=f"Of each test.  [default: {BenchSettings.repeats}]"
 )
 @click.option("--sanity/--no-sanity", default=None, help="Ask the sanity questions.  [default: yes]")
 @click.option("--think/--no-think", default=None, help="Let a thinking model think.  [default: yes]")
@@ -49,7 +54,7 @@ def numbers(name: str, least: int, most: int, about: str) -> Callable[[Callable[
     "--answer-tokens",
     type=click.IntRange(1, MOST_TOKENS),
     metavar="N",
-    help=f"The most for one sanity answer, thinking included.  [default: {Settings.answer_tokens}]",
+    help=f"The most for one sanity answer, thinking included.  [default: {BenchSettings.answer_tokens}]",
 )
 @options.reason
 @options.as_json
@@ -58,24 +63,24 @@ def command(service: str, against: str | None, reason: str | None, as_json: bool
     fleet = load_for_recording(options.access())
     chosen = {name: value for name, value in settings.items() if value is not None}
     with _progress_bar() as progress:
-        outcome = bench(fleet, service, against, chosen, reason, progress)
-    if outcome.against and outcome.why_recorded:
-        output.say(f"{outcome.why_recorded}, so this uses its last recorded run, of {outcome.against.time}.")
+        report = bench(fleet, service, against, chosen, reason, progress)
+    if report.against and report.why_recorded:
+        output.say(f"{report.why_recorded}, so this uses its last recorded run, of {report.against.time}.")
     if as_json:
-        output.print_json(_document(outcome))
+        output.print_json(_document(report))
     else:
-        _print(outcome)
-    for warning in outcome.warnings:
+        _print(report)
+    for warning in report.warnings:
         output.warn(warning)
-    sys.exit(Exit.FAILED if outcome.result.measured_nothing else Exit.DONE)
+    sys.exit(Exit.FAILED if report.result.measured_nothing else Exit.DONE)
 
 
 @contextmanager
-def _progress_bar() -> Iterator[measure.Progress]:
+def _progress_bar() -> Iterator[ShowStage]:
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        tasks: dict[str, Any] = {}
+        tasks: dict[str, TaskID] = {}
 
         def show(stage: str, finished: int, total: int) -> None:
             if stage not in tasks:
@@ -85,23 +90,24 @@ def _progress_bar() -> Iterator[measure.Progress]:
         yield show
 
 
-def _document(outcome: Outcome) -> dict[str, Any]:
-    if outcome.against is None:
-        return asdict(outcome.result) | {"against": None, "differences": []}
-    against = asdict(outcome.against) | {"recorded": outcome.why_recorded is not None}
-    differences = [one._asdict() for one in tables.differences(outcome.result, outcome.against)]
-    return asdict(outcome.result) | {"against": against, "differences": differences}
+def _document(report: BenchReport) -> dict[str, Any]:
+    if report.against is None:
+        return asdict(report.result) | {"against": None, "differences": []}
+    against = asdict(report.against) | {"recorded": report.why_recorded is not None}
+    differences = [one._asdict() for one in tables.differences(report.result, report.against)]
+    return asdict(report.result) | {"against": against, "differences": differences}
 
 
-def _print(outcome: Outcome) -> None:
-    result, against = outcome.result, outcome.against
+def _print(report: BenchReport) -> None:
+    result = report.result
+    against = report.against
     if against:
         _print_table(tables.side_by_side(result, against))
         names = tables.names(result, against)
         both = zip(names, (result, against), strict=True)
         lines = [f"{name}: {remark}" for name, one in both for remark in tables.remarks(one)]
-        if apart := tables.flags_apart(result, against):
-            lines += [f"Only in {names[0]} (+), and only in {names[1]} (-):", *(f"  {line}" for line in apart)]
+        if diff := tables.command_diff(result, against):
+            lines += [f"Only in {names[0]} (+), and only in {names[1]} (-):", *(f"  {line}" for line in diff)]
     else:
         click.echo(output.styled(result.label, bold=True))
         click.echo(output.plain("; ".join(f"{name}: {value}" for name, value in tables.conditions(result))))
@@ -112,7 +118,7 @@ def _print(outcome: Outcome) -> None:
         click.echo(output.plain("\n".join(["", *lines])))
 
 
-def _print_table(source: tables.Table) -> None:
+def _print_table(source: tables.TextTable) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for head in source.heads:
         table.add_column(Text(output.plain(head)), overflow="fold")

@@ -4,13 +4,14 @@ import textwrap
 import click
 
 from hostctl import output
+from hostctl.agent.messages.codec import encode
+from hostctl.agent.messages.events import Event
 from hostctl.cli import options
 from hostctl.errors import Exit
 from hostctl.history import query, record_files
 from hostctl.history.dates import parse_day
-from hostctl.history.events import Event
+from hostctl.history.record_files import wiki_folder
 from hostctl.history.wiki import event_table
-from hostctl.history.wiki.write import wiki_of
 from hostctl.inventory.reading.load import load_fleet
 
 COLOURS = {"done": "green", "refused": "yellow", "rolled-back": "yellow"}
@@ -26,12 +27,13 @@ def command(subject: str | None, since: str | None, until: str | None, as_json: 
 
     It contacts no host. `hostctl wiki` collects what the hosts have not handed over yet.
     """
-    first, last = (parse_day(day) if day else None for day in (since, until))
+    first = parse_day(since) if since else None
+    last = parse_day(until) if until else None
     fleet = load_fleet(options.access())
-    recorded, problems = record_files.read_events(wiki_of(fleet))
+    recorded, problems = record_files.read_events(wiki_folder(fleet))
     events = query.select(fleet, recorded, subject, first, last)
     if as_json:
-        output.print_json({"events": [event._asdict() for event in events]})
+        output.print_json({"events": [encode(event) for event in events]})
     elif events:
         click.echo("\n".join(_lines(events)))
     else:
@@ -45,16 +47,26 @@ def _lines(events: list[Event]) -> list[str]:
     lines = []
     told: set[tuple[str | None, str, str]] = set()
     for event in events:
-        subject = "/".join(filter(None, (event.host, event.service)))
-        outcome = "" if event.action == "note" else output.styled(event.outcome, COLOURS.get(event.outcome, "red"))
-        words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(event_table.what(event)), outcome]
-        words += [output.plain(f"by {event.by}") if event.by else "", event_table.took(event)]
-        lines.append("  ".join(filter(None, words)))
-        details = event_table.summary(event._replace(error=None))
+        lines.append(_headline(event))
+        details = event_table.summary(event._replace(error=None, failure=None))
         if event.error:
             # Each service of a change carries its error, with the engine's log.
-            failure = (event.change, event.host, event.error)
-            details.append("for the same cause" if event.change and failure in told else event.error)
-            told.add(failure)
+            cause = (event.change, event.host, event.error)
+            details.append("for the same cause" if event.change and cause in told else event.error)
+            told.add(cause)
+        elif event.failure:
+            details.append(event.failure.describe())
         lines += [textwrap.indent(output.plain(detail), " " * 4) for detail in details]
     return lines
+
+
+def _headline(event: Event) -> str:
+    subject = query.EventSubject(event.host, event.service).label
+    words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(event_table.what(event))]
+    if event.action != "note":
+        words.append(output.styled(event.outcome, COLOURS.get(event.outcome, "red")))
+    if event.by:
+        words.append(output.plain(f"by {event.by}"))
+    if took := event_table.took(event):
+        words.append(took)
+    return "  ".join(words)

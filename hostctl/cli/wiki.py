@@ -7,7 +7,8 @@ from hostctl import output
 from hostctl.cli import options
 from hostctl.errors import Exit, InvalidInput
 from hostctl.history import collect
-from hostctl.history.vault_files import shown
+from hostctl.history.record_files import wiki_folder
+from hostctl.history.vault_files import short_path
 from hostctl.history.wiki import write
 from hostctl.inventory.reading.load import load_fleet
 
@@ -27,12 +28,15 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
         raise InvalidInput("--check writes nothing, so it does not go with --overwrite; leave one out")
     asks_hosts = not (check or offline)
     fleet = collect.load_for_recording(options.access()) if asks_hosts else load_fleet(options.access())
-    folder = shown(write.wiki_of(fleet))
-    collection = collect.collect(fleet, list(fleet.hosts) if asks_hosts else [])
-    collection.problems += [] if check else collect.add_events(fleet, [])
-    report = write.check(fleet) if check else write.rewrite(fleet, overwrite)
+    folder = short_path(wiki_folder(fleet))
+    collection = collect.collect(fleet, fleet.hosts) if asks_hosts else collect.Collection()
+    if check:
+        report = write.check(fleet)
+    else:
+        collection.problems += collect.add_events(fleet, [])
+        report = write.rewrite(fleet, overwrite)
     problems = list(dict.fromkeys(collection.problems + report.problems))
-    errors = sum(problem.severity == "error" for problem in problems)
+    has_errors = any(problem.severity == "error" for problem in problems)
 
     if as_json:
         found = {"problems": [asdict(problem) for problem in problems], "unreachable": collection.unreachable}
@@ -43,14 +47,23 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
             click.echo(f"{label} {output.plain(problem)}", err=not check)
         for host, cause in collection.unreachable.items():
             output.error(collect.not_collected(host, cause))
-        for line in _summary(folder, collection.added, report.written, sound=not errors):
+        for line in _summary(folder, collection.added, report.written, sound=not has_errors):
             click.echo(output.plain(line))
-    sys.exit(Exit.UNKNOWN if collection.unreachable else Exit.FAILED if errors else Exit.DONE)
+    if collection.unreachable:
+        sys.exit(Exit.UNKNOWN)
+    sys.exit(Exit.FAILED if has_errors else Exit.DONE)
 
 
 def _summary(folder: str, added: dict[str, int], written: list[str], *, sound: bool) -> list[str]:
-    lines = [f"Collected {count} new event{'s' * (count > 1)} from {host}." for host, count in added.items() if count]
-    lines += [f"Wrote {path}" for path in written] if len(written) <= FILES_NAMED else [f"Wrote {len(written)} notes."]
+    lines = []
+    for host, count in added.items():
+        if count:
+            noun = "event" if count == 1 else "events"
+            lines.append(f"Collected {count} new {noun} from {host}.")
+    if len(written) <= FILES_NAMED:
+        lines += [f"Wrote {path}" for path in written]
+    else:
+        lines.append(f"Wrote {len(written)} notes.")
     if sound and not written:
         lines.append(f"The pages in {folder} agree with the inventory and the record.")
     return lines

@@ -6,8 +6,8 @@ from hostctl.agent.messages.events import encode_event
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.history import query, record_files, scrub
 from hostctl.history.collect import new_event, update_wiki
-from hostctl.history.vault_files import shown
-from hostctl.history.wiki.write import wiki_of
+from hostctl.history.record_files import wiki_folder
+from hostctl.history.vault_files import short_path
 from hostctl.inventory.model.fleet import Fleet
 
 LONGEST_NOTE = 10_000
@@ -23,7 +23,7 @@ def add_note(fleet: Fleet, subject: str, text: str, day: date | None) -> tuple[s
     if day and day > today + timedelta(days=1):
         raise InvalidInput(f"{day} is in the future, and the record holds only what has happened")
 
-    wiki = wiki_of(fleet)
+    wiki = wiki_folder(fleet)
     events, _ = record_files.read_events(wiki)
     host, service = query.one_subject(fleet, events, subject)
     reason = scrub.mask_prose(text, scrub.known_secrets(fleet))
@@ -39,4 +39,4 @@ def add_note(fleet: Fleet, subject: str, text: str, day: date | None) -> tuple[s
     warnings = []
     if reason != text:
         warnings.append(f"part of it looks like a secret, so the note reads: {reason}")
-    return shown(record_files.path_of(wiki, host)), warnings + update_wiki(fleet, [])
+    return short_path(record_files.record_path(wiki, host)), warnings + update_wiki(fleet, [])

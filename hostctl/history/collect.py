@@ -1,27 +1,25 @@
 """Adding to the record: the hosts' own events, and those that only the controller knows."""
 
-import json
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from hostctl.agent.messages.collect import COLLECT, CollectReply, CollectRequest
 from hostctl.agent.messages.events import TIME_FORMAT, Event, encode_event
-from hostctl.errors import HostctlError
-from hostctl.history import outbox, record_files, scrub
+from hostctl.history import cursors, outbox, record_files, scrub
+from hostctl.history.download import AskHost, HostDownload, download_all
+from hostctl.history.hardware import save_hardware
 from hostctl.history.operator import operator
-from hostctl.history.problems import Problem
+from hostctl.history.problems import WikiProblem
+from hostctl.history.record_files import wiki_folder
 from hostctl.history.wiki import stamp
-from hostctl.history.wiki.write import rewrite, wiki_of
+from hostctl.history.wiki.write import rewrite
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.transport import calls
-
-AskHost = Callable[[Host, CollectRequest], CollectReply]
-"""Makes the COLLECT call on a host, or raises HostctlError. A long log takes several calls."""
 
 
 @dataclass
@@ -30,7 +28,7 @@ class Collection:
 
     added: dict[str, int] = field(default_factory=dict)
     unreachable: dict[str, str] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[WikiProblem] = field(default_factory=list)
 
     def warnings(self) -> list[str]:
         missed = [not_collected(host, cause) for host, cause in self.unreachable.items()]
@@ -65,14 +63,14 @@ def update_wiki(
     return collection.warnings()
 
 
-def add_events(fleet: Fleet, events: Sequence[Event]) -> list[Problem]:
+def add_events(fleet: Fleet, events: Sequence[Event]) -> list[WikiProblem]:
     """Record events that no host has, after any that an earlier run could not record."""
     secrets = scrub.known_secrets(fleet)
-    return outbox.deliver(wiki_of(fleet), [scrub.event(encode_event(event), secrets) for event in events])
+    return outbox.deliver(wiki_folder(fleet), [scrub.mask_event(encode_event(event), secrets) for event in events])
 
 
 def pages_are_behind(fleet: Fleet) -> bool:
-    wiki = wiki_of(fleet)
+    wiki = wiki_folder(fleet)
     return not (outbox.is_empty(wiki) and stamp.is_current(fleet, wiki))
 
 
@@ -82,25 +80,36 @@ def not_collected(host: str, cause: str) -> str:
 
 def collect(fleet: Fleet, hosts: Iterable[str], ask: AskHost = ask_over_ssh) -> Collection:
     """Record the new events and the hardware of these hosts. It writes no page."""
+    wiki = wiki_folder(fleet)
+    chosen = [fleet.hosts[name] for name in dict.fromkeys(hosts)]
+    known = {host.name: cursors.load_cursor(record_files.record_path(wiki, host.name)) for host in chosen}
     collection = Collection()
-    secrets = scrub.known_secrets(fleet)
-    for name in dict.fromkeys(hosts):
-        host = fleet.hosts[name]
-        try:
-            reply = ask(host, _request(host))
-        except HostctlError as error:
-            collection.unreachable[name] = str(error)
-            continue
-        documents = [scrub.event(json.loads(line) | {"host": name}, secrets) for line in reply.lines]
-        collection.added[name], problems = record_files.append(wiki_of(fleet), name, documents)
-        collection.problems += problems + record_files.save_hardware(wiki_of(fleet), name, reply.hardware)
+    for download in download_all(chosen, known, ask):
+        name = download.host.name
+        if download.error:
+            collection.unreachable[name] = str(download.error)
+        if download.pieces:
+            collection.added[name], problems = _store(fleet, download)
+            collection.problems += problems
     return collection
 
 
-def _request(host: Host) -> CollectRequest:
-    models = [service.model.path for service in host.services.values() if service.model]
-    paths = {path for path in (*host.settings.mounts, host.settings.hf_home, *models) if path}
-    return CollectRequest(gpus=tuple(gpu.spec() for gpu in host.gpus.values()), paths=tuple(sorted(paths)))
+def _store(fleet: Fleet, download: HostDownload) -> tuple[int, list[WikiProblem]]:
+    """Record what a host has sent, and return how many of its events were new."""
+    wiki = wiki_folder(fleet)
+    name = download.host.name
+    last_piece = download.pieces[-1]
+    added = 0
+    problems: list[WikiProblem] = []
+    if any(piece.lines for piece in download.pieces):
+        secrets = scrub.known_secrets(fleet)
+        documents = (scrub.mask_event(document, secrets) for document in download.events())
+        added, problems = record_files.append(wiki, name, documents)
+        if last_piece.cursor and not problems:
+            cursors.save_cursor(record_files.record_path(wiki, name), last_piece.cursor)
+    if last_piece.hardware:
+        problems += save_hardware(wiki, name, last_piece.hardware)
+    return added, problems
 
 
 def load_for_recording(access: InventoryOptions) -> Fleet:

@@ -6,16 +6,21 @@ from datetime import UTC, date, datetime, timedelta
 from hostctl.errors import InvalidInput
 
 SPELLINGS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+AMBIGUOUS_SPELLINGS = ("%d %m %Y", "%m %d %Y")
 
 
 def parse_day(text: str) -> date:
     """Read any spelling that can mean only one day. Days are in UTC, like the record."""
     typed = text.strip().lower()
-    if typed in ("today", "yesterday"):
-        return datetime.now(UTC).date() - timedelta(days=typed == "yesterday")
-    words = " ".join(re.split(r"[-/.,\s]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", typed))).strip()
+    today = datetime.now(UTC).date()
+    if typed == "today":
+        return today
+    if typed == "yesterday":
+        return today - timedelta(days=1)
+    without_ordinals = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", typed)
+    words = re.sub(r"[-/.,\s]+", " ", without_ordinals).strip()
     words = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", words)
-    readings = _readings(words, SPELLINGS) or _readings(words, ("%d %m %Y", "%m %d %Y"))
+    readings = _readings(words, SPELLINGS) or _readings(words, AMBIGUOUS_SPELLINGS)
     if len(readings) > 1:
         raise InvalidInput(f"{text!r} could be {' or '.join(map(str, readings))}. Write the one that you mean.")
     if not readings:

@@ -1,63 +1,71 @@
-"""What a host said of itself when its events were last collected. It holds no figure that changes at every look."""
+"""The files <wiki>/history/HOST.hardware.json: what each host said of itself when it was last asked."""
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import unquote
 
-from hostctl.history.events import NewerFormat
+from hostctl.agent.messages.codec import decode, encode
+from hostctl.agent.messages.collect import Hardware
+from hostctl.history.problems import NewerFormat, WikiProblem
+from hostctl.history.record_files import host_file, host_files
+from hostctl.history.vault_files import replace_file, short_path, unreadable, unwritable
 
 VERSION = 1
+SUFFIX = ".hardware.json"
 
 
-@dataclass(frozen=True)
-class Card:
-    name: str | None
-    """As the inventory calls it. None for a card that the inventory leaves out."""
-    model: str | None
-    pci: str | None
-    memory: str | None
-    driver: str | None
-    holders: tuple[str, ...]
-    """Units and containers. Loose processes come and go, and are left out."""
+def read_hardware(wiki: Path) -> tuple[dict[str, Hardware], list[WikiProblem]]:
+    """Return each host's description, and the files that could not be read."""
+    hosts = {}
+    problems = []
+    for path in host_files(wiki, SUFFIX):
+        try:
+            hosts[unquote(path.name.removesuffix(SUFFIX))] = _parse(path.read_bytes())
+        except OSError as error:
+            problems.append(unreadable(path, error))
+        except (ValueError, RecursionError) as error:
+            problems.append(_damaged(path, error))
+    return hosts, problems
 
 
-@dataclass(frozen=True)
-class Volume:
-    mount: str
-    filesystem: str
-    size: str
-
-
-@dataclass(frozen=True)
-class Hardware:
-    system: str | None = None
-    cpu: str | None = None
-    memory: str | None = None
-    gpus: tuple[Card, ...] = ()
-    storage: tuple[Volume, ...] = ()
-
-
-def load(document: Any) -> Hardware:
-    """Raises ValueError for anything else than a host's description."""
+def save_hardware(wiki: Path, host: str, hardware: Hardware) -> list[WikiProblem]:
+    """Store a host's description, if it has changed."""
+    path = host_file(wiki, host, SUFFIX)
     try:
-        if document["version"] != VERSION:
-            raise NewerFormat(document["version"])
-        cards = [_card(card) for card in document["gpus"] or ()]
-        volumes = [Volume(str(v["mount"]), str(v["filesystem"]), str(v["size"])) for v in document["storage"]]
-        system, cpu, memory = (_word(document, key) for key in ("system", "cpu", "memory"))
-        return Hardware(system, cpu, memory, tuple(cards), tuple(volumes))
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"not a description of a host ({error})") from None
+        old_data = path.read_bytes() if path.exists() else None
+        stored = _parse(old_data) if old_data else None
+        if hardware.gpus is None:
+            hardware = _with_stored_cards(hardware, stored)
+        if hardware != stored:
+            document = {"version": VERSION, **encode(hardware)}
+            replace_file(path, old_data, json.dumps(document, indent=2).encode() + b"\n")
+    except OSError as error:
+        return [unwritable(path, error)]
+    except (ValueError, RecursionError) as error:
+        return [_damaged(path, error)]
+    return []
 
 
-def _card(card: Any) -> Card:
-    name, model, pci, memory, driver = (_word(card, key) for key in ("name", "model", "pci", "memory", "driver"))
-    return Card(name, model, pci, memory, driver, tuple(map(str, card["holders"])))
+def _with_stored_cards(hardware: Hardware, stored: Hardware | None) -> Hardware:
+    """A driver that cannot be read today has not taken the cards away. Who holds them is unknown, though."""
+    cards = stored.cards if stored else ()
+    return replace(hardware, gpus=tuple(replace(card, holders=()) for card in cards))
 
 
-def _word(document: Any, key: str) -> str | None:
-    return None if document[key] is None else str(document[key])
+def _parse(data: bytes) -> Hardware:
+    """Raise ValueError for anything but a host's description."""
+    document = json.loads(data)
+    if not isinstance(document, dict) or "version" not in document:
+        raise ValueError("not a description of a host")
+    if document["version"] != VERSION:
+        raise NewerFormat(document["version"])
+    return decode(Hardware, document)
 
 
-def dump(hardware: Hardware) -> bytes:
-    return json.dumps({"version": VERSION, **asdict(hardware)}, indent=2).encode() + b"\n"
+def _damaged(path: Path, error: Exception) -> WikiProblem:
+    if isinstance(error, NewerFormat):
+        return WikiProblem(short_path(path), None, "newer-format", f"{error}.")
+    line = error.lineno if isinstance(error, json.JSONDecodeError) else None
+    message = "damaged, or in a merge conflict. Delete the file: `hostctl wiki` reads the host again."
+    return WikiProblem(short_path(path), line, "damaged-record", message)

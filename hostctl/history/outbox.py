@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.events import StoredEvent
 from hostctl.folders import state_folder
 from hostctl.history import record_files
-from hostctl.history.problems import Problem
+from hostctl.history.problems import WikiProblem
 from hostctl.history.vault_files import replace_file
 
 
@@ -21,15 +21,20 @@ def is_empty(wiki: Path) -> bool:
     return not any(_folder(wiki).glob("*.json"))
 
 
-def deliver(wiki: Path, events: Sequence[Json]) -> list[Problem]:
-    """Add to the record whatever has been waiting, and then these."""
-    folder, problems = _folder(wiki), []
+def deliver(wiki: Path, events: Sequence[StoredEvent]) -> list[WikiProblem]:
+    """Add to the record whatever has been waiting, and then these events. Those that it cannot take wait."""
+    folder = _folder(wiki)
     for path in sorted(folder.glob("*.json")):
-        event = json.loads(path.read_bytes())
-        if not record_files.append(wiki, event["host"], [event])[1]:
+        if not _append(wiki, json.loads(path.read_bytes())):
             path.unlink(missing_ok=True)
+    problems = []
     for event in events:
-        for problem in record_files.append(wiki, event["host"], [event])[1]:
+        for problem in _append(wiki, event):
             replace_file(folder / f"{event['time']}-{event['id']}.json", None, json.dumps(event).encode())
             problems.append(replace(problem, message=f"{problem.message} Until then the event waits in {folder}."))
+    return problems
+
+
+def _append(wiki: Path, event: StoredEvent) -> list[WikiProblem]:
+    _, problems = record_files.append(wiki, event["host"], [event])
     return problems

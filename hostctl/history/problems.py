@@ -1,11 +1,11 @@
-"""Something wrong in a file of the wiki."""
+"""What can be wrong in a file of the wiki."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 
 @dataclass(frozen=True)
-class Problem:
+class WikiProblem:
     file: str
     line: int | None
     code: str
@@ -17,13 +17,21 @@ class Problem:
         return f"{where}: {self.message}"
 
 
-class Untouchable(Exception):
+class EditConflict(Exception):
     """A note cannot be changed without a risk to what its owner wrote."""
 
     def __init__(self, line: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.line, self.code, self.message = line, code, message
+        self.line = line
+        self.code = code
+        self.message = message
+
+
+class NewerFormat(ValueError):
+    def __init__(self, version: object) -> None:
+        super().__init__(f"written by a newer hostctl (format {version!r}). Upgrade hostctl")
 
 
 def line_at(text: str, offset: int) -> int:
+    """Return the number of the line that holds this offset, counted from 1."""
     return text.count("\n", 0, offset) + 1

@@ -1,38 +1,55 @@
 """Choosing events by host, service and day."""
 
 from datetime import date
+from typing import NamedTuple
 
+from hostctl.agent.messages.events import Event
 from hostctl.errors import InvalidInput
-from hostctl.history.events import Event
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.model.values import suggestion
 
 
-def subjects(fleet: Fleet, events: list[Event], name: str) -> set[tuple[str, str | None]]:
-    """The host, or the services, that a user means. One that has left the inventory still has its history."""
-    known = {(event.host, event.service) for event in events} | {(s.host, s.name) for s in fleet.services()}
-    known |= {(host, None) for host in (*fleet.hosts, *(host for host, _ in known))}
-    if (name, None) in known:
-        return {(name, None)}
+class EventSubject(NamedTuple):
+    """What an event is about: a service, or a host as a whole."""
+
+    host: str
+    service: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.host}/{self.service}" if self.service else self.host
+
+
+def find_subjects(fleet: Fleet, events: list[Event], name: str) -> set[EventSubject]:
+    """Return the host, or the services, that a user means. One that has left the inventory still has its history."""
+    known = {EventSubject(*pair) for pair in {(event.host, event.service) for event in events}}
+    known |= {EventSubject(service.host, service.name) for service in fleet.services()}
+    hosts = {*fleet.hosts, *(subject.host for subject in known)}
+    if name in hosts:
+        return {EventSubject(name)}
     host, _, service = name.removesuffix(".service").rpartition("/")
-    if found := {subject for subject in known if subject[1] == service and host in ("", subject[0])}:
+    found = {subject for subject in known if subject.service == service and host in ("", subject.host)}
+    if found:
         return found
-    names = {f"{h}/{s}" if host and s else s or h for h, s in known}
+    names = hosts | {subject.label if host else subject.service for subject in known if subject.service}
     raise InvalidInput(f"there is no host or service named {name}; {suggestion(name, names)}")
 
 
-def one_subject(fleet: Fleet, events: list[Event], name: str) -> tuple[str, str | None]:
-    found = sorted(subjects(fleet, events, name))
+def one_subject(fleet: Fleet, events: list[Event], name: str) -> EventSubject:
+    """Return the one host or service that a user means, or raise InvalidInput."""
+    found = sorted(find_subjects(fleet, events, name))
     if len(found) > 1:
-        raise InvalidInput(f"{name} is on several hosts; say which: {', '.join(f'{h}/{s}' for h, s in found)}")
+        raise InvalidInput(f"{name} is on several hosts; say which: {', '.join(subject.label for subject in found)}")
     return found[0]
 
 
 def select(fleet: Fleet, events: list[Event], name: str | None, first: date | None, last: date | None) -> list[Event]:
+    """Return the events of a host or a service, from the first day to the last. None sets no limit."""
     if first and last and first > last:
         raise InvalidInput(f"--since {first} is after --until {last}; swap them")
     if name is not None:
-        chosen = subjects(fleet, events, name)
+        chosen = find_subjects(fleet, events, name)
         events = [event for event in events if (event.host, None) in chosen or (event.host, event.service) in chosen]
-    earliest, latest = (first or date.min).isoformat(), (last or date.max).isoformat()
+    earliest = (first or date.min).isoformat()
+    latest = (last or date.max).isoformat()
     return [event for event in events if earliest <= event.day <= latest]

@@ -1,33 +1,63 @@
 """Keeping secrets out of the record and the pages, which are meant to be shared."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
-from hostctl.agent.redact import MASK, SECRET_FLAG, by_look
-from hostctl.agent.state.secrets import masked
+from hostctl.agent.messages.events import StoredEvent
+from hostctl.agent.redact import MASK, SECRET_FLAG, credentials_in, mask_likely_secrets, mask_values
 from hostctl.inventory.model.fleet import Fleet
-
-FREE_TEXT = ("reason", "error", "changes", "unit")
-
-
-def words(argv: list[str]) -> list[str]:
-    return [
-        MASK if SECRET_FLAG.fullmatch(before) else by_look(word)
-        for before, word in zip(["", *argv], argv, strict=False)
-    ]
 
 
 def known_secrets(fleet: Fleet) -> list[str]:
-    """Longest first. There are none where the inventory was read without them."""
+    """Return the inventory's secrets, longest first. There are none if it was read without them."""
     secrets = [secret for service in fleet.services() for secret in (service.api_key, *service.secret_env.values())]
     secrets += [host.settings.hf_token for host in fleet.hosts.values()]
     return sorted({secret.value for secret in secrets if secret and secret.value}, key=len, reverse=True)
 
 
-def event(document: Mapping[str, Any], secrets: Iterable[str]) -> dict[str, Any]:
-    def clean(value: Any, prose: bool) -> Any:
-        if isinstance(value, list):
-            return [clean(item, prose) for item in value]
-        return by_look(masked(value, secrets), prose=prose) if isinstance(value, str) else value
+def mask_prose(text: str, secrets: Sequence[str]) -> str:
+    """Mask these secrets in a sentence, and whatever else is plainly one."""
+    return mask_likely_secrets(mask_values(text, secrets), prose=True)
 
-    return {key: clean(value, key != "unit") if key in FREE_TEXT else value for key, value in document.items()}
+
+def mask_arguments(argv: Sequence[str]) -> list[str]:
+    """Mask the value of each flag that takes a secret, and whatever else is plainly one."""
+    return [
+        MASK if SECRET_FLAG.fullmatch(previous) else mask_likely_secrets(word)
+        for previous, word in pairwise(["", *argv])
+    ]
+
+
+def mask_event(document: StoredEvent, secrets: Sequence[str]) -> StoredEvent:
+    """Return a copy of an event with its free text masked. Its other fields, known or not, stay as they are."""
+    masked = dict(document)
+    for name in ("reason", "error", "changes"):
+        if name in document:
+            masked[name] = _mask_field(document[name], secrets)
+    if isinstance(document.get("unit"), str):
+        masked["unit"] = mask_likely_secrets(mask_values(document["unit"], secrets))
+    if isinstance(document.get("failure"), dict):
+        masked["failure"] = _mask_failure(document["failure"], str(document.get("error")), secrets)
+    return masked
+
+
+def _mask_failure(failure: dict[str, Any], error: str, secrets: Sequence[str]) -> dict[str, Any]:
+    # A failure repeats the error in pieces, and one piece may give away a secret that stands bare in another.
+    secrets = [*secrets, *credentials_in(error)]
+    masked = dict(failure)
+    for name in ("summary", "hint"):
+        if name in failure:
+            masked[name] = _mask_field(failure[name], secrets)
+    if isinstance(failure.get("log_tail"), list) and failure["log_tail"]:
+        log = "\n".join(map(str, failure["log_tail"]))
+        masked["log_tail"] = mask_prose(log, secrets).split("\n")
+    return masked
+
+
+def _mask_field(value: Any, secrets: Sequence[str]) -> Any:
+    if isinstance(value, list):
+        return [_mask_field(item, secrets) for item in value]
+    if isinstance(value, str):
+        return mask_prose(value, secrets)
+    return value

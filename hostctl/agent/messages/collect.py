@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.events import START_OF_LOG
 from hostctl.agent.messages.service import GpuSpec
 
 
@@ -36,9 +37,24 @@ class Hardware:
     """It is None if a driver could not be read."""
     storage: tuple[Volume, ...]
 
+    @property
+    def cards(self) -> tuple[CardFacts, ...]:
+        return self.gpus or ()
+
+
+@dataclass(frozen=True)
+class LogCursor:
+    """An event in a host's log. The id shows whether the log has been replaced since."""
+
+    offset: int
+    """Where its line begins."""
+    event_id: str
+
 
 @dataclass(frozen=True, kw_only=True)
 class CollectRequest:
+    after: LogCursor | None
+    """The last event that the controller has, if it knows."""
     gpus: tuple[GpuSpec, ...]
     paths: tuple[str, ...]
     """The places where models are kept."""
@@ -46,9 +62,17 @@ class CollectRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class CollectReply:
-    lines: tuple[str, ...]
+    """One piece of a host's log."""
+
+    lines: tuple[str, ...] = ()
     """Events as the host stores them, so that a field which only a newer hostctl knows is kept."""
-    hardware: Hardware
+    follows: str = START_OF_LOG
+    """The id of the event before the first of these."""
+    cursor: LogCursor | None = None
+    """What to ask with next time."""
+    is_last: bool = True
+    hardware: Hardware | None = None
+    """It comes with the last piece."""
 
 
 COLLECT = Call("collect", "reports.host_facts", CollectRequest, CollectReply)

@@ -7,6 +7,11 @@ from hostctl.agent.messages.failure import Failure
 
 EVENT_VERSION = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+HOLD_ACTIONS = ("free-gpu", "restore-gpu")
+START_OF_LOG = ""
+
+StoredEvent = dict[str, Any]
+"""An event as the JSON object of its line, which may have fields that only a newer hostctl knows."""
 
 
 class Event(NamedTuple):
@@ -40,6 +45,9 @@ class Event(NamedTuple):
     date: str | None = None
     unit: str | None = None
     details: dict[str, Any] | None = None
+    """What is particular to its action, such as a benchmark's results."""
+    follows: str | None = None
+    """The id of the event before it in its host's log, or START_OF_LOG. It is set when the event is collected."""
 
     @property
     def day(self) -> str:
@@ -56,7 +64,7 @@ class Event(NamedTuple):
         return (self.step or self.action) == "retire" and self.outcome == "done"
 
 
-def encode_event(event: Event) -> dict[str, Any]:
+def encode_event(event: Event) -> StoredEvent:
     """Return the JSON object that is stored for an event. Fields that are None are left out."""
     fields = {name: value for name, value in encode(event).items() if value is not None}
     return {"version": EVENT_VERSION, **fields}

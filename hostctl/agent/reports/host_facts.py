@@ -1,47 +1,40 @@
 """What the wiki collects from a host: its events, and the facts about it that seldom change."""
 
-import json
 import os
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from hostctl.agent.errors import Unknown
+from hostctl.agent.context import Context
 from hostctl.agent.gpus.drivers import Card, find_card, read_cards
-from hostctl.agent.protocol import Json
-from hostctl.agent.state.events import EVENTS
+from hostctl.agent.handlers import handles
+from hostctl.agent.messages.collect import COLLECT, CardFacts, CollectReply, CollectRequest, Hardware, Volume
+from hostctl.agent.messages.service import GpuSpec
+from hostctl.agent.reports.event_log import read_piece
 from hostctl.agent.system.owners import owner_of
 
-HARDWARE_VERSION = 1
+MIB = 1 << 20
 GIB = 1 << 30
-NETWORK_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse")
+TIB = 1 << 40
+# Asking a file system on the network can hang, and a ZFS dataset reports what is left in its pool as its size.
+UNSIZED_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse", "autofs", "zfs")
 
 
-def collect(request: Json) -> Json:
-    """`gpus` are the declared cards, and `paths` the places where models are kept."""
-    hardware = {
-        "version": HARDWARE_VERSION,
-        "system": f"{_system_name()}, {platform.machine()}",
-        "cpu": _cpu(),
-        "memory": _size(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")),
-        "gpus": describe_gpus(request["gpus"]),
-        "storage": _storage(["/", *request["paths"]]),
-    }
-    return {"events": _events(), "hardware": hardware}
-
-
-def _events() -> list[Json]:
-    try:
-        lines = EVENTS.read_bytes().splitlines()
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        raise Unknown(f"{EVENTS} could not be read: {error.strerror}. If sudo needs a password, add -K.") from None
-    events = []
-    for line in lines:
-        with suppress(ValueError):  # A line that a power cut tore.
-            events.append(json.loads(line))
-    return [event for event in events if isinstance(event, dict) and "id" in event]
+@handles(COLLECT)
+def collect(context: Context, request: CollectRequest) -> CollectReply:
+    piece = read_piece(context.paths.events, request.after)
+    if not piece.is_last:
+        return piece
+    hardware = Hardware(
+        system=f"{_system_name()}, {platform.machine()}",
+        cpu=_cpu(),
+        memory=_format_size(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")),
+        gpus=describe_gpus(request.gpus),
+        storage=_volumes(["/", *request.paths]),
+    )
+    return replace(piece, hardware=hardware)
 
 
 def _system_name() -> str:
@@ -57,44 +50,54 @@ def _cpu() -> str:
     return ", ".join([*models[:1], f"{os.cpu_count()} threads"])
 
 
-def _size(size: int) -> str:
-    """Coarse, since a kernel upgrade or a snapshot moves the exact figure."""
-    if size >= 1024 * GIB:
-        return f"{size / 1024 / GIB:.1f} TiB"
-    return f"{size / GIB:.0f} GiB" if size >= GIB else f"{size >> 20} MiB"
+def _format_size(size: int) -> str:
+    """Return a coarse figure, since a kernel upgrade or a snapshot moves the exact one."""
+    if size >= TIB:
+        return f"{size / TIB:.1f} TiB"
+    if size >= GIB:
+        return f"{size / GIB:.0f} GiB"
+    return f"{size // MIB} MiB"
 
 
-def describe_gpus(declared: list[Json]) -> list[Json] | None:
-    """None where a driver could not be read."""
-    reading = read_cards([gpu["vendor"] for gpu in declared], discover=True)
+def describe_gpus(declared: Sequence[GpuSpec]) -> tuple[CardFacts, ...] | None:
+    """Describe every card of the host, declared or not. Return None if a driver could not be read."""
+    reading = read_cards([gpu.vendor for gpu in declared], discover=True)
     if reading.problems or any(card.problem for card in reading.cards):
         return None
-    named = {card.pci: (gpu["name"], card) for gpu in declared if (card := find_card(gpu, reading.cards))}
-    return [_describe(*named.get(card.pci, (None, card))) for card in reading.cards]
+    names_by_pci = {}
+    for gpu in declared:
+        card = find_card(gpu, reading.cards)
+        if card:
+            names_by_pci[card.pci] = gpu.name
+    return tuple(_describe_card(card, names_by_pci.get(card.pci)) for card in reading.cards)
 
 
-def _describe(name: str | None, card: Card) -> Json:
+def _describe_card(card: Card, name: str | None) -> CardFacts:
     owners = [owner_of(holder.pid) for holder in card.holders]
-    return {
-        "name": name,
-        "model": card.model,
-        "pci": card.pci,
-        "memory": _size(card.total_mib << 20) if card.total_mib else None,
-        "driver": _driver(card.vendor),
-        "holders": sorted({label for owner in owners if (label := owner.unit or owner.container_name)}),
-    }
+    labels = {owner.unit or owner.container_name for owner in owners}
+    return CardFacts(
+        name=name,
+        model=card.model,
+        pci=card.pci,
+        memory=_format_size(card.total_mib * MIB) if card.total_mib else None,
+        driver=_nvidia_driver() if card.vendor == "nvidia" else _amd_driver(),
+        holders=tuple(sorted(label for label in labels if label)),
+    )
 
 
-def _driver(vendor: str) -> str | None:
-    if vendor == "nvidia":
-        import pynvml
+def _nvidia_driver() -> str | None:
+    import pynvml
 
-        with suppress(pynvml.NVMLError):
-            return f"NVIDIA {pynvml.nvmlSystemGetDriverVersion()}"
+    try:
+        return f"NVIDIA {pynvml.nvmlSystemGetDriverVersion()}"
+    except pynvml.NVMLError:
         return None
-    driver = f"amdgpu {_first_line('/sys/module/amdgpu/version') or 'of Linux ' + platform.release()}"
+
+
+def _amd_driver() -> str:
+    version = _first_line("/sys/module/amdgpu/version") or f"of Linux {platform.release()}"
     rocm = _first_line("/opt/rocm/.info/version")
-    return f"{driver}, ROCm {rocm}" if rocm else driver
+    return f"amdgpu {version}, ROCm {rocm}" if rocm else f"amdgpu {version}"
 
 
 def _first_line(path: str) -> str | None:
@@ -104,18 +107,23 @@ def _first_line(path: str) -> str | None:
         return None
 
 
-def _storage(paths: list[str]) -> list[Json]:
-    """The file systems that hold these paths. One on the network is never asked its size, as that can hang."""
-    rows = [line.split() for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines()]
-    kinds = {row[1].replace("\\040", " "): row[2] for row in rows}
-    used = {max((m for m in kinds if Path(path).is_relative_to(m)), key=len, default="/") for path in paths}
-    volumes = []
-    for mount in sorted(used):
-        kind, size = kinds.get(mount, "unknown"), "unknown"
-        # A pool's datasets report what is left as their size.
-        if not kind.startswith((*NETWORK_FILESYSTEMS, "autofs", "zfs")):
-            with suppress(OSError):
-                status = os.statvfs(mount)
-                size = _size(status.f_blocks * status.f_frsize)
-        volumes.append({"mount": mount, "filesystem": kind, "size": size})
-    return volumes
+def _volumes(paths: list[str]) -> tuple[Volume, ...]:
+    """Return the file systems that hold these paths."""
+    filesystems = {}
+    for line in Path("/proc/self/mounts").read_text(errors="replace").splitlines():
+        _, mount, filesystem, *_ = line.split()
+        filesystems[mount.replace("\\040", " ")] = filesystem
+    used = set()
+    for path in paths:
+        above = [mount for mount in filesystems if Path(path).is_relative_to(mount)]
+        used.add(max(above, key=len, default="/"))
+    return tuple(_describe_volume(mount, filesystems.get(mount, "unknown")) for mount in sorted(used))
+
+
+def _describe_volume(mount: str, filesystem: str) -> Volume:
+    size = "unknown"
+    if not filesystem.startswith(UNSIZED_FILESYSTEMS):
+        with suppress(OSError):
+            status = os.statvfs(mount)
+            size = _format_size(status.f_blocks * status.f_frsize)
+    return Volume(mount, filesystem, size)

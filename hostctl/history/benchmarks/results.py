@@ -1,15 +1,18 @@
 """A benchmark's result, as it is printed and kept in the record. Unknown is None."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-Kind = Literal["decode", "prefill", "concurrency"]
+from hostctl.agent.messages.codec import Malformed, decode
+from hostctl.agent.messages.events import Event
+
+TestKind = Literal["decode", "prefill", "concurrency"]
 
 
-class Test(NamedTuple):
+class SpeedTest(NamedTuple):
     name: str
-    kind: Kind
+    kind: TestKind
     prompt_tokens: int | None
     """None for a short prompt."""
     completion_tokens: int
@@ -17,7 +20,7 @@ class Test(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     decode: tuple[int, ...] = (128, 256, 512)
     prefill: tuple[int, ...] = (512, 4096)
     concurrency: tuple[int, ...] = (2, 4)
@@ -26,21 +29,21 @@ class Settings:
     think: bool = True
     answer_tokens: int = 4096
 
-    def tests(self) -> list[Test]:
-        each = min(self.decode, default=Settings.decode[0])
+    def tests(self) -> list[SpeedTest]:
+        each = min(self.decode, default=BenchSettings.decode[0])
         return [
-            *(Test(f"decode {tokens}", "decode", None, tokens) for tokens in self.decode),
-            *(Test(f"prefill {tokens}", "prefill", tokens, 16) for tokens in self.prefill),
-            *(Test(f"{count} x {each} at once", "concurrency", None, each, count) for count in self.concurrency),
+            *(SpeedTest(f"decode {tokens}", "decode", None, tokens) for tokens in self.decode),
+            *(SpeedTest(f"prefill {tokens}", "prefill", tokens, 16) for tokens in self.prefill),
+            *(SpeedTest(f"{count} x {each} at once", "concurrency", None, each, count) for count in self.concurrency),
         ]
 
 
 @dataclass(frozen=True)
-class Run:
+class SpeedResult:
     """One test. Each figure is the median of its repeats, and `spread` has its lowest and highest."""
 
     test: str
-    kind: Kind
+    kind: TestKind
     prompt_tokens: int
     cached_tokens: int
     completion_tokens: int
@@ -52,13 +55,13 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Skipped:
+class SkippedTest:
     test: str
     error: str
 
 
 @dataclass(frozen=True)
-class Answer:
+class GradedAnswer:
     name: str
     question: str
     passed: bool | None
@@ -67,7 +70,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Result:
+class BenchResult:
     host: str
     service: str
     time: str
@@ -77,10 +80,10 @@ class Result:
     revision: str | None
     command: list[str]
     """Its variables, its program and its flags, one a line."""
-    settings: Settings
-    runs: list[Run]
-    skipped: list[Skipped]
-    sanity: list[Answer]
+    settings: BenchSettings
+    runs: list[SpeedResult]
+    skipped: list[SkippedTest]
+    sanity: list[GradedAnswer]
     other_requests: int | None = None
     """Those that it was serving when the run began."""
 
@@ -93,17 +96,25 @@ class Result:
         return not self.runs and all(answer.passed is None for answer in self.sanity)
 
 
-def load(document: Any) -> Result | None:
-    """None for whatever is not a result, such as a line of the record that was mended badly."""
-    try:
-        result: Result = _adapter().validate_python(document)
-    except ValueError:
-        return None
-    return result
+@dataclass(frozen=True)
+class BenchDetails:
+    """The `details` of a bench event."""
+
+    summary: str
+    result: BenchResult
+    against: BenchResult | None = None
 
 
-@cache
-def _adapter() -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Result)
+def recorded_runs(events: Sequence[Event], limit: int) -> list[tuple[Event, BenchDetails]]:
+    """Return the last benchmarks among these events, newest first. A line that was mended badly is passed over."""
+    runs: list[tuple[Event, BenchDetails]] = []
+    for event in reversed(events):
+        if event.action != "bench" or event.outcome != "done":
+            continue
+        try:
+            runs.append((event, decode(BenchDetails, event.details)))
+        except Malformed:
+            continue
+        if len(runs) == limit:
+            break
+    return runs

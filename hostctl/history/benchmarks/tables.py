@@ -3,105 +3,120 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from hostctl.history.benchmarks.results import Answer, Kind, Result, Run
+from hostctl.history.benchmarks.results import BenchResult, GradedAnswer, SpeedResult, TestKind
 
 HEADLINE = {"decode": "decode_tokens_per_s", "prefill": "prefill_tokens_per_s", "concurrency": "total_tokens_per_s"}
 FIRST_TOKEN = "first_token_s"
-UNKNOWN, NOT_MEASURED = "unknown", "not measured"
+UNKNOWN = "unknown"
+NOT_MEASURED = "not measured"
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     heads: tuple[str, ...]
     rows: list[tuple[str, ...]]
 
 
-def speed(result: Result) -> Table:
-    rows = [
-        (
-            run.test,
-            _figure(run),
-            _spread(run),
-            _figure(run, FIRST_TOKEN),
-            f"{run.prompt_tokens} + {run.completion_tokens}",
-        )
-        for run in result.runs
-    ]
-    return Table(("Test", "Tokens/s", "Spread", "First token", "Tokens in + out"), list(rows))
+def speed(result: BenchResult) -> TextTable:
+    rows: list[tuple[str, ...]] = []
+    for run in result.runs:
+        tokens = f"{run.prompt_tokens} + {run.completion_tokens}"
+        rows.append((run.test, _figure(run), _spread(run), _figure(run, FIRST_TOKEN), tokens))
+    return TextTable(("Test", "Tokens/s", "Spread", "First token", "Tokens in + out"), rows)
 
 
-def sanity(result: Result) -> Table:
-    return Table(("Question", "Verdict"), [(answer.name, _verdict(answer)) for answer in result.sanity])
+def sanity(result: BenchResult) -> TextTable:
+    return TextTable(("Question", "Verdict"), list(_verdicts(result)))
 
 
-def conditions(result: Result) -> list[tuple[str, str]]:
-    cards = [("GPUs", ", ".join(result.gpu_models)), ("Driver", result.driver or UNKNOWN)]
-    return [("Build", result.build or UNKNOWN), *(cards if result.gpu_models else [("GPUs", "none")])]
+def conditions(result: BenchResult) -> list[tuple[str, str]]:
+    build = ("Build", result.build or UNKNOWN)
+    if not result.gpu_models:
+        return [build, ("GPUs", "none")]
+    return [build, ("GPUs", ", ".join(result.gpu_models)), ("Driver", result.driver or UNKNOWN)]
 
 
-def remarks(result: Result) -> list[str]:
-    busy = [f"It was serving other requests ({result.other_requests}), so it may be faster than this."]
-    return busy * bool(result.other_requests) + [
-        f"{skipped.test} was {NOT_MEASURED}: {skipped.error}" for skipped in result.skipped
-    ]
+def remarks(result: BenchResult) -> list[str]:
+    lines = []
+    if result.other_requests:
+        lines.append(f"It was serving other requests ({result.other_requests}), so it may be faster than this.")
+    return lines + [f"{skipped.test} was {NOT_MEASURED}: {skipped.error}" for skipped in result.skipped]
 
 
-def headline(result: Result, kind: Kind) -> str:
-    """The first test of this kind, in a few words."""
+def headline(result: BenchResult, kind: TestKind) -> str:
+    """Return the first test of this kind, in a few words."""
     return next((f"{_figure(run)} ({run.test})" for run in result.runs if run.kind == kind), "")
 
 
-def score(result: Result) -> str:
-    ungraded = sum(answer.passed is None for answer in result.sanity)
-    passed = f"{sum(answer.passed is True for answer in result.sanity)} of {len(result.sanity)} passed"
-    return (f"{passed}, {ungraded} not graded" if ungraded else passed) if result.sanity else ""
+def score(result: BenchResult) -> str:
+    if not result.sanity:
+        return ""
+    verdicts = [answer.passed for answer in result.sanity]
+    text = f"{verdicts.count(True)} of {len(verdicts)} passed"
+    if None in verdicts:
+        text += f", {verdicts.count(None)} not graded"
+    return text
 
 
-def summary(result: Result) -> str:
-    rates = ", ".join(filter(None, (headline(result, "decode"), headline(result, "prefill"))))
-    return "; ".join(filter(None, (rates and f"tokens/s: {rates}", score(result) and f"sanity: {score(result)}")))
+def summary(result: BenchResult) -> str:
+    rates = [rate for rate in (headline(result, "decode"), headline(result, "prefill")) if rate]
+    parts = []
+    if rates:
+        parts.append(f"tokens/s: {', '.join(rates)}")
+    if result.sanity:
+        parts.append(f"sanity: {score(result)}")
+    return "; ".join(parts)
 
 
-class Difference(NamedTuple):
+class SpeedDifference(NamedTuple):
     test: str
     figure: str
     percent: float
     within_spread: bool
 
 
-def differences(ours: Result, theirs: Result) -> list[Difference]:
+def differences(ours: BenchResult, theirs: BenchResult) -> list[SpeedDifference]:
+    """Compare each figure that both results have."""
     found = []
-    for name, figure, mine, other in _pairs(ours, theirs):
-        if mine and other and figure in mine.spread and figure in other.spread and getattr(other, figure):
-            (low, high), (other_low, other_high) = mine.spread[figure], other.spread[figure]
-            percent = round(100 * (getattr(mine, figure) / getattr(other, figure) - 1), 1)
-            found.append(Difference(name, figure, percent, low <= other_high and other_low <= high))
+    for test, figure, our_run, their_run in _paired_figures(ours, theirs):
+        if our_run is None or their_run is None:
+            continue
+        if figure in our_run.spread and figure in their_run.spread and getattr(their_run, figure):
+            our_low, our_high = our_run.spread[figure]
+            their_low, their_high = their_run.spread[figure]
+            percent = round(100 * (getattr(our_run, figure) / getattr(their_run, figure) - 1), 1)
+            found.append(SpeedDifference(test, figure, percent, our_low <= their_high and their_low <= our_high))
     return found
 
 
-def side_by_side(ours: Result, theirs: Result) -> Table:
-    change = {
-        (d.test, d.figure): f"{d.percent:+.1f}%" + ", within spread" * d.within_spread
-        for d in differences(ours, theirs)
-    }
+def side_by_side(ours: BenchResult, theirs: BenchResult) -> TextTable:
+    changes = {}
+    for difference in differences(ours, theirs):
+        change = f"{difference.percent:+.1f}%"
+        if difference.within_spread:
+            change += ", within spread"
+        changes[difference.test, difference.figure] = change
     rows: list[tuple[str, ...]] = []
-    for name, figure, *runs in _pairs(ours, theirs):
-        cells = [_figure(run, figure) if isinstance(run, Run) else NOT_MEASURED for run in runs]
-        label = f"{name}, {'first token' if figure == FIRST_TOKEN else 'tokens/s'}"
-        rows.append((label, *cells, change.get((name, figure), "")))
-    verdicts = [{answer.name: _verdict(answer) for answer in result.sanity} for result in (ours, theirs)]
-    rows += _compared(verdicts[0], verdicts[1], "not asked") if ours.sanity else []
+    for test, figure, our_run, their_run in _paired_figures(ours, theirs):
+        cells = [_figure(run, figure) if run else NOT_MEASURED for run in (our_run, their_run)]
+        unit = "first token" if figure == FIRST_TOKEN else "tokens/s"
+        rows.append((f"{test}, {unit}", *cells, changes.get((test, figure), "")))
+    if ours.sanity:
+        rows += _compared(dict(_verdicts(ours)), dict(_verdicts(theirs)), "not asked")
     rows += _compared(dict(conditions(ours)), dict(conditions(theirs)), "")
-    return Table(("Test", *names(ours, theirs), "Difference"), rows)
+    return TextTable(("Test", *names(ours, theirs), "Difference"), rows)
 
 
-def names(ours: Result, theirs: Result) -> tuple[str, str]:
+def names(ours: BenchResult, theirs: BenchResult) -> tuple[str, str]:
+    """Return the shortest names that tell two results apart."""
     if ours.label == theirs.label:
         return "this run", "the run before"
-    return (ours.service, theirs.service) if ours.host == theirs.host else (ours.label, theirs.label)
+    if ours.host == theirs.host:
+        return ours.service, theirs.service
+    return ours.label, theirs.label
 
 
-def flags_apart(ours: Result, theirs: Result) -> list[str]:
-    """As a diff from their command to ours."""
+def command_diff(ours: BenchResult, theirs: BenchResult) -> list[str]:
+    """Return a diff from their command to ours."""
     gone = [f"- {line}" for line in theirs.command if line not in ours.command]
     return gone + [f"+ {line}" for line in ours.command if line not in theirs.command]
 
@@ -110,22 +125,30 @@ def _compared(ours: dict[str, str], theirs: dict[str, str], missing: str) -> lis
     return [(name, ours.get(name, missing), theirs.get(name, missing), "") for name in ours | theirs]
 
 
-def _pairs(ours: Result, theirs: Result) -> Iterator[tuple[str, str, Run | None, Run | None]]:
-    """Each test's own figure, and the wait for the first token in the first test."""
-    mine, other = ({run.test: run for run in result.runs} for result in (ours, theirs))
-    for place, (name, run) in enumerate((mine | other).items()):
-        for figure in (HEADLINE[run.kind], FIRST_TOKEN)[: 1 if place else 2]:
-            yield name, figure, mine.get(name), other.get(name)
+def _paired_figures(
+    ours: BenchResult, theirs: BenchResult
+) -> Iterator[tuple[str, str, SpeedResult | None, SpeedResult | None]]:
+    """Yield each test's own figure, and for the first test also the wait for the first token, with both runs."""
+    our_runs = {run.test: run for run in ours.runs}
+    their_runs = {run.test: run for run in theirs.runs}
+    for place, (test, run) in enumerate((our_runs | their_runs).items()):
+        yield test, HEADLINE[run.kind], our_runs.get(test), their_runs.get(test)
+        if place == 0:
+            yield test, FIRST_TOKEN, our_runs.get(test), their_runs.get(test)
 
 
-def _figure(run: Run, figure: str | None = None) -> str:
+def _verdicts(result: BenchResult) -> list[tuple[str, str]]:
+    return [(answer.name, _verdict(answer)) for answer in result.sanity]
+
+
+def _figure(run: SpeedResult, figure: str | None = None) -> str:
     value = getattr(run, figure or HEADLINE[run.kind])
     if value is None:
         return UNKNOWN
     return f"{value:.3f} s" if figure == FIRST_TOKEN else _rate(value)
 
 
-def _spread(run: Run) -> str:
+def _spread(run: SpeedResult) -> str:
     return " to ".join(map(_rate, dict.fromkeys(run.spread.get(HEADLINE[run.kind], ()))))
 
 
@@ -133,6 +156,6 @@ def _rate(value: float) -> str:
     return f"{value:.1f}" if value < 1000 else f"{value:.0f}"
 
 
-def _verdict(answer: Answer) -> str:
+def _verdict(answer: GradedAnswer) -> str:
     word = {True: "passed", False: "FAILED", None: "not graded"}[answer.passed]
     return f"{word}: {answer.remark}" if answer.remark else word

@@ -1,35 +1,39 @@
 """The warning on top of a retired service's note."""
 
-from hostctl.history.wiki.context import Site
-from hostctl.history.wiki.markdown import facts, text
-from hostctl.history.wiki.timeline import Key
+from hostctl.history.wiki.context import WikiContext
+from hostctl.history.wiki.markdown import facts, paragraphs, text
+from hostctl.history.wiki.timeline import ServiceKey
 
 NOTES_SHOWN = 3
 
 
-def is_retired(site: Site, key: Key) -> bool:
-    service = site.service(key)
-    return service.state == "retired" if service else site.story.life(key).retirement is not None
+def is_retired(context: WikiContext, key: ServiceKey) -> bool:
+    service = context.service(key)
+    if service:
+        return service.state == "retired"
+    return context.history(key).retirement is not None
 
 
-def body(site: Site, key: Key) -> str:
-    life = site.story.life(key)
-    subject = f"{text(key.name)} on {site.host_link(key.host)}"
-    if life.running:
-        headline = f"**Being retired.** The inventory retires {subject}, but the record shows it still running. "
-        headline += "`hostctl deploy` stops it."
-    else:
-        headline = f"**RETIRED{f' on {life.retirement.day}' if life.retirement else ''}:** {subject}. "
-        headline += "What this note says of it is history."
-    # A retirement that hostctl did not see is dated by what people wrote down.
-    notes = [] if life.retirement else [event for event in life.events if event.action == "note"][-NOTES_SHOWN:]
-    details = facts(
-        [
-            ("Why", text(site.reason(key) or "")),
-            *((f"Note, {note.day}", text(note.reason or "")) for note in notes),
-            ("Successor", site.successor_link(key)),
-            *((f"On {text(gpu)} now", site.on_gpu(key.host, gpu)) for gpu in site.gpus(key)),
-        ]
-    )
-    lines = ["[!warning]", headline, *(["", *details.split("\n")] if details else [])]
-    return "\n".join(f"> {line}".rstrip() for line in lines)
+def body(context: WikiContext, key: ServiceKey) -> str:
+    history = context.history(key)
+    rows: list[tuple[str, str | None]] = [("Why", text(context.reason(key) or ""))]
+    if history.retirement is None:
+        # A retirement that hostctl did not see is dated by what people wrote down.
+        notes = [event for event in history.events if event.action == "note"]
+        rows += [(f"Note, {note.day}", text(note.reason or "")) for note in notes[-NOTES_SHOWN:]]
+    rows.append(("Successor", context.successor_link(key)))
+    rows += [(f"On {text(gpu)} now", context.on_gpu(key.host, gpu)) for gpu in context.gpus(key)]
+    callout = "[!warning]\n" + paragraphs(_headline(context, key), facts(rows))
+    return "\n".join(f"> {line}".rstrip() for line in callout.split("\n"))
+
+
+def _headline(context: WikiContext, key: ServiceKey) -> str:
+    history = context.history(key)
+    subject = f"{text(key.name)} on {context.host_link(key.host)}"
+    if history.running:
+        return (
+            f"**Being retired.** The inventory retires {subject}, but the record shows it still running. "
+            "`hostctl deploy` stops it."
+        )
+    when = f" on {history.retirement.day}" if history.retirement else ""
+    return f"**RETIRED{when}:** {subject}. What this note says of it is history."

@@ -4,30 +4,34 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
-from hostctl.history.problems import Untouchable, line_at
+from hostctl.history.problems import EditConflict, line_at
 
 VERSION = 1
 END = "<!-- hostctl:end -->"
 
 _BEGIN = re.compile(r"<!-- hostctl:begin (\S+) (\d{1,9}) (\w+) -->")
 _FENCE = r"(?P<lead>[ \t>]*+(?:(?:[-*+]|\d+[.)]) +)?)(?P<fence>`{3,}+|~{3,}+)(?P<info>[^\n]*)"
-_MARKER = r" {0,3}(?P<marker><!-- *hostctl:(?:begin|end)[^\r\n]*)"
-# Anchored on the newline, not on ^, which lets the search skip from line to line.
-_LANDMARK = re.compile(rf"\n(?!\|)(?:{_FENCE}|{_MARKER}|(?P<conflict><<<<<<< ))")
+_COMMENT = r" {0,3}(?P<comment><!-- *hostctl:(?:begin|end)[^\r\n]*)"
+# It is anchored on the newline and not on ^, which lets the search skip from line to line.
+_MARKER_LINE = re.compile(rf"\n(?!\|)(?:{_FENCE}|{_COMMENT}|(?P<conflict><<<<<<< ))")
 
 
 @dataclass(frozen=True)
-class Landmark:
-    """A marker, the start of a merge conflict, or a whole code block."""
+class Marker:
+    """A place that decides which text is hostctl's."""
 
-    kind: str
+    kind: Literal["comment", "conflict", "fence", "open-fence"]
+    """A begin or end comment, the start of a merge conflict, a whole code block, or one that is never closed."""
     start: int
     end: int
 
 
 @dataclass(frozen=True)
 class Block:
+    """Generated text, with its begin and end comments."""
+
     name: str
     start: int
     end: int
@@ -35,52 +39,52 @@ class Block:
     edited: bool
 
 
-def landmarks(note: str) -> Iterator[Landmark]:
-    """Markers inside a code block are text. The kind `open-fence` is a code block that runs to the end of the note."""
+def find_markers(note: str) -> Iterator[Marker]:
+    """Yield a note's markers in order. What looks like one inside a code block is only text."""
     opener = None
-    for found in _LANDMARK.finditer("\n" + note.replace("\ufeff", " ", 1)):
+    # The added newline lets the first line match, and moves each offset up by one.
+    for found in _MARKER_LINE.finditer("\n" + note.replace("\ufeff", " ", 1)):
         if opener:
             if _closes(found, opener):
-                yield Landmark("fence", opener.start(), found.end() - 1)
+                yield Marker("fence", opener.start(), found.end() - 1)
                 opener = None
         elif found["fence"]:
-            opener = None if found["fence"][0] == "`" and "`" in found["info"] else found
-        elif found["marker"]:
-            yield Landmark(
-                "marker", found.start("marker") - 1, found.start("marker") - 1 + len(found["marker"].rstrip())
-            )
+            is_inline_code = found["fence"].startswith("`") and "`" in found["info"]
+            if not is_inline_code:
+                opener = found
+        elif found["comment"]:
+            start = found.start("comment") - 1
+            yield Marker("comment", start, start + len(found["comment"].rstrip()))
         else:
-            yield Landmark("conflict", found.start(), found.end() - 1)
+            yield Marker("conflict", found.start(), found.end() - 1)
     if opener:
-        yield Landmark("open-fence", opener.start(), len(note))
+        yield Marker("open-fence", opener.start(), len(note))
 
 
 def _closes(line: re.Match[str], opener: re.Match[str]) -> bool:
-    return bool(
-        line["fence"]
-        and line["fence"].startswith(opener["fence"])
-        and not line["info"].strip()
-        and line["lead"].replace(" ", "").replace("\t", "") == ">" * opener["lead"].count(">")
-        and len(line["lead"].expandtabs(4)) <= len(opener["lead"].expandtabs(4)) + 3
-    )
+    if not line["fence"] or not line["fence"].startswith(opener["fence"]) or line["info"].strip():
+        return False
+    is_in_same_quote = line["lead"].replace(" ", "").replace("\t", "") == ">" * opener["lead"].count(">")
+    extra_indent = len(line["lead"].expandtabs(4)) - len(opener["lead"].expandtabs(4))
+    return is_in_same_quote and extra_indent <= 3
 
 
 def find(note: str) -> list[Block]:
-    """The note's blocks. Raises Untouchable where it is not certain which text is hostctl's."""
+    """Return a note's blocks, or raise EditConflict if it is not certain which text is hostctl's."""
     blocks: dict[str, Block] = {}
     begin = None
-    for mark in landmarks(note):
-        if mark.kind == "fence":
+    for marker in find_markers(note):
+        if marker.kind == "fence":
             continue
-        line = _marker_line(note, mark)
+        line = _marker_line(note, marker)
         if line != END:
             if begin:
                 break
-            begin = mark
+            begin = marker
         elif begin is None:
-            raise _unpaired(note, mark, "this hostctl:end has no hostctl:begin")
+            raise _unpaired(note, marker, "this hostctl:end has no hostctl:begin")
         else:
-            block = _block(note, begin, mark)
+            block = _block(note, begin, marker)
             if blocks.setdefault(block.name, block) is not block:
                 raise _unpaired(note, begin, f"the block {block.name} is in this note twice")
             begin = None
@@ -90,34 +94,36 @@ def find(note: str) -> list[Block]:
 
 
 def names(note: str) -> list[str]:
-    """The blocks that begin in a note, whatever state it is in."""
-    lines = (note[mark.start : mark.end] for mark in landmarks(note) if mark.kind == "marker")
-    return list(dict.fromkeys(found[1] for line in lines if (found := _BEGIN.fullmatch(line))))
+    """Return the names of the blocks that begin in a note, whatever state it is in."""
+    if "hostctl:begin" not in note:
+        return []
+    lines = (note[marker.start : marker.end] for marker in find_markers(note) if marker.kind == "comment")
+    return list(dict.fromkeys(found[1] for found in map(_BEGIN.fullmatch, lines) if found))
 
 
-def _marker_line(note: str, mark: Landmark) -> str:
-    if mark.kind == "conflict":
+def _marker_line(note: str, marker: Marker) -> str:
+    if marker.kind == "conflict":
         advice = "Resolve it; `hostctl wiki --overwrite` does so where only generated text is in conflict."
-        raise Untouchable(line_at(note, mark.start), "merge-conflict", f"a merge conflict. {advice}")
-    if mark.kind == "open-fence":
+        raise EditConflict(line_at(note, marker.start), "merge-conflict", f"a merge conflict. {advice}")
+    if marker.kind == "open-fence":
         message = "this code block is never closed, so it would swallow the generated text. Close it."
-        raise Untouchable(line_at(note, mark.start), "unpaired-marker", message)
-    line = note[mark.start : mark.end]
+        raise EditConflict(line_at(note, marker.start), "unpaired-marker", message)
+    line = note[marker.start : marker.end]
     if line != END and not _BEGIN.fullmatch(line):
-        raise _unpaired(note, mark, "this marker is damaged")
+        raise _unpaired(note, marker, "this marker is damaged")
     return line
 
 
-def _unpaired(note: str, mark: Landmark, cause: str) -> Untouchable:
+def _unpaired(note: str, marker: Marker, cause: str) -> EditConflict:
     advice = "Mend the markers, or delete the generated text with them, and run `hostctl wiki`."
-    return Untouchable(line_at(note, mark.start), "unpaired-marker", f"{cause}. {advice}")
+    return EditConflict(line_at(note, marker.start), "unpaired-marker", f"{cause}. {advice}")
 
 
-def _block(note: str, begin: Landmark, end: Landmark) -> Block:
+def _block(note: str, begin: Marker, end: Marker) -> Block:
     name, version, digest = note[begin.start : begin.end].split()[2:5]
     if int(version) > VERSION:
         message = f"written by a newer hostctl (format {version}). Upgrade hostctl."
-        raise Untouchable(line_at(note, begin.start), "newer-format", message)
+        raise EditConflict(line_at(note, begin.start), "newer-format", message)
     body = note[begin.end : end.start].replace("\r\n", "\n").strip()
     return Block(name, begin.start, end.end, body, edited=bool(body) and _digest(body) != digest)
 
@@ -134,7 +140,8 @@ def render(name: str, body: str, newline: str) -> str:
 def replace(note: str, blocks: list[Block], bodies: Mapping[str, str], newline: str) -> str:
     """Give each block its new body. One that has none goes, with the blank line that came with it."""
     for block in reversed(blocks):
-        before, after = note[: block.start], note[block.end :]
+        before = note[: block.start]
+        after = note[block.end :]
         if block.name in bodies:
             note = before + render(block.name, bodies[block.name], newline) + after
         else:

@@ -2,68 +2,81 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from hostctl.agent.redact import by_look
-from hostctl.history.hardware import Hardware
+from hostctl.agent.messages.collect import Hardware
+from hostctl.agent.messages.events import TIME_FORMAT, Event
+from hostctl.agent.redact import mask_likely_secrets
 from hostctl.history.wiki import layout
-from hostctl.history.wiki.layout import Layout
+from hostctl.history.wiki.layout import NoteLayout
 from hostctl.history.wiki.markdown import code, text
 from hostctl.history.wiki.note_index import fold, is_note, portable, title
-from hostctl.history.wiki.timeline import Key, Story
+from hostctl.history.wiki.timeline import ServiceHistory, ServiceKey, Timeline
 from hostctl.inventory.model.fleet import Fleet, Service
 
 UNLISTED = "not in the inventory"
+# Two clocks that are both in order can differ by this much, and a page should not change for that.
+CLOCK_DRIFT = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
-class Site:
+class WikiContext:
     fleet: Fleet
-    story: Story
+    timeline: Timeline
     hardware: Mapping[str, Hardware]
-    layout: Layout
+    layout: NoteLayout
     hosts: list[str]
-    services: list[Key]
+    services: list[ServiceKey]
     """Past and present, like `hosts`."""
-    _links: dict[tuple[Key, bool], str] = field(default_factory=dict)
+    _links: dict[tuple[ServiceKey, bool], str] = field(default_factory=dict)
 
-    def service(self, key: Key) -> Service | None:
-        return self.fleet.hosts[key.host].services.get(key.name) if key.host in self.fleet.hosts else None
+    def service(self, key: ServiceKey) -> Service | None:
+        """Return the inventory's entry, if it still has one."""
+        host = self.fleet.hosts.get(key.host)
+        return host.services.get(key.name) if host else None
 
-    def wanted(self, key: Key) -> str:
+    def history(self, key: ServiceKey) -> ServiceHistory:
+        return self.timeline.services.get(key) or ServiceHistory()
+
+    def wanted(self, key: ServiceKey) -> str:
         service = self.service(key)
         return service.state if service else UNLISTED
 
-    def is_past(self, key: Key) -> bool:
-        return self.wanted(key) in ("retired", UNLISTED) and not self.story.life(key).running
+    def is_past(self, key: ServiceKey) -> bool:
+        return self.wanted(key) in ("retired", UNLISTED) and not self.history(key).running
 
-    def recorded(self, key: Key) -> str:
-        """One word for where the record leaves the service."""
-        life = self.story.life(key)
-        if life.running:
+    def recorded(self, key: ServiceKey) -> str:
+        """Return one word for where the record leaves the service."""
+        history = self.history(key)
+        if history.running:
             return "running"
-        if life.retirement:
+        if history.retirement:
             return "retired"
-        return "unknown" if life.running is None else "stopped"
+        return "unknown" if history.running is None else "stopped"
 
-    def recorded_since(self, key: Key) -> str:
-        life = self.story.life(key)
-        if life.retirement and not life.running:
-            return f"retired on {life.retirement.day}"
-        return f"{self.recorded(key)} since {life.since.when}" if life.since else "no start or stop recorded"
+    def recorded_since(self, key: ServiceKey) -> str:
+        history = self.history(key)
+        if history.retirement and not history.running:
+            return f"retired on {history.retirement.day}"
+        if history.since is None:
+            return "no start or stop recorded"
+        return f"{self.recorded(key)} {_since(history.since)}"
 
-    def gpus(self, key: Key) -> list[str]:
-        """Those that the inventory gives it, or, once the inventory no longer says, those that it last ran on."""
+    def gpus(self, key: ServiceKey) -> list[str]:
+        """Return the GPUs that the inventory gives it or, once that no longer says, those that it last ran on."""
         service = self.service(key)
         if service and (service.gpus or service.state != "retired"):
             return [gpu.name for gpu in service.gpus]
-        return self.story.life(key).gpus
+        return self.history(key).gpus
 
-    def url(self, key: Key) -> str | None:
+    def url(self, key: ServiceKey) -> str | None:
         service = self.service(key)
-        return self.fleet.hosts[key.host].url(service) if service and service.state != "retired" else None
+        if service is None or service.state == "retired":
+            return None
+        return self.fleet.hosts[key.host].url(service)
 
-    def has_own_note(self, key: Key) -> bool:
+    def has_own_note(self, key: ServiceKey) -> bool:
         path = self.layout.paths.get(layout.service_block(key), "")
         return fold(title(path)) == fold(portable(layout.default_title(key)))
 
@@ -74,43 +87,49 @@ class Site:
     def host_link(self, host: str) -> str:
         return self.link(layout.host_block(host), host)
 
-    def service_link(self, key: Key, with_host: bool = False) -> str:
+    def service_link(self, key: ServiceKey, with_host: bool = False) -> str:
         if (key, with_host) not in self._links:
             full = layout.default_title(key)
             heading = None if self.has_own_note(key) or text(full) != full else full
             self._links[key, with_host] = self.link(layout.service_block(key), full if with_host else key.name, heading)
         return self._links[key, with_host]
 
-    def service_links(self, keys: Iterable[Key], seen_from: str) -> str:
+    def service_links(self, keys: Iterable[ServiceKey], seen_from: str) -> str:
         return ", ".join(self.service_link(key, with_host=key.host != seen_from) for key in keys)
 
     def fleet_links(self) -> str:
         return f"{self.link(layout.FLEET, 'Fleet')} · {self.link(layout.TIMELINE, 'Timeline')}"
 
-    def reason(self, key: Key) -> str | None:
-        service, retirement = self.service(key), self.story.life(key).retirement
-        reason = (service and service.reason) or (retirement and retirement.reason)
-        return by_look(reason, prose=True) if reason else None
+    def reason(self, key: ServiceKey) -> str | None:
+        """Return why it was retired, by the inventory or else by the record."""
+        for source in (self.service(key), self.history(key).retirement):
+            if source and source.reason:
+                return mask_likely_secrets(source.reason, prose=True)
+        return None
 
-    def successor_name(self, key: Key) -> str | None:
-        service, retirement = self.service(key), self.story.life(key).retirement
-        return (service and service.successor) or (retirement and retirement.successor) or None
+    def successor_name(self, key: ServiceKey) -> str | None:
+        for source in (self.service(key), self.history(key).retirement):
+            if source and source.successor:
+                return source.successor
+        return None
 
-    def find_service(self, reference: str, host: str) -> Key | None:
-        """The service meant by `name` or `host/name`. One on this host comes first."""
-        elsewhere, _, name = reference.rpartition("/")
-        named = [key for key in self.services if key.name == name and elsewhere in ("", key.host)]
-        named = [key for key in named if key.host == host] or named
-        return named[0] if len(named) == 1 else None
+    def find_service(self, reference: str, host: str) -> ServiceKey | None:
+        """Return the service that `name` or `host/name` means. One on this host comes first."""
+        named_host, _, name = reference.rpartition("/")
+        anywhere = [key for key in self.services if key.name == name and named_host in ("", key.host)]
+        here = [key for key in anywhere if key.host == host]
+        candidates = here or anywhere
+        return candidates[0] if len(candidates) == 1 else None
 
     @cached_property
-    def successors(self) -> dict[Key, Key | None]:
+    def successors(self) -> dict[ServiceKey, ServiceKey | None]:
         names = {key: self.successor_name(key) for key in self.services if self.is_past(key)}
         return {key: self.find_service(name, key.host) for key, name in names.items() if name}
 
-    def successor_link(self, key: Key) -> str | None:
-        """A successor is a service, or else a note, or else just a name."""
-        if not (name := self.successor_name(key)):
+    def successor_link(self, key: ServiceKey) -> str | None:
+        """Return a link to the successor, which is a service or else a note, or just its name if it is neither."""
+        name = self.successor_name(key)
+        if name is None:
             return None
         if successor := self.find_service(name, key.host):
             return self.service_links([successor], key.host)
@@ -118,20 +137,34 @@ class Site:
         return self.layout.vault.link(notes[0]) if len(notes) == 1 else text(name)
 
     def on_gpu(self, host: str, gpu: str) -> str:
-        """What has the GPU, by the record; and what should have it, where the inventory says otherwise."""
-        running = self.story.running_on(host, gpu)
-        wanted = [k for k in self.services if k.host == host and self.wanted(k) == "enabled" and gpu in self.gpus(k)]
-        parts = [self.service_links(running, host)] if running else []
-        if hold := self.story.holds.get(Key(host, gpu)):
+        """Say what has a GPU by the record, and what should have it where the inventory says otherwise."""
+        running = self.timeline.running_on(host, gpu)
+        enabled = [key for key in self.services if key.host == host and self.wanted(key) == "enabled"]
+        waiting = [key for key in enabled if gpu in self.gpus(key) and key not in running]
+        others = self._other_holders(host, gpu, running + waiting)
+        hold = self.timeline.holds.get((host, gpu))
+        parts = []
+        if running:
+            parts.append(self.service_links(running, host))
+        if hold:
             why = f" ({text(hold.reason)})" if hold.reason else ""
-            parts.append(f"kept free by {text(hold.by or 'someone')} since {hold.when}{why}")
-        if waiting := [key for key in wanted if key not in running]:
+            parts.append(f"kept free by {text(hold.by or 'someone')} {_since(hold)}{why}")
+        if waiting:
             parts.append(f"{self.service_links(waiting, host)} (enabled, but not recorded as running)")
-        if strangers := self._strangers(host, gpu, running + waiting):
-            parts.append(f"{', '.join(map(code, strangers))} (seen at the last collection)")
+        if others:
+            parts.append(f"{', '.join(map(code, others))} (seen at the last collection)")
         return "; ".join(parts) or "nothing recorded"
 
-    def _strangers(self, host: str, gpu: str, named: list[Key]) -> list[str]:
+    def _other_holders(self, host: str, gpu: str, named: list[ServiceKey]) -> list[str]:
+        if host not in self.hardware:
+            return []
         units = {f"{key.name}.service" for key in named}
-        cards = self.hardware.get(host, Hardware()).gpus
-        return [holder for card in cards if card.name == gpu for holder in card.holders if holder not in units]
+        cards = [card for card in self.hardware[host].cards if card.name == gpu]
+        return [holder for card in cards for holder in card.holders if holder not in units]
+
+
+def _since(event: Event) -> str:
+    """Say when the state that an event brought about began. A time that is yet to come cannot be right."""
+    if event.time > (datetime.now(UTC) + CLOCK_DRIFT).strftime(TIME_FORMAT):
+        return "since an unknown time (the host's clock was ahead)"
+    return f"since {event.when}"

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from hostctl.history.events import Event
-from hostctl.history.wiki.context import Site
+from hostctl.agent.messages.events import Event
+from hostctl.history.events import LOG_PREFIX, first_failure
+from hostctl.history.wiki.context import WikiContext
 from hostctl.history.wiki.markdown import cell, paragraphs, table, text
-from hostctl.history.wiki.timeline import Key
+from hostctl.history.wiki.timeline import ServiceKey
 
 LONGEST_ERROR = 400
-LOG_LINE = "  | "
 TROUBLE = re.compile("error|fail|fatal|out of memory", re.IGNORECASE)
 
 
@@ -19,12 +19,16 @@ def duration(seconds: float) -> str:
 
 
 def took(event: Event) -> str:
-    total = duration(event.duration_s) if event.duration_s else ""
-    return f"{total}, down {duration(event.downtime_s)}".removeprefix(", ") if event.downtime_s else total
+    parts = []
+    if event.duration_s:
+        parts.append(duration(event.duration_s))
+    if event.downtime_s:
+        parts.append(f"down {duration(event.downtime_s)}")
+    return ", ".join(parts)
 
 
 def summary(event: Event) -> list[str]:
-    """Why it happened, what changed, and what went wrong."""
+    """Return why it happened, what changed, and what went wrong."""
     parts = [event.reason] if event.reason else []
     parts += event.changes or ()
     if event.details and "summary" in event.details:
@@ -34,19 +38,25 @@ def summary(event: Event) -> list[str]:
     if event.service is None and event.gpus:
         parts.append(f"GPU {', '.join(event.gpus)}")
     if event.error:
-        parts.append(_shortened(event.error))
+        parts.append(_shorten_error(event, event.error))
+    elif event.failure:
+        parts.append(_shorten_error(event, event.failure.describe()))
     return parts
 
 
-def _shortened(error: str) -> str:
-    """An engine's log names the cause somewhere in its middle, so its other lines are the first to go."""
-    if len(error) > LONGEST_ERROR:
-        lines = error.splitlines()
-        kept = [line for line in lines if not line.startswith(LOG_LINE) or TROUBLE.search(line)]
-        if any(line.startswith(LOG_LINE) for line in kept):
-            error = "\n".join(kept).replace("Its last lines:", "From its log:")
+def _shorten_error(event: Event, error: str) -> str:
+    """Fit an error into a cell. An engine's log names the cause in its middle, so the log's other lines go first."""
+    if len(error) <= LONGEST_ERROR:
+        return error
+    if failure := first_failure(event):
+        trouble = [LOG_PREFIX + line for line in failure.log_tail if TROUBLE.search(line)]
+        if trouble:
+            excerpt = "\n".join([f"{failure.headline.rstrip('.')}. From its log:", *trouble])
+            error = error.replace(failure.describe(), excerpt)
+    if len(error) <= LONGEST_ERROR:
+        return error
     half = LONGEST_ERROR // 2
-    return error if len(error) <= LONGEST_ERROR else f"{error[:half]} … {error[-half:]}"
+    return f"{error[:half]} … {error[-half:]}"
 
 
 def what(event: Event) -> str:
@@ -54,29 +64,35 @@ def what(event: Event) -> str:
 
 
 def _cells(event: Event) -> tuple[str, str, str, str, str]:
-    action, by = _deed(what(event), event.outcome, event.by)
+    """Return when, what, by whom, why and how long."""
+    action, by = _action_and_author(what(event), event.outcome, event.by)
     return event.when, action, by, "<br>".join(map(text, summary(event))), took(event)
 
 
 @cache
-def _deed(action: str, outcome: str, by: str | None) -> tuple[str, str]:
-    return text(action) + ("" if outcome == "done" else f" **{text(outcome.replace('-', ' '))}**"), text(by or "")
+def _action_and_author(action: str, outcome: str, by: str | None) -> tuple[str, str]:
+    described = text(action)
+    if outcome != "done":
+        described += f" **{text(outcome.replace('-', ' '))}**"
+    return described, text(by or "")
 
 
-def of_service(events: Sequence[Event]) -> str:
-    """Every event, newest first."""
+def all_events(events: Sequence[Event]) -> str:
+    """Return a table of one service's events, newest first."""
     return table(("When (UTC)", "What", "By", "Why, and what changed", "Took"), map(_cells, reversed(events)))
 
 
-def latest(site: Site, events: Sequence[Event], limit: int, host: str | None = None) -> str:
-    """The newest events of one host, or of all."""
+def latest(context: WikiContext, events: Sequence[Event], limit: int, host: str | None = None) -> str:
+    """Return a table of the newest events of one host, or of all."""
     rows = []
     for event in reversed(events[-limit:]):
         when, action, by, details, _ = _cells(event)
-        if event.service is None:
-            subject = site.host_link(event.host) if host is None else ""
+        if event.service is not None:
+            subject = context.service_link(ServiceKey(event.host, event.service), with_host=host is None)
+        elif host is None:
+            subject = context.host_link(event.host)
         else:
-            subject = site.service_link(Key(event.host, event.service), with_host=host is None)
+            subject = ""
         rows.append((when, cell(subject), action, by, details))
     older = len(events) - limit
     return paragraphs(

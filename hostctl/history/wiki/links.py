@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from urllib.parse import unquote
 
-from hostctl.history.problems import Problem, Untouchable, line_at
+from hostctl.history.problems import EditConflict, WikiProblem, line_at
 from hostctl.history.wiki import blocks, properties
-from hostctl.history.wiki.note_index import Vault, fold
+from hostctl.history.wiki.note_index import NoteIndex, fold
 
 # What is escaped, inline code and comments come first, so that a link inside them is passed over.
 _LINK = re.compile(
@@ -25,39 +25,53 @@ _ANCHOR = re.compile(
 )
 
 
-def check(notes: Mapping[str, str], vault: Vault, generated: Collection[str]) -> list[Problem]:
-    """A fault in generated text is an error; one in the owner's prose is a warning. `generated` are hostctl's notes."""
+def check(notes: Mapping[str, str], vault: NoteIndex, generated: Collection[str]) -> list[WikiProblem]:
+    """Return the faults in the links of these notes. `generated` are the paths of those that hostctl writes in.
+
+    A fault in generated text is an error, and one in the owner's prose is a warning.
+    """
 
     @cache
     def anchors(path: str) -> set[str]:
         return {_anchor(found[found.lastindex or 0]) for found in _ANCHOR.finditer(_without_code(notes[path]))}
 
+    def find_fault(path: str, target: str, headings: list[str]) -> tuple[str, str] | None:
+        destination = _resolve(vault, path, target)
+        if destination is None and not target.startswith("../"):
+            return "broken-link", f"the link to {target!r} leads nowhere. Write that note, or mend the link."
+        if destination in notes:
+            for heading in headings:
+                if _anchor(heading) not in anchors(destination):
+                    return "broken-heading", f"{destination} has no heading or block {heading!r}. Mend the link."
+        return None
+
     problems = list(_duplicates(vault, generated))
     for path, note in notes.items():
         for offset, target, headings in _links(note):
-            folder = posixpath.dirname(path)
-            found = (vault.find(f"./{target}", folder) or vault.find(target, folder)) if target else [path]
-            missing = [h for h in headings if found and found[0] in notes and _anchor(h) not in anchors(found[0])]
-            if not found and not target.startswith("../"):
-                fault = ("broken-link", f"the link to {target!r} leads nowhere. Write that note, or mend the link.")
-            elif missing:
-                fault = ("broken-heading", f"{found[0]} has no heading or block {missing[0]!r}. Mend the link.")
-            else:
-                continue
-            ours = path in generated and _is_generated(note, offset)
-            problems.append(Problem(path, line_at(note, offset), *fault, "error" if ours else "warning"))
+            if fault := find_fault(path, target, headings):
+                is_ours = path in generated and _is_generated(note, offset)
+                problems.append(WikiProblem(path, line_at(note, offset), *fault, "error" if is_ours else "warning"))
     return problems
 
 
-def _duplicates(vault: Vault, generated: Collection[str]) -> Iterator[Problem]:
+def _resolve(vault: NoteIndex, path: str, target: str) -> str | None:
+    """Return the file that a link in the note at `path` leads to. One in the note's own folder comes first."""
+    if not target:
+        return path
+    folder = posixpath.dirname(path)
+    found = vault.find(f"./{target}", folder) or vault.find(target, folder)
+    return found[0] if found else None
+
+
+def _duplicates(vault: NoteIndex, generated: Collection[str]) -> Iterator[WikiProblem]:
     for paths in vault.duplicates():
         first, *others = sorted(paths, key=lambda path: path not in generated)
         message = f"has the same name as {', '.join(others)}, so a link by name could mean either. Rename one."
-        yield Problem(first, None, "duplicate-name", message, "error" if first in generated else "warning")
+        yield WikiProblem(first, None, "duplicate-name", message, "error" if first in generated else "warning")
 
 
 def _links(note: str) -> Iterator[tuple[int, str, list[str]]]:
-    """Each link's place, file and headings."""
+    """Yield each link's offset, file and headings."""
     if "[[" not in note and "](" not in note:
         return
     body = properties.body_start(note)
@@ -65,9 +79,10 @@ def _links(note: str) -> Iterator[tuple[int, str, list[str]]]:
         target, *headings = found["wiki"].partition("|")[0].split("#")
         yield found.start(), target.strip(), headings
     for found in _LINK.finditer(_without_code(note), body):
+        url = found["bracketed"] or found["url"]
         if found["wiki"]:
             target, *headings = re.split(r"\\?\|", found["wiki"])[0].split("#")
-        elif (url := found["bracketed"] or found["url"]) and not _EXTERNAL.match(url):
+        elif url and not _EXTERNAL.match(url):
             target, *headings = (unquote(part, errors="surrogateescape") for part in url.split("#"))
         else:
             continue
@@ -75,23 +90,25 @@ def _links(note: str) -> Iterator[tuple[int, str, list[str]]]:
 
 
 def _without_code(note: str) -> str:
-    """Code blocks become spaces, so that everything else keeps its place."""
-    parts, done = [], 0
-    for mark in blocks.landmarks(note):
-        if mark.kind.endswith("fence"):
-            parts += [note[done : mark.start], " " * (mark.end - mark.start)]
-            done = mark.end
+    """Return a note with spaces for its code blocks, so that everything else keeps its offset."""
+    parts = []
+    done = 0
+    for marker in blocks.find_markers(note):
+        if marker.kind in ("fence", "open-fence"):
+            parts += [note[done : marker.start], " " * (marker.end - marker.start)]
+            done = marker.end
     return "".join(parts) + note[done:]
 
 
 def _anchor(heading: str) -> str:
-    """Links to headings ignore case and punctuation."""
-    return "^" * heading.startswith("^") + re.sub(r"[\W_]+", "", fold(heading))
+    """Return a heading or a ^block as links compare it, without case or punctuation."""
+    letters = re.sub(r"[\W_]+", "", fold(heading))
+    return f"^{letters}" if heading.startswith("^") else letters
 
 
 def _is_generated(note: str, offset: int) -> bool:
     try:
         spans = [(block.start, block.end) for block in blocks.find(note)]
-    except Untouchable:
+    except EditConflict:
         spans = []
     return any(start <= offset < end for start, end in spans + properties.spans(note))

@@ -14,7 +14,7 @@ _BREAKS_CODE = re.compile(r"[`|<\\]|\[\[|%%|^[$=]")
 
 
 def printable(value: str) -> str:
-    """Without the control characters that could drive a terminal or reorder a line."""
+    """Replace the control characters that could drive a terminal or reorder a line."""
     return _UNPRINTABLE.sub("\ufffd", value)
 
 
@@ -23,8 +23,10 @@ def one_line(value: str) -> str:
 
 
 def text(value: str) -> str:
-    """Literal text, for a table cell or the middle of a line."""
-    return _SYNTAX.sub(_escaped, value.strip() if value.isprintable() and "  " not in value else one_line(value))
+    """Return literal text, for a table cell or the middle of a line."""
+    if not value.isprintable() or "  " in value:
+        value = one_line(value)
+    return _SYNTAX.sub(_escaped, value.strip())
 
 
 def _escaped(found: re.Match[str]) -> str:
@@ -32,31 +34,34 @@ def _escaped(found: re.Match[str]) -> str:
 
 
 def code(value: str) -> str:
-    """Inline code, unless a table or a plugin could take what is in it for syntax."""
+    """Return inline code, unless a table or a plugin could take what is in it for syntax."""
     value = one_line(value)
     return text(value) if not value or _BREAKS_CODE.search(value) else f"`{value}`"
 
 
 def fence(value: str, language: str) -> str:
-    """A code block that nothing in it can close."""
-    ticks = "`" * max(3, 1 + max(map(len, re.findall("`+", value)), default=0))
+    """Return a code block that nothing in it can close."""
+    longest_run = max(map(len, re.findall("`+", value)), default=0)
+    ticks = "`" * max(3, longest_run + 1)
     lines = printable(value.replace("\r\n", "\n")).strip("\n").split("\n")
     return "\n".join([ticks + language, *(line.rstrip() for line in lines), ticks])
 
 
 def cell(markdown: str) -> str:
-    """Markdown with links in it, for a table: there a link's own pipe needs its backslash too."""
+    """Make Markdown with links in it fit for a table, where a link's own pipe needs a backslash too."""
     return re.sub(r"(?<!\\)\|", r"\|", markdown) if "|" in markdown else markdown
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Nothing at all without rows. Cells come from text(), code() or cell()."""
+    """Return a table, or nothing if it has no rows. Cells come from text(), code() or cell()."""
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([f"| {' | '.join(heads)} |", "|" + "---|" * len(heads), *lines]) if lines else ""
+    if not lines:
+        return ""
+    return "\n".join([f"| {' | '.join(heads)} |", "|" + "---|" * len(heads), *lines])
 
 
 def facts(rows: Iterable[tuple[str, str | None]]) -> str:
-    """A list of labelled values, less those that are unknown."""
+    """Return a list of labelled values, less those that are unknown."""
     return "\n".join(f"- **{label}:** {value}" for label, value in rows if value)
 
 
@@ -65,6 +70,8 @@ def paragraphs(*parts: str | None) -> str:
 
 
 def section(level: int, title: str, *parts: str | None) -> str:
-    """Nothing at all where there is nothing to say."""
+    """Return the parts under a heading, or nothing if all are empty."""
     body = paragraphs(*parts)
-    return body and f"{'#' * level} {title}\n\n{body}"
+    if not body:
+        return ""
+    return f"{'#' * level} {title}\n\n{body}"

@@ -18,7 +18,7 @@ def fold(name: str) -> str:
 
 
 def portable(name: str) -> str:
-    """A name that every file system can hold, and that a link can point at."""
+    """Return a name that every file system can hold, and that a link can point at."""
     return _UNPORTABLE.sub("-", markdown.one_line(name)).strip(". ") or "-"
 
 
@@ -31,8 +31,8 @@ def is_note(path: str) -> bool:
     return path[-3:].lower() == ".md"
 
 
-class Vault:
-    """Paths are relative to the vault's root, with forward slashes."""
+class NoteIndex:
+    """The files of a vault. Paths are relative to the vault's root, with forward slashes."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_name: dict[str, list[str]] = defaultdict(list)
@@ -43,13 +43,14 @@ class Vault:
         self._by_name[fold(path.rpartition("/")[2])].append(path)
 
     def find(self, target: str, folder: str = "") -> list[str]:
-        """The files that a link could mean. `folder` is that of the note which holds the link."""
+        """Return the files that a link could mean. `folder` is that of the note which holds the link."""
         if target.startswith(("./", "../")):
             target = "/" + posixpath.normpath(posixpath.join(folder, target))
         for name in (fold(target) + ".md", fold(target)):
             named = self._by_name.get(name.rpartition("/")[2], [])
             exact = [path for path in named if fold(path) == name.lstrip("/")] if "/" in name else []
-            if found := exact or [path for path in named if f"/{fold(path)}".endswith(f"/{name}")]:
+            found = exact or [path for path in named if f"/{fold(path)}".endswith(f"/{name}")]
+            if found:
                 return found
         return []
 
@@ -57,7 +58,7 @@ class Vault:
         return [paths for name, paths in self._by_name.items() if len(paths) > 1 and is_note(name)]
 
     def link(self, path: str, label: str | None = None, heading: str | None = None) -> str:
-        """A link to a note: by name if that is enough, else by path."""
+        """Return a link to a note: by name if that is enough, else by path."""
         name = title(path)
         target = name if len(self.find(name)) == 1 else path[: -len(".md")]
         label = label or name

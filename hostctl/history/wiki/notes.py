@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from hostctl.history.problems import Untouchable, line_at
+from hostctl.history.problems import EditConflict, line_at
 from hostctl.history.wiki import blocks, properties
 from hostctl.history.wiki.properties import Properties
 
@@ -23,17 +23,19 @@ class Page:
 
 
 def update(note: str, page: Page, overwrite: bool = False) -> str:
-    """The note with hostctl's parts rewritten. A block stays wherever its owner has moved it."""
+    """Return the note with hostctl's parts rewritten, or raise EditConflict. A moved block stays where it is."""
     if "\0" in note:
-        raise Untouchable(1, "unreadable", "not UTF-8 text. Save it as UTF-8.")
-    if overwrite and (resolved := _resolve_conflicts(note, page)):
-        return resolved
+        raise EditConflict(1, "unreadable", "not UTF-8 text. Save it as UTF-8.")
+    if overwrite:
+        resolved = _resolve_conflicts(note, page)
+        if resolved:
+            return resolved
     found = blocks.find(note)
     for block in found:
         if block.edited and not overwrite:
             advice = "Move your text outside the markers, then run `hostctl wiki --overwrite`."
             message = f"the block {block.name} was edited by hand. {advice}"
-            raise Untouchable(line_at(note, block.start), "edited-block", message)
+            raise EditConflict(line_at(note, block.start), "edited-block", message)
 
     newline = "\r\n" if note[: note.find("\n") + 1].endswith("\r\n") else "\n"
     present = {block.name for block in found}
@@ -44,25 +46,25 @@ def update(note: str, page: Page, overwrite: bool = False) -> str:
     note = properties.update(note, page.properties, newline)
     top = properties.body_start(note)
     banners = [blocks.render(name, body, newline) for name, body in page.banners.items() if name not in present]
-    return note[:top] + "".join(banner + newline * 2 for banner in banners) + note[top:] if banners else note
+    return note[:top] + "".join(banner + newline * 2 for banner in banners) + note[top:]
 
 
 def _gap(note: str, newline: str) -> str:
-    """What makes a blank line at the end of the note."""
+    """Return what makes a blank line at the end of the note."""
     if not note or note.endswith(newline * 2):
         return ""
     return newline if note.endswith("\n") else newline * 2
 
 
 def _resolve_conflicts(note: str, page: Page) -> str | None:
-    """Where both sides of a merge come to the same note, they differed only in generated text."""
-    if not any(mark.kind == "conflict" for mark in blocks.landmarks(note)):
+    """Return the updated note if both sides of a merge come to it, since they then differ only in generated text."""
+    if not any(marker.kind == "conflict" for marker in blocks.find_markers(note)):
         return None
     sides = [_CONFLICT.sub(rf"\g<{side}>", note) for side in ("ours", "theirs")]
     if note in sides:
         return None
     try:
         ours, theirs = (update(side, page, overwrite=True) for side in sides)
-    except Untouchable:
+    except EditConflict:
         return None
     return ours if ours == theirs else None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import date
 
-from hostctl.history.problems import Untouchable
+from hostctl.history.problems import EditConflict
 from hostctl.history.wiki.markdown import one_line, printable
 
 Value = str | int | date | list[str]
@@ -20,18 +20,21 @@ _PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)\Z)[a-z][a-z0-9_.-
 
 
 def body_start(note: str) -> int:
-    """Where the text begins, after any byte-order mark and front matter."""
+    """Return where the text begins, after any byte-order mark and front matter."""
     found = _FRONT_MATTER.match(note)
-    return found.end() if found else int(note.startswith("\ufeff"))
+    if found:
+        return found.end()
+    return 1 if note.startswith("\ufeff") else 0
 
 
 def spans(note: str) -> list[tuple[int, int]]:
-    """Where hostctl's own keys are."""
+    """Return where hostctl's own keys are."""
     found = _FRONT_MATTER.match(note)
     return [key.span() for key in _OURS.finditer(note, *found.span("yaml"))] if found else []
 
 
 def update(note: str, wanted: Properties, newline: str) -> str:
+    """Return the note with these as hostctl's keys, or raise EditConflict if that would change the owner's."""
     lines = "".join(f"{key}: {_yaml(value)}{newline}" for key, value in wanted.items())
     found = _FRONT_MATTER.match(note)
     if not found:
@@ -44,10 +47,11 @@ def update(note: str, wanted: Properties, newline: str) -> str:
     place = first.start() if first else len(old)
     theirs = _OURS.sub("", old)
     new = theirs[:place] + lines + theirs[place:]
-    before, after = _load(old), _load(new)
+    before = _load(old)
+    after = _load(new)
     if theirs.strip() and (before is None or after is None or _theirs(before) != _theirs(after)):
         message = "the front matter is not a plain set of YAML keys, so hostctl cannot add its own. Mend it."
-        raise Untouchable(1, "bad-front-matter", message)
+        raise EditConflict(1, "bad-front-matter", message)
     # Editors restyle front matter, so it is compared by value.
     return note if before == after else note[: found.start("yaml")] + new + note[found.end("yaml") :]
 

@@ -10,8 +10,11 @@ from hostctl.folders import cache_folder
 from hostctl.inventory.model.fleet import Fleet
 
 
-def stamp_of(fleet: Fleet, wiki: Path) -> str:
-    hosts = [(h.name, h.connection.address, h.settings, h.gpus, h.services) for h in fleet.hosts.values()]
+def compute_stamp(fleet: Fleet, wiki: Path) -> str:
+    """Return a hash of all that the pages are made from."""
+    hosts = [
+        (host.name, host.connection.address, host.settings, host.gpus, host.services) for host in fleet.hosts.values()
+    ]
     record = []
     with suppress(OSError):
         record = sorted(
@@ -32,6 +35,6 @@ def remember(wiki: Path, stamp: str) -> None:
 
 def is_current(fleet: Fleet, wiki: Path) -> bool:
     try:
-        return _path(wiki).read_bytes() == stamp_of(fleet, wiki).encode()
+        return _path(wiki).read_bytes() == compute_stamp(fleet, wiki).encode()
     except OSError:
         return False

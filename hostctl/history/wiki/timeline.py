@@ -4,15 +4,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hostctl.history.events import Event
+from hostctl.agent.messages.events import HOLD_ACTIONS, Event
 
 
-class Key(NamedTuple):
+class ServiceKey(NamedTuple):
     host: str
     name: str
 
 
-class Span(NamedTuple):
+class GpuSpan(NamedTuple):
     """A stretch of time in which a service held a GPU or, without a service, in which the GPU was kept free."""
 
     host: str
@@ -23,7 +23,7 @@ class Span(NamedTuple):
 
 
 @dataclass
-class Life:
+class ServiceHistory:
     """One service's events, and where they leave it."""
 
     events: list[Event] = field(default_factory=list)
@@ -33,75 +33,85 @@ class Life:
     gpus: list[str] = field(default_factory=list)
     """Those that it runs on, or last ran on."""
     started: Event | None = None
+    """Its last start that was proved."""
     retirement: Event | None = None
 
 
 @dataclass
-class Story:
+class Timeline:
+    """All events, and where they leave the fleet."""
+
     events: list[Event]
-    lives: dict[Key, Life] = field(default_factory=dict)
-    holds: dict[Key, Event] = field(default_factory=dict)
+    services: dict[ServiceKey, ServiceHistory] = field(default_factory=dict)
+    holds: dict[tuple[str, str], Event] = field(default_factory=dict)
     """By host and GPU, the free-gpu that nothing has restored."""
     by_host: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
-    closed: list[Span] = field(default_factory=list)
+    ended_spans: list[GpuSpan] = field(default_factory=list)
 
-    def life(self, key: Key) -> Life:
-        return self.lives.get(key) or Life()
-
-    def running_on(self, host: str, gpu: str) -> list[Key]:
-        return [key for key, life in self.lives.items() if life.running and key.host == host and gpu in life.gpus]
-
-    def open_spans(self) -> list[Span]:
-        held = [Span(key.host, key.name, None, event.time, None) for key, event in self.holds.items()]
-        return held + [
-            Span(key.host, gpu, key.name, life.since.time, None)
-            for key, life in self.lives.items()
-            if life.running and life.since
-            for gpu in life.gpus
+    def running_on(self, host: str, gpu: str) -> list[ServiceKey]:
+        return [
+            key
+            for key, history in self.services.items()
+            if history.running and key.host == host and gpu in history.gpus
         ]
 
+    def open_spans(self) -> list[GpuSpan]:
+        spans = [GpuSpan(host, gpu, None, event.time, None) for (host, gpu), event in self.holds.items()]
+        for key, history in self.services.items():
+            if history.running and history.since:
+                spans += [GpuSpan(key.host, gpu, key.name, history.since.time, None) for gpu in history.gpus]
+        return spans
 
-def tell(events: list[Event]) -> Story:
-    """Follow the events, which are in order."""
-    story = Story(events)
-    lives: dict[tuple[str, str], Life] = defaultdict(Life)
+
+def replay(events: list[Event]) -> Timeline:
+    """Return where these events, which are in order, leave each service and each GPU."""
+    timeline = Timeline(events)
+    histories: dict[tuple[str, str], ServiceHistory] = defaultdict(ServiceHistory)
     for event in events:
-        story.by_host[event.host].append(event)
+        timeline.by_host[event.host].append(event)
         if event.service is not None:
-            _follow(lives[event.host, event.service], event, story.closed)
-        if event.action in ("free-gpu", "restore-gpu") and event.outcome == "done":
-            _follow_hold(story, event)
-    story.lives = {Key(*key): lives[key] for key in sorted(lives)}
-    return story
+            _apply_to_service(histories[event.host, event.service], event, timeline.ended_spans)
+        if event.action in HOLD_ACTIONS and event.outcome == "done":
+            _apply_to_holds(timeline, event)
+    timeline.services = {ServiceKey(*key): histories[key] for key in sorted(histories)}
+    return timeline
 
 
-def _follow(life: Life, event: Event, closed: list[Span]) -> None:
-    life.events.append(event)
+def _apply_to_service(history: ServiceHistory, event: Event, ended_spans: list[GpuSpan]) -> None:
+    history.events.append(event)
     done = event.outcome == "done"
+    running = event.running
     if event.retires:
-        life.retirement = event
-        # Where its unit had gone already, the host had nothing to do, and so did not say.
-        event = event._replace(running=bool(event.running))
-    elif done and (event.running or event.step):
-        life.retirement = None
-    if event.running is None:
+        history.retirement = event
+        # If its unit had gone already, the host had nothing to do, and so did not say that it is stopped.
+        running = bool(running)
+    elif done and (running or event.step):
+        history.retirement = None
+    if running is None:
         return
+
     # A change that did not go through names the GPUs that it asked for, and a free or restore those that it is about.
-    names_its_gpus = done and event.running and event.step and event.action != "restore-gpu"
-    gpus = event.gpus if event.gpus is not None and (names_its_gpus or not life.gpus) else life.gpus
-    if event.running != life.running or gpus != life.gpus:
-        if life.running and life.since:
-            closed += [Span(event.host, gpu, event.service, life.since.time, event.time) for gpu in life.gpus]
-        life.running, life.since, life.gpus = event.running, event, gpus
+    names_its_gpus = done and running and event.step and event.action != "restore-gpu"
+    gpus = history.gpus
+    if event.gpus is not None and (names_its_gpus or not history.gpus):
+        gpus = event.gpus
+    if running != history.running or gpus != history.gpus:
+        if history.running and history.since:
+            for gpu in history.gpus:
+                ended_spans.append(GpuSpan(event.host, gpu, event.service, history.since.time, event.time))
+        history.running = running
+        history.since = event
+        history.gpus = gpus
+
     # A change that restarts nothing measures no memory.
-    same_start = life.started and life.started.revision == event.revision and not event.memory_mib
-    if done and event.running and event.revision and not same_start:
-        life.started = event
+    is_same_start = history.started and history.started.revision == event.revision and not event.memory_mib
+    if done and running and event.revision and not is_same_start:
+        history.started = event
 
 
-def _follow_hold(story: Story, event: Event) -> None:
+def _apply_to_holds(timeline: Timeline, event: Event) -> None:
     for gpu in event.gpus or ():
         if event.action == "free-gpu":
-            story.holds.setdefault(Key(event.host, gpu), event)
-        elif hold := story.holds.pop(Key(event.host, gpu), None):
-            story.closed.append(Span(event.host, gpu, None, hold.time, event.time))
+            timeline.holds.setdefault((event.host, gpu), event)
+        elif hold := timeline.holds.pop((event.host, gpu), None):
+            timeline.ended_spans.append(GpuSpan(event.host, gpu, None, hold.time, event.time))

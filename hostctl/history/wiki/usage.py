@@ -5,11 +5,11 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from hostctl.agent.redact import by_look
+from hostctl.agent.redact import mask_likely_secrets
 from hostctl.check.rules.conflicts import conflict, share_a_port
 from hostctl.engines import engine_of
 from hostctl.engines.base import served_name
-from hostctl.engines.launch import launch_of, launch_revision
+from hostctl.engines.launch import build_launch, service_revision
 from hostctl.errors import InvalidInput
 from hostctl.history import scrub
 from hostctl.history.wiki.markdown import code, fence, paragraphs, text
@@ -22,11 +22,12 @@ def command(fleet: Fleet, service: Service) -> str:
     if service.runtime is None:
         return ""
     try:
-        launch = launch_of(fleet, service)
+        launch = build_launch(fleet, service)
     except InvalidInput:
         return f"It cannot be run as it stands. {code(f'hostctl show {service.label}')} says why."
     lines = command_lines(launch.env, launch.argv)
-    lines = ["  " * (place > len(launch.env)) + line for place, line in enumerate(lines)]
+    first_flag = len(launch.env) + 1
+    lines[first_flag:] = [f"  {line}" for line in lines[first_flag:]]
     remarks = [f"It runs as {code(launch.user)}."]
     if service.gpus:
         remarks.append("At each start, its unit finds its GPUs by identity and hides the others.")
@@ -36,9 +37,9 @@ def command(fleet: Fleet, service: Service) -> str:
 
 
 def command_lines(env: Mapping[str, str], argv: list[str]) -> list[str]:
-    """Quoted for a shell: each variable, the program, and each flag with its values."""
-    lines = [f"{name}={shlex.quote(by_look(value))}" for name, value in env.items()]
-    for place, word in enumerate(scrub.words(argv)):
+    """Return one line for each variable, the program, and each flag with its values, quoted for a shell."""
+    lines = [f"{name}={shlex.quote(mask_likely_secrets(value))}" for name, value in env.items()]
+    for place, word in enumerate(scrub.mask_arguments(argv)):
         is_flag = word.startswith("-") and not word[1:2].isdigit()
         # An image or a model, where it follows the value of a flag, is not one more of them.
         if place == 0 or is_flag or ("/" in word and " " in lines[-1]):
@@ -49,22 +50,22 @@ def command_lines(env: Mapping[str, str], argv: list[str]) -> list[str]:
 
 
 def differs(fleet: Fleet, service: Service, revision: str | None) -> bool:
-    """Whether the inventory would now start another revision than this."""
+    """Return whether the inventory would now start another revision than this."""
+    if not service.managed or service.runtime is None:
+        return False
     try:
-        return (
-            service.managed and service.runtime is not None and launch_revision(launch_of(fleet, service)) != revision
-        )
+        return service_revision(fleet, service) != revision
     except InvalidInput:
         return True
 
 
-def build(fleet: Fleet, service: Service, revision: str | None) -> str | None:
-    """The runtime's pin, as long as the inventory still describes the revision that runs."""
+def pinned_build(fleet: Fleet, service: Service, revision: str | None) -> str | None:
+    """Return the runtime's pin, as long as the inventory still describes the revision that runs."""
     runtime = service.runtime
     if runtime is None or differs(fleet, service, revision):
         return None
     pin = runtime.version or runtime.ref or runtime.pip or runtime.image
-    return pin and by_look(pin)
+    return mask_likely_secrets(pin) if pin else None
 
 
 def example(fleet: Fleet, service: Service) -> str:
@@ -91,7 +92,7 @@ def example(fleet: Fleet, service: Service) -> str:
 
 
 def _request(service: Service) -> tuple[str, dict[str, object]]:
-    """A server that only embeds or reranks would refuse a chat."""
+    """Return the path and body of a request to try. A server that only embeds or reranks would refuse a chat."""
     flags = " ".join(engine_of(service).flags.words(service.args)).split()
     if {"--rerank", "--reranking"} & set(flags):
         return "/v1/rerank", {"query": "GPU", "documents": ["A graphics card.", "A garden."]}
@@ -101,10 +102,12 @@ def _request(service: Service) -> tuple[str, dict[str, object]]:
 
 
 def conflicts(fleet: Fleet, service: Service) -> dict[str, str]:
-    """The services that `switch` would stop for this one, were they enabled, and what they compete for."""
+    """Return the services that `switch` would stop for this one, were they enabled, and what they compete for."""
     found = {}
     for other in fleet.hosts[service.host].services.values():
         if other is not service and other.state != "retired" and conflict(service, other):
             shared = [f"GPU {gpu.name}" for gpu in service.gpus if gpu in other.gpus]
-            found[other.name] = ", ".join(shared + [f"port {service.port}"] * share_a_port(service, other))
+            if share_a_port(service, other):
+                shared.append(f"port {service.port}")
+            found[other.name] = ", ".join(shared)
     return found

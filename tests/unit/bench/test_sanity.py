@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hostctl.agent.messages.bench import TimedReply
 from hostctl.bench.sanity import QUESTIONS, grade
 
 PRODUCT, LARGE_PRODUCT, OBJECT, FIB, BALL = QUESTIONS
@@ -10,7 +11,9 @@ LOOP = "def fib(n):\n    a, b = 0, 1\n\n    for _ in range(n):\n        a, b = b
 
 
 def graded(question, content, cut_off=False):
-    return grade(question, {"content": content, "cut_off": cut_off, "completion_tokens": 9})
+    times = {"sent_at": 0, "first_token_at": 1, "last_token_at": 2}
+    counts = {"chunks": 9, "prompt_tokens": 9, "cached_tokens": 0, "completion_tokens": 9}
+    return grade(question, TimedReply(content=content, cut_off=cut_off, build=None, **times, **counts))
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hostctl.agent.messages.events import Event, encode_event
+from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.errors import HostctlError, InvalidInput
-from hostctl.history import collect, query, record_files, scrub
 from hostctl.history import events as record
+from hostctl.history import query, record_files, scrub
+from hostctl.history.add_note import add_note
 from hostctl.history.dates import parse_day
 from tests.unit.history.samples import event, fleet_of, happen, llama
 
@@ -20,6 +23,10 @@ def lines(*events):
     return b"".join(json.dumps(one).encode() + b"\n" for one in events)
 
 
+def addition(data, events):
+    return record.addition(data, record.new_lines(record.parse(data, "f").events, events))
+
+
 def ids(wiki):
     return [one.id for one in record_files.read_events(wiki)[0]]
 
@@ -28,14 +35,14 @@ def ids(wiki):
 def test_collecting_in_any_order_loses_and_doubles_nothing(batches):
     data = b""
     for batch in batches:
-        data += record.addition(data, record.parse(data, "f").events, batch)
+        data += addition(data, batch)
     assert sorted(json.loads(line)["id"] for line in data.splitlines()) == sorted({e["id"] for b in batches for e in b})
 
 
 @given(st.integers(1, len(lines(B)) - 2))
 def test_a_torn_last_line_is_named_and_kept_and_its_event_collected_again(cut):
     data = lines(A) + lines(B)[:cut]
-    data += record.addition(data, record.parse(data, "f").events, [A, B, C])
+    data += addition(data, [A, B, C])
     read = record.parse(data, "f")
     assert list(read.events) == [A["id"], B["id"], C["id"]]
     assert [(problem.file, problem.line) for problem in read.problems] == [("f", 2)]
@@ -56,9 +63,22 @@ def test_a_reason_that_was_not_utf_8_is_read_back():
     assert record.parse(lines(A | {"reason": "caf\udce9"}), "f").events[A["id"]].reason == "caf\udce9"
 
 
+def test_an_event_is_stored_without_its_empty_fields_and_read_back_with_its_failure():
+    failure = Failure("it exited", FailureCode.EXITED, "chat", log_tail=("no model",))
+    failed = Event("e", "2026-08-01T09:00:00Z", "box", "enable", "failed", failure=failure)
+    stored = encode_event(failed)
+    assert list(stored) == ["version", "id", "time", "host", "action", "outcome", "failure"]
+    assert record.parse(lines(stored), "f").events == {"e": failed}
+
+
+def test_a_failure_of_a_newer_kind_leaves_its_event_readable():
+    read = record.parse(lines(A | {"error": "it melted", "failure": {"summary": "it melted", "code": "new"}}), "f")
+    assert (read.problems, record.first_failure(read.events[A["id"]])) == ([], Failure("it melted"))
+
+
 def test_a_torn_event_does_not_count_as_collected(tmp_path):
     happen(tmp_path, A, B)
-    path = record_files.path_of(tmp_path, "box")
+    path = record_files.record_path(tmp_path, "box")
     path.write_bytes(path.read_bytes()[:-9])
     assert [record_files.has_event(tmp_path, "box", one["id"]) for one in (A, B)] == [True, False]
 
@@ -138,7 +158,7 @@ def test_a_doubtful_day_is_refused(typed, says):
 
 def test_history_is_filtered_by_host_service_and_day(tmp_path):
     fleet = fleet_of(tmp_path, box={"chat": llama()}, other={"chat": llama()})
-    events = record.in_order([record.parse(lines(A, B | {"host": "other"}, C | {"service": "gone"}), "f")])
+    events = list(record.parse(lines(A, B | {"host": "other"}, C | {"service": "gone"}), "f").events.values())
 
     def days(name, first=None, last=None):
         return [int(one.day[-2:]) for one in query.select(fleet, events, name, first, last)]
@@ -152,7 +172,7 @@ def test_history_is_filtered_by_host_service_and_day(tmp_path):
 def test_a_back_dated_note_takes_its_place_and_loses_the_key(tmp_path):
     fleet = fleet_of(tmp_path, box={"chat": llama(api_key="s3cr3t-value")})
     happen(tmp_path, A, C)
-    (warning,) = collect.add_note(fleet, "chat", "try s3cr3t-value", date(2026, 8, 2))[1]
+    (warning,) = add_note(fleet, "chat", "try s3cr3t-value", date(2026, 8, 2))[1]
     assert warning.endswith(f"the note reads: try {scrub.MASK}")
     note = record_files.read_events(tmp_path)[0][1]
     assert (note.action, note.when, note.reason) == ("note", "2026-08-02", f"try {scrub.MASK}")
@@ -165,7 +185,7 @@ def test_a_back_dated_note_takes_its_place_and_loses_the_key(tmp_path):
 )
 def test_a_note_that_cannot_be_placed_is_refused(tmp_path, subject, text, day, says):
     with pytest.raises(HostctlError, match=says):
-        collect.add_note(fleet_of(tmp_path, box={"chat": llama()}, other={"chat": llama()}), subject, text, day)
+        add_note(fleet_of(tmp_path, box={"chat": llama()}, other={"chat": llama()}), subject, text, day)
     assert ids(tmp_path) == []
 
 
@@ -187,7 +207,7 @@ def test_a_note_that_cannot_be_placed_is_refused(tmp_path, subject, text, day, s
     ],
 )
 def test_an_archived_unit_loses_its_secrets(text):
-    assert "hunter" not in scrub.event({"unit": text}, [])["unit"]
+    assert "hunter" not in scrub.mask_event({"unit": text}, [])["unit"]
 
 
 @pytest.mark.parametrize(
@@ -202,9 +222,17 @@ def test_an_archived_unit_loses_its_secrets(text):
     ],
 )
 def test_what_is_no_secret_stays(text):
-    assert scrub.event({"reason": text}, [])["reason"] == text
+    assert scrub.mask_event({"reason": text}, [])["reason"] == text
+
+
+def test_a_failure_loses_every_secret_that_its_error_does():
+    failure = Failure("abc123xyz was refused", hint="Try s3cr3t-value", log_tail=("HF_TOKEN=abc123xyz", "s3cr3t-value"))
+    failed = Event("e", "now", "box", "enable", "failed", error=failure.describe(), failure=failure)
+    masked = scrub.mask_event(encode_event(failed), ["s3cr3t-value"])["failure"]
+    assert (masked["summary"], masked["hint"]) == ("******** was refused", "Try ********")
+    assert masked["log_tail"] == ["HF_TOKEN=********", "********"]
 
 
 def test_a_short_secret_is_masked_only_where_it_stands_alone():
     event = {"changes": ["--ctx-size 131072 -np 1", "key 072"]}
-    assert scrub.event(event, ["072", "1"])["changes"] == ["--ctx-size 131072 -np 1", "key ********"]
+    assert scrub.mask_event(event, ["072", "1"])["changes"] == ["--ctx-size 131072 -np 1", "key ********"]

@@ -6,14 +6,17 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from hostctl.agent.bench import client
-from hostctl.agent.bench import target as subject
+from hostctl.agent.context import Context
+from hostctl.agent.handlers import dispatch
+from hostctl.agent.messages.bench import DESCRIBE_TARGET, RunningService, TargetState
+from hostctl.agent.messages.codec import decode, encode
+from hostctl.agent.state.paths import Paths
 from hostctl.bench.workflow import bench
 from hostctl.errors import HostctlError
 from hostctl.history import collect, record_files
 from hostctl.history.benchmarks import tables
 from hostctl.history.wiki.write import check
-from hostctl.transport import ssh
+from hostctl.transport import calls
 from tests.unit.history.samples import fleet_of, llama, snapshot
 
 KEY = "s3cr3t-value"
@@ -53,19 +56,25 @@ def port():
 
 
 @pytest.fixture
-def starts(monkeypatch):
+def starts(monkeypatch, tmp_path_factory):
     """The services that run, and what identifies their start."""
     starts = {"chat": "1"}
 
-    def call(host, command, request, on_progress):
-        if command == "stopwatch":
-            return client.time_batches(request)
-        argv = ["/opt/server", "--model", request["service"]["name"], "--api-key", "on-its-command-line"]
-        seen = {"revision": None, "argv": argv, "env": {}, "gpus": [], "served_names": [], "in_flight": 0}
-        return {"state": "inactive", "start": starts.get(request["service"]["name"]), **seen}
+    context = Context(Paths(tmp_path_factory.mktemp("host")))
 
-    monkeypatch.setattr(subject, "records_in_force", dict)
-    monkeypatch.setattr(ssh, "call", call)
+    def ask(host, call, request, on_progress):
+        if call is not DESCRIBE_TARGET:
+            return decode(call.reply, dispatch(context, call.name, call.module, encode(request)))
+        name = request.manifest.name
+        if name not in starts:
+            return TargetState("inactive")
+        argv = ["/opt/server", "--model", name, "--api-key", "on-its-command-line"]
+        running = RunningService(
+            invocation_id=starts[name], revision=None, argv=argv, env={}, gpus=(), served_names=(), in_flight=0
+        )
+        return TargetState("active", running)
+
+    monkeypatch.setattr(calls, "ask", ask)
     monkeypatch.setattr(collect, "collect", lambda *_: collect.Collection())
     return starts
 

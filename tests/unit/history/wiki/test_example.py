@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.lab.project import Project
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 
 
 def test_the_example_wiki_agrees_with_the_example_inventory(tmp_path):

@@ -1,24 +1,20 @@
+import json
 import os
 from dataclasses import replace
 
 import pytest
 import yaml
 
-from hostctl.engines.launch import launch_of, launch_revision
-from hostctl.history import collect, record_files, vault_files
+from hostctl.agent.messages.collect import CardFacts, Hardware, Volume
+from hostctl.engines.launch import service_revision
+from hostctl.history import collect, vault_files
+from hostctl.history.hardware import read_hardware, save_hardware
 from hostctl.history.wiki import blocks
 from hostctl.history.wiki.write import check, rewrite
 from tests.unit.history.samples import event, fleet_of, happen, llama, retired, snapshot, started, stopped
 
-CARD = {"name": "rtx", "model": "RTX 3090", "pci": "0000:01:00.0", "memory": "24 GiB", "driver": "NVIDIA 580.1"}
-HARDWARE = {
-    "version": 1,
-    "system": "Debian 12",
-    "cpu": "8 threads",
-    "memory": "62 GiB",
-    "gpus": [CARD | {"holders": ["ollama.service"]}],
-    "storage": [{"mount": "/srv", "filesystem": "ext4", "size": "1.8 TiB"}],
-}
+CARD = CardFacts("rtx", "RTX 3090", "0000:01:00.0", "24 GiB", "NVIDIA 580.1", holders=("ollama.service",))
+HARDWARE = Hardware("Debian 12", "8 threads", "62 GiB", (CARD,), (Volume("/srv", "ext4", "1.8 TiB"),))
 
 
 @pytest.fixture
@@ -56,7 +52,7 @@ def test_a_service_note_tells_how_it_runs_and_what_changed(tmp_path, write):
 def test_wanted_is_never_passed_off_as_having_happened(tmp_path, write):
     assert "(enabled, but not recorded as running)" in write(chat=llama())("box")
     fleet = fleet_of(tmp_path, box={"chat": llama()})
-    happen(tmp_path, started(revision=launch_revision(launch_of(fleet, fleet.service("chat")))))
+    happen(tmp_path, started(revision=service_revision(fleet, fleet.service("chat"))))
     assert "is not what runs" not in write(chat=llama())("chat on box")
     happen(tmp_path, started(day=2, outcome="rolled-back", revision="other", error="out of memory"))
     note = write(chat=llama(port=8001))("chat on box")
@@ -104,11 +100,42 @@ def test_the_timeline_shows_who_held_the_gpu_and_when_it_was_kept_free(tmp_path,
 
 
 def test_a_host_note_keeps_its_cards_while_the_driver_is_unreadable(tmp_path, write):
-    assert record_files.save_hardware(tmp_path, "box", HARDWARE) == []
+    assert save_hardware(tmp_path, "box", HARDWARE) == []
     assert all(words in write()("box") for words in ("NVIDIA 580.1", "1.8 TiB", "62 GiB", "`ollama.service`"))
-    record_files.save_hardware(tmp_path, "box", HARDWARE | {"gpus": None})
+    save_hardware(tmp_path, "box", replace(HARDWARE, gpus=None))
     note = write()("box")
     assert ("NVIDIA 580.1" in note, "ollama" in note) == (True, False)
+
+
+def test_a_stored_description_of_hardware_is_read_and_left_as_it_is(tmp_path):
+    card = {"name": "rtx", "model": "RTX 3090", "pci": "0000:01:00.0", "memory": "24 GiB", "driver": "NVIDIA 580.1"}
+    stored = {"version": 1, "system": "Debian 12", "cpu": "8 threads", "memory": "62 GiB"}
+    stored["gpus"] = [card | {"holders": ["ollama.service"]}]
+    stored["storage"] = [{"mount": "/srv", "filesystem": "ext4", "size": "1.8 TiB"}]
+    save_hardware(tmp_path, "box", HARDWARE)
+    path = tmp_path / "history/box.hardware.json"
+    assert path.read_text() == json.dumps(stored, indent=2) + "\n"
+    assert read_hardware(tmp_path) == ({"box": HARDWARE}, [])
+
+    path.write_text(json.dumps(stored | {"storage": 5}))
+    assert [problem.code for problem in read_hardware(tmp_path)[1]] == ["damaged-record"]
+
+
+def test_a_clock_that_was_ahead_changes_neither_what_runs_nor_since_when(tmp_path, write):
+    ahead = {"time": "2999-01-01T00:00:00Z"}
+    services = {"chat": llama(), "big": llama("disabled")}
+    happen(
+        tmp_path, started(), stopped() | ahead, started("big") | ahead, event(None, "free-gpu", gpus=["rtx"]) | ahead
+    )
+    read = write(**services)
+    assert "running since an unknown time (the host's clock was ahead)" in read("big on box")
+    assert not any("since 2999" in read(name) for name in ("Fleet", "box", "chat on box", "big on box"))
+
+    happen(tmp_path, stopped("big", 3), started(day=3))
+    read = write(**services)
+    assert "running since 2026-08-03 09:00" in read("chat on box")
+    assert "stopped since 2026-08-03 09:00" in read("big on box")
+    assert "big :done, 2999-01-01 00:00:00, 2999-01-01 00:00:00" in read("Timeline")
 
 
 def test_page_finds_the_owners_note_anywhere_in_the_vault(tmp_path, write):
@@ -167,7 +194,7 @@ def test_an_edited_note_is_left_and_the_others_are_rewritten(tmp_path, write):
     edited = read("Fleet").replace("What runs where", "My heading")
     (tmp_path / "Fleet.md").write_text(edited)
     fleet = fleet_of(tmp_path, box={"chat": llama(port=8001)})
-    (warning,) = collect.keep_wiki(fleet, [])
+    (warning,) = collect.update_wiki(fleet, [])
     assert "Fleet.md:6: the block fleet was edited by hand" in warning
     assert (read("Fleet"), "8001" in read("box")) == (edited, True)
     assert rewrite(fleet, overwrite=True).problems == []
@@ -185,10 +212,12 @@ def test_a_wiki_that_cannot_be_written_is_a_warning_and_loses_no_event(tmp_path,
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     (tmp_path / "file").touch()
     fleet = fleet_of(tmp_path / "file" / "wiki", box={})
-    assert "cannot be written" in collect.keep_wiki(fleet, [], [collect.new_event("box", None, "deploy", "refused")])[0]
-    assert collect.keep_wiki(replace(fleet, wiki=None), ["box"]) == []
+    assert (
+        "cannot be written" in collect.update_wiki(fleet, [], [collect.new_event("box", None, "deploy", "refused")])[0]
+    )
+    assert collect.update_wiki(replace(fleet, wiki=None), ["box"]) == []
     (tmp_path / "file").unlink()
-    assert collect.keep_wiki(fleet, []) == []
+    assert collect.update_wiki(fleet, []) == []
     assert "deploy **refused**" in (fleet.wiki / "box.md").read_text()
     assert snapshot(tmp_path / "state") == {}
 

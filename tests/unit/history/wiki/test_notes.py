@@ -6,9 +6,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from hostctl.history.problems import Untouchable
+from hostctl.history.problems import EditConflict
 from hostctl.history.wiki import blocks, links, markdown
-from hostctl.history.wiki.note_index import Vault
+from hostctl.history.wiki.note_index import NoteIndex
 from hostctl.history.wiki.notes import Page, update
 
 PAGE = Page({"hostctl_state": "enabled", "hostctl_gpus": ["a"]}, {}, {"main": "one\ntwo"})
@@ -94,7 +94,7 @@ WRITTEN = update("mine\n", Page(blocks={"main": "one"}))
     ids=range(10),
 )
 def test_a_note_in_doubt_is_refused_with_its_line(note, line, code):
-    with pytest.raises(Untouchable) as refusal:
+    with pytest.raises(EditConflict) as refusal:
         update(note, PAGE)
     assert (refusal.value.line, refusal.value.code) == (line, code)
 
@@ -105,7 +105,7 @@ def test_overwrite_resolves_a_conflict_in_generated_text_only():
 
     theirs = update("mine\n", Page(blocks={"main": "other"}))
     assert update(conflict(WRITTEN, theirs), PAGE, overwrite=True) == update("mine\n", PAGE)
-    with pytest.raises(Untouchable):
+    with pytest.raises(EditConflict):
         update(conflict(WRITTEN, theirs.replace("mine", "yours")), PAGE, overwrite=True)
 
 
@@ -119,7 +119,7 @@ def test_text_in_a_table_renders_as_itself(value, write):
     cells = [t for t in MarkdownIt().enable(["table", "strikethrough"]).parse(source) if t.type == "inline"][2:]
     assert {child.type for child in cells[0].children} <= {"text", "code_inline"}
     assert ["".join(child.content for child in cell.children) for cell in cells] == [markdown.one_line(value), "end"]
-    assert links.check({"n.md": source}, Vault(["n.md"]), ()) == []
+    assert links.check({"n.md": source}, NoteIndex(["n.md"]), ()) == []
     assert "<!--" not in source
 
 
@@ -140,7 +140,7 @@ NOTES = {
 
 def faults(text):
     notes = NOTES | {"LLM/n.md": text}
-    return [(p.line, p.code, p.severity) for p in links.check(notes, Vault([*notes, "img/a b.png"]), {"LLM/n.md"})]
+    return [(p.line, p.code, p.severity) for p in links.check(notes, NoteIndex([*notes, "img/a b.png"]), {"LLM/n.md"})]
 
 
 @pytest.mark.parametrize(
