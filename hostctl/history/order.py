@@ -66,8 +66,9 @@ def _predecessors(record: Mapping[str, Event]) -> list[str | None]:
     """
     predecessors: list[str | None] = []
     previous_from_host = None
+    followed = {event.follows for event in record.values()}
     for event in record.values():
-        if not _is_from_host(event):
+        if not _is_from_host(event) and event.id not in followed:
             predecessors.append(None)
             continue
         if event.follows == START_OF_LOG:

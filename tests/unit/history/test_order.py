@@ -76,6 +76,13 @@ def test_an_event_that_was_collected_again_returns_to_its_place():
     assert ordered(text([first, last, lost | {"follows": first["id"]}])) == ids(first, lost, last)
 
 
+def test_linked_events_come_after_those_that_were_collected_without_links():
+    ahead = started(day=20)
+    fetch = event(action="fetch", day=2)
+    log = [ahead, fetch, started(day=3, follows=fetch["id"])]
+    assert ordered(text(log)) == ids(*log)
+
+
 def test_events_that_follow_each_other_in_a_circle_are_not_lost():
     one, other = host_log(1, 2)
     assert ordered(text([one | {"follows": other["id"]}, other])) == ids(one, other)
