@@ -9,7 +9,6 @@ from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, Stat
 from hostctl.deploy.units.remarks import template_remarks
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.gpus.host_inventory import build_host_inventory
-from hostctl.gpus.pipeline_health import judge_pipeline
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.model.targets import parse_target, parse_targets
 from hostctl.transport.calls import ask_all
@@ -143,6 +142,9 @@ def _last_change_notes(fleet: Fleet, host: Host, reply: StatusReply) -> list[str
 
 def _with_pipeline_judged(members: list[Service], hosts: dict[str, HostStatus]) -> dict[str, HostStatus]:
     """Return the hosts of these members, with each member's state corrected by those of the others."""
+    # A fleet with no pipeline is spared importing the planner's messages.
+    from hostctl.gpus.pipeline_health import judge_pipeline
+
     if any(member.host not in hosts for member in members):
         return {}  # The pipeline is not enabled, and only some of its hosts were asked.
     observed = {}
