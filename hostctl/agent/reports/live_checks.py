@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from hostctl.agent.context import Context
@@ -24,7 +23,7 @@ from hostctl.agent.reports.next_boot import is_mounted_by_hand, kernel_without_d
 from hostctl.agent.services.flag_probe import ask_about_flags
 from hostctl.agent.services.observe import observe_services
 from hostctl.agent.state.holds import read_holds
-from hostctl.agent.system.accounts import Account, service_account
+from hostctl.agent.system.accounts import Account, find_account, service_account
 from hostctl.agent.system.mounts import unmounted
 from hostctl.agent.system.programs import run_program
 
@@ -79,7 +78,7 @@ def _account_to_ask_as(launch: Launch) -> Account | None:
         return service_account(launch)
     except KeyError:
         # A deploy has yet to make the service's user.
-        return service_account(replace(launch, user="nobody"))
+        return find_account("nobody")
 
 
 def _inspect_gpus(
