@@ -12,7 +12,7 @@ from hostctl.engines import engine_of
 from hostctl.engines.launch import service_revision
 from hostctl.engines.memory import other_models
 from hostctl.engines.models import model_path
-from hostctl.history.record_files import path_of
+from hostctl.history.record_files import record_path
 from hostctl.inventory.model.fleet import MAIN_MODEL, RETIRED, Evidence, Fleet, Host, Service
 
 
@@ -63,7 +63,7 @@ def _last_measurements(fleet: Fleet, host: Host) -> dict[str, Event]:
     if fleet.wiki is None:
         return {}
     try:
-        lines = path_of(fleet.wiki, host.name).read_bytes().split(b"\n")
+        lines = record_path(fleet.wiki, host.name).read_bytes().split(b"\n")
     except OSError:
         return {}
     newest_first = [line for line in reversed(lines) if b'"memory_mib"' in line]
