@@ -40,9 +40,6 @@ def record_path(wiki: Path, host: str) -> Path:
     return host_file(wiki, host, SUFFIX)
 
 
-path_of = record_path
-
-
 def read_events(wiki: Path) -> tuple[list[Event], list[WikiProblem]]:
     """Return every host's events, oldest first, and the lines that could not be read."""
     records = []

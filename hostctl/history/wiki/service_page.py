@@ -130,10 +130,10 @@ def _remarks(context: WikiContext, key: ServiceKey) -> Iterator[str]:
 def _conflicts(context: WikiContext, service: Service) -> str:
     if service.state == "retired":
         return ""
-    lines = [
-        f"- {context.service_link(ServiceKey(service.host, name))} ({context.wanted(ServiceKey(service.host, name))}): {text(why)}"
-        for name, why in usage.conflicts(context.fleet, service).items()
-    ]
+    lines = []
+    for name, why in usage.conflicts(context.fleet, service).items():
+        key = ServiceKey(service.host, name)
+        lines.append(f"- {context.service_link(key)} ({context.wanted(key)}): {text(why)}")
     return "\n".join(lines) or "None."
 
 
