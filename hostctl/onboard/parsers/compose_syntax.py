@@ -14,7 +14,7 @@ from hostctl.onboard.parsers.unknown import unset
 
 _MAX_NODES = 100_000
 _MAX_DEPTH = 50
-_VARIABLE = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(:?[-+?])?)")
+_VARIABLE = re.compile(r"\$(?:\$|(?P<bare>[A-Za-z_]\w*)|\{(?P<braced>[A-Za-z_]\w*)(?P<operation>:?[-+?])?)")
 
 
 class Override:
@@ -28,10 +28,10 @@ class OverrideMapping(dict[str, Any], Override): ...
 
 
 def load(text: str) -> Any:
-    """The document with each scalar as it was typed: to Compose, 22:22 is no number and `on` no boolean."""
+    """Return the document with each scalar as it was typed. To Compose, 22:22 is no number and `on` no boolean."""
     try:
         _refuse_unbounded(text)
-        return _plain(yaml.compose(text, Loader=yaml.SafeLoader))
+        return _as_value(yaml.compose(text, Loader=yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
         raise InvalidInput(f"{line} is not valid YAML: {error.problem}") from None
@@ -40,7 +40,7 @@ def load(text: str) -> Any:
 
 
 def _refuse_unbounded(text: str) -> None:
-    """Counts what the aliases would expand to, without expanding them."""
+    """Refuse a document whose aliases would expand past the limits, without expanding them."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
     total = 0
@@ -64,19 +64,21 @@ def _refuse_unbounded(text: str) -> None:
             )
 
 
-def _plain(node: yaml.Node | None) -> Any:
+def _as_value(node: yaml.Node | None) -> Any:
     if node is None or node.tag in ("tag:yaml.org,2002:null", "!reset"):
         return None
     if isinstance(node, yaml.SequenceNode):
-        return (OverrideList if node.tag == "!override" else list)(_plain(item) for item in node.value)
+        items = [_as_value(item) for item in node.value]
+        return OverrideList(items) if node.tag == "!override" else items
     if isinstance(node, yaml.MappingNode):
         yaml.constructor.SafeConstructor().flatten_mapping(node)
-        kind = OverrideMapping if node.tag == "!override" else dict
-        return kind((str(_plain(key)), _plain(value)) for key, value in node.value)
+        pairs = {str(_as_value(key)): _as_value(value) for key, value in node.value}
+        return OverrideMapping(pairs) if node.tag == "!override" else pairs
     return node.value
 
 
 def interpolated(value: Any, env: Mapping[str, str]) -> Any:
+    """Return a document with the variables in its values filled in."""
     if isinstance(value, dict):
         return type(value)((key, interpolated(item, env)) for key, item in value.items())
     if isinstance(value, list):
@@ -85,43 +87,49 @@ def interpolated(value: Any, env: Mapping[str, str]) -> Any:
 
 
 def _interpolate(text: str, env: Mapping[str, str]) -> str:
-    result, at = "", 0
-    while match := _VARIABLE.search(text, at):
-        result += text[at : match.start()]
-        at = match.end()
-        if match[3]:
-            end = _closing_brace(text, at)
-            if end is None or (end > at and not match[4]):
-                raise InvalidInput(f"${{{match[3]}... is not a substitution that Compose knows; write $$ for a plain $")
-            result += _substitute(match[3], match[4] or "", text[at:end], env)
-            at = end + 1
+    result = ""
+    position = 0
+    while match := _VARIABLE.search(text, position):
+        result += text[position : match.start()]
+        position = match.end()
+        if name := match["braced"]:
+            end = _closing_brace(text, position)
+            if end is None or (end > position and not match["operation"]):
+                raise InvalidInput(f"${{{name}... is not a substitution that Compose knows; write $$ for a plain $")
+            result += _substitute(name, match["operation"] or "", text[position:end], env)
+            position = end + 1
+        elif name := match["bare"]:
+            result += env.get(name, unset(name))
         else:
-            result += match[1] or env.get(match[2], unset(match[2]))
+            result += "$"
         if len(result) > MAX_BYTES:
             raise InvalidInput("its variables expand past 1 MB")
-    return result + text[at:]
+    return result + text[position:]
 
 
 def _closing_brace(text: str, start: int) -> int | None:
     depth = 1
-    for at in range(start, len(text)):
-        depth += {"{": 1, "}": -1}.get(text[at], 0)
-        if not depth:
-            return at
+    for position in range(start, len(text)):
+        if text[position] == "{":
+            depth += 1
+        elif text[position] == "}":
+            depth -= 1
+        if depth == 0:
+            return position
     return None
 
 
-def _substitute(name: str, action: str, alternative: str, env: Mapping[str, str]) -> str:
-    is_set = bool(env.get(name)) if action.startswith(":") else name in env
-    if action.endswith("+"):
+def _substitute(name: str, operation: str, alternative: str, env: Mapping[str, str]) -> str:
+    is_set = bool(env.get(name)) if operation.startswith(":") else name in env
+    if operation.endswith("+"):
         return _interpolate(alternative, env) if is_set else ""
     if is_set:
         return env[name]
-    return _interpolate(alternative, env) if action.endswith("-") else unset(name)
+    return _interpolate(alternative, env) if operation.endswith("-") else unset(name)
 
 
-def dotenv(text: str, caller: Mapping[str, str]) -> dict[str, str]:
-    """A value is interpolated unless it is in single quotes."""
+def parse_dotenv(text: str, caller: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables of a .env file. A value is interpolated unless it is in single quotes."""
     env: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(text)):
         if binding.key and binding.value is not None:

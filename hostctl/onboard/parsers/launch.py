@@ -11,11 +11,11 @@ from hostctl.onboard.parsers import container as containers
 from hostctl.onboard.parsers.argv import MODEL_FLAGS, engine_of, flag_value, is_flag
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.repairs import with_repairs
-from hostctl.onboard.parsers.shell.script import commands_of
+from hostctl.onboard.parsers.shell.script import list_commands
 from hostctl.onboard.parsers.unknown import is_spare_slot, plain
 
 _MAX_DEPTH = 8
-_MOST_SERVICES = 200
+_MAX_SERVICES = 200
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh"}
 _COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 _MODEL_THEN_FLAG = re.compile(r"(?!.*/s?bin/)\S*/\S*(?<!\.sh)(?<!\.py) --")
@@ -46,21 +46,21 @@ _WITHOUT_EFFECT = {
 }
 
 
-def follow(command: SourceCommand, around: ImportContext) -> ImportResult:
-    return _follow(command, around, 0).map_services(lambda found: with_repairs(replace(found, outer=command)))
+def follow(command: SourceCommand, context: ImportContext) -> ImportResult:
+    return _follow(command, context, 0).map_services(lambda found: with_repairs(replace(found, outer=command)))
 
 
 def together(steps: Sequence[tuple[SourceCommand, ImportResult]]) -> ImportResult:
     """What a script's commands start. Each service remembers the other programs, which hostctl would not run."""
     idle = [posixpath.basename(command.argv[0]) for command, result in steps if not result.services]
     others = tuple(plain(name) for name in dict.fromkeys(idle) if name not in _WITHOUT_EFFECT and not is_flag(name))
-    if sum(len(result.services) for _, result in steps) > _MOST_SERVICES:
-        raise InvalidInput(f"it starts more than {_MOST_SERVICES} engines; paste just the commands that you want")
+    if sum(len(result.services) for _, result in steps) > _MAX_SERVICES:
+        raise InvalidInput(f"it starts more than {_MAX_SERVICES} engines; paste just the commands that you want")
     whole = sum((result for _, result in steps), ImportResult())
     return whole.map_services(lambda found: found.with_changes(other_programs=found.other_programs + others))
 
 
-def _follow(command: SourceCommand, around: ImportContext, depth: int) -> ImportResult:
+def _follow(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
     if depth > _MAX_DEPTH:
         raise InvalidInput(f"scripts and wrappers are nested more than {_MAX_DEPTH} deep; import the innermost one")
     slots = [word for word in command.argv if is_spare_slot(word)]
@@ -70,10 +70,10 @@ def _follow(command: SourceCommand, around: ImportContext, depth: int) -> Import
     warnings = (*command.warnings, *(f"{plain(slot)} is not set, so it adds no arguments" for slot in slots))
     if found := engine_of(command.argv):
         result = ImportResult((replace(found, env=command.env, cwd=command.cwd),))
-    elif run := containers.parse_run(command, around):
+    elif run := containers.parse_run(command, context):
         result = _in_container(run, depth)
     else:
-        result = _compose_pointer(command) or _script(command, around, depth) or _wrapped(command, around, depth)
+        result = _compose_pointer(command) or _script(command, context, depth) or _wrapped(command, context, depth)
     return result.map_services(lambda found: found.with_warnings(*warnings))
 
 
@@ -112,7 +112,7 @@ def _compose_pointer(command: SourceCommand) -> ImportResult | None:
     return ImportResult(warnings=(f"it runs Compose: import {plain(where)} instead",), compose_files=files)
 
 
-def _script(command: SourceCommand, around: ImportContext, depth: int) -> ImportResult | None:
+def _script(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult | None:
     """`bash -c TEXT`, `bash FILE`, or a file that starts with a shell's #! line."""
     words = list(command.argv)
     through_shell = posixpath.basename(words[0]) in _SHELLS
@@ -129,14 +129,14 @@ def _script(command: SourceCommand, around: ImportContext, depth: int) -> Import
     if inline:
         text, arguments = words[0], words[1:] or ["sh"]
     else:
-        path = command.locate(words[0], around)
-        text, arguments = around.read(path) or "", [path, *words[1:]]
+        path = command.locate(words[0], context)
+        text, arguments = context.read(path) or "", [path, *words[1:]]
         if not text and (through_shell or words[0].endswith(".sh")):
             return ImportResult(warnings=(f"it runs {plain(words[0])}, which could not be read: import that script",))
         if not through_shell and not re.match(r"#!.*\b(ba|da|z|a)?sh\b", text):
             return None
-    started = commands_of(text, around, replace(command, argv=tuple(arguments)))
-    result = together([(each, _follow(each, around, depth + 1)) for each in started])
+    started = list_commands(text, context, replace(command, argv=tuple(arguments)))
+    result = together([(each, _follow(each, context, depth + 1)) for each in started])
     if inline:
         return result
     return result.map_services(
@@ -144,7 +144,7 @@ def _script(command: SourceCommand, around: ImportContext, depth: int) -> Import
     )
 
 
-def _wrapped(command: SourceCommand, around: ImportContext, depth: int) -> ImportResult:
+def _wrapped(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
     name = posixpath.basename(command.argv[0])
     if name in _ONLY_MENTION:
         return ImportResult()
@@ -154,7 +154,7 @@ def _wrapped(command: SourceCommand, around: ImportContext, depth: int) -> Impor
             continue
         before = command.argv[:at]
         assigned = dict(word.split("=", 1) for word in before if _ASSIGNMENT.match(word))
-        result = _follow(replace(command, argv=inner, env={**command.env, **assigned}), around, depth + 1)
+        result = _follow(replace(command, argv=inner, env={**command.env, **assigned}), context, depth + 1)
         if result.services or result.warnings:
             wrapper = tuple(word for word in before if not _ASSIGNMENT.match(word))
             if all(posixpath.basename(word) in _NEEDLESS or is_flag(word) or word == "--" for word in wrapper):

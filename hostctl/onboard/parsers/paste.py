@@ -1,6 +1,7 @@
 """Undoes what web pages and terminals do to a command: prompts, typographic marks and placeholders."""
 
 import re
+from collections.abc import Callable
 
 from hostctl.onboard.parsers.unknown import unknown
 
@@ -18,23 +19,27 @@ _CURLY_JSON = re.compile("'([{\\[]\\s*\u201c[^']*)'")
 
 
 def straightened(text: str) -> str:
-    """The text with the quotes, dashes and spaces that were typed before a web page prettified them."""
+    """Return the text with the quotes, dashes and spaces that were typed before a web page prettified them."""
     text = _CURLY_JSON.sub(lambda match: match[0].translate(_STRAIGHT), text.replace("\u200b", ""))
-    parts = _KEPT.split(text)
-    parts[::2] = [_DASH.sub(_hyphens, part.translate(_STRAIGHT)) for part in parts[::2]]
-    return "".join(parts)
+    return _change_unquoted(text, lambda part: _DASH.sub(_with_hyphens, part.translate(_STRAIGHT)))
 
 
 def as_typed(text: str) -> str:
-    """A pasted command without its prompts, and with each <placeholder> as an unknown instead of a redirection."""
+    """Return a pasted command without its prompts. Each <placeholder> becomes an unknown, and not a redirection."""
     text = _NOTEBOOK.sub("", _INLINE_CODE.sub(r"\1", text))
     if all(line.startswith(">") for line in text.strip().splitlines()):
         text = re.sub(r"(?m)^>+ ?", "", text.strip())
     text = _SECOND_PROMPT.sub("", _PROMPT.sub("", straightened(text)))
+    return _change_unquoted(text, lambda part: _PLACEHOLDER.sub(lambda match: f"'{unknown(match[0])}'", part))
+
+
+def _change_unquoted(text: str, change: Callable[[str], str]) -> str:
+    """Apply a change to all but the quoted strings, the escapes and the comments, which are every second part."""
     parts = _KEPT.split(text)
-    parts[::2] = [_PLACEHOLDER.sub(lambda match: f"'{unknown(match[0])}'", part) for part in parts[::2]]
+    parts[::2] = [change(part) for part in parts[::2]]
     return "".join(parts)
 
 
-def _hyphens(match: re.Match[str]) -> str:
-    return ("-" if _SHORT_FLAG.fullmatch(match[1]) else "--") + match[1]
+def _with_hyphens(match: re.Match[str]) -> str:
+    name = match[1]
+    return f"-{name}" if _SHORT_FLAG.fullmatch(name) else f"--{name}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.imported import Directive
-from hostctl.onboard.parsers.unit_syntax import values_of, words_of
+from hostctl.onboard.parsers.unit_syntax import directive_values, last_value, split_words
 
 _WHOLE_VALUE = {
     "AddHost": "add-host", "ContainerName": "name", "DNS": "dns", "Entrypoint": "entrypoint", "GroupAdd": "group-add",
@@ -25,34 +25,38 @@ _WHEN_TRUE = {
     "RunInit": "init",
     "SecurityLabelDisable": "security-opt=label=disable",
 }
+_TRUE = ("1", "yes", "true", "on")
 
 
-def podman_run(directives: Sequence[Directive]) -> tuple[list[str], list[str]]:
-    """The command line, and a warning for the keys that have no place in it."""
-    images = values_of(directives, "Container", "Image")
-    if not images:
+def podman_command(directives: Sequence[Directive]) -> tuple[list[str], list[str]]:
+    """Return the command line, and a warning for the keys that have no place in it."""
+    image = last_value(directives, "Container", "Image")
+    if not image:
         raise InvalidInput("the [Container] section has no Image=; add it, or import the whole file")
-    argv, left_out = ["podman", "run"], []
+    argv = ["podman", "run"]
+    left_out = []
     for key in dict.fromkeys(key for section, key, _ in directives if section == "Container"):
-        values = values_of(directives, "Container", key)
+        values = directive_values(directives, "Container", key)
         if key in _WHOLE_VALUE:
             separator = ":" if key == "SecurityLabelType" else "="
-            argv += [f"--{_WHOLE_VALUE[key]}{separator}{_resource(key, value)}" for value in values]
+            argv += [f"--{_WHOLE_VALUE[key]}{separator}{_resource_name(key, value)}" for value in values]
         elif key in _EACH_WORD:
-            words = [word for value in values for word in words_of(value)]
+            words = [word for value in values for word in split_words(value)]
             argv += [f"--{_EACH_WORD[key]}={word.removeprefix('-')}" for word in words]
         elif key in _WHEN_TRUE:
-            argv += [f"--{_WHEN_TRUE[key]}" for value in values[-1:] if value.lower() in ("1", "yes", "true", "on")]
+            if last_value(directives, "Container", key).lower() in _TRUE:
+                argv.append(f"--{_WHEN_TRUE[key]}")
         elif key == "PodmanArgs":
-            argv += [word for value in values for word in words_of(value)]
+            argv += [word for value in values for word in split_words(value)]
         elif key not in ("Image", "Exec"):
             left_out.append(f"{key}=")
-    argv += [images[-1], *words_of("".join(values_of(directives, "Container", "Exec")[-1:]))]
-    return argv, [f"not carried over from [Container]: {', '.join(left_out)}"] * bool(left_out)
+    argv += [image, *split_words(last_value(directives, "Container", "Exec"))]
+    warnings = [f"not carried over from [Container]: {', '.join(left_out)}"] if left_out else []
+    return argv, warnings
 
 
-def _resource(key: str, value: str) -> str:
-    """A network or volume that another Quadlet file defines has this name by default."""
+def _resource_name(key: str, value: str) -> str:
+    """Return the value, with the default name for a network or volume that another Quadlet file defines."""
     name, colon, rest = value.partition(":")
     suffix = f".{key.lower()}"
     return f"systemd-{name.removesuffix(suffix)}{colon}{rest}" if name.endswith(suffix) else value

@@ -11,38 +11,43 @@ from hostctl.onboard.parsers.container import port_of
 from hostctl.onboard.parsers.imported import ImportedService
 
 
-def document_of(found: ImportedService, draft: Draft) -> dict[str, Any]:
-    secrets = secrecy.secrets_in(found)
+def public_json(service: ImportedService, draft: Draft) -> dict[str, Any]:
+    """Return a service as `import --json` prints it."""
+    secrets = secrecy.secrets_in(service)
 
     def text(value: str | None) -> str | None:
-        return value and secrecy.masked_words([value], secrets)[0]
+        return None if value is None else secrecy.masked_text(value, secrets)
 
     def words(args: tuple[str, ...] | None) -> list[str] | None:
         return None if args is None else secrecy.masked_words(args, secrets)
 
     return {
         "name": draft.name,
-        "engine": found.engine,
-        "container_engine": found.container.engine if found.container else None,
-        "image": text(found.container.image) if found.container else None,
-        "model": text(model_of(found)),
-        "port": port_of(found),
-        "engine_args": words(found.args),
-        "repaired_engine_args": words(found.repaired.args) if found.repaired else None,
-        "env": {name: secrecy.masked_variable(name, value, secrets) for name, value in found.env.items()},
-        "working_directory": text(found.cwd),
+        "engine": service.engine,
+        "container_engine": service.container.engine if service.container else None,
+        "image": text(service.container.image) if service.container else None,
+        "model": text(model_of(service)),
+        "port": port_of(service),
+        "engine_args": words(service.args),
+        "repaired_engine_args": words(service.repaired.args) if service.repaired else None,
+        "env": {name: secrecy.masked_variable(name, value, secrets) for name, value in service.env.items()},
+        "working_directory": text(service.cwd),
         "unknown": words(tuple(draft.unknowns)),
-        "warnings": remarks(found, draft),
+        "warnings": remarks(service, draft),
     }
 
 
-def remarks(found: ImportedService, draft: Draft) -> list[str]:
-    """Everything that the user should know of a draft."""
+def remarks(service: ImportedService, draft: Draft) -> list[str]:
+    """Return everything that the user should know of a draft."""
     unknown = [f"{each} has no value that the source gives; put one in its place" for each in draft.unknowns]
-    return printable([*unknown, *draft.warnings, *draft.guesses, *filter(None, [draft.unplaced])], found)
+    messages = [*unknown, *draft.warnings, *draft.guesses]
+    if draft.unplaced:
+        messages.append(draft.unplaced)
+    return printable(messages, service)
 
 
-def printable(messages: Iterable[str], found: ImportedService | None = None) -> list[str]:
-    secrets = secrecy.secrets_in(found) if found else set()
-    masked = (secrecy.masked_words([each], secrets | secrets_shown_by(each))[0] for each in messages)
+def printable(messages: Iterable[str], service: ImportedService | None = None) -> list[str]:
+    """Return each message once, with its secrets and those of the service masked."""
+    secrets = secrecy.secrets_in(service) if service else set()
+    masked = (secrecy.masked_text(each, secrets | secrets_shown_by(each)) for each in messages)
     return list(dict.fromkeys(masked))

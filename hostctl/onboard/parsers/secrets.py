@@ -15,38 +15,52 @@ def is_secret_flag(word: str) -> bool:
     return bool(SECRET_FLAG.fullmatch(word.strip()))
 
 
-def secrets_in(found: ImportedService) -> set[str]:
-    values = set(_secrets(found)) | set(_secrets(found.intended))
+def secrets_in(service: ImportedService) -> set[str]:
+    """Return every value in a service, or in its repair, that may be a secret."""
+    values = set(_candidates(service)) | set(_candidates(service.intended))
     return {value for value in values if value.strip() and not is_only_a_name(value)}
 
 
-def _secrets(found: ImportedService) -> Iterator[str]:
-    outer = found.outer.env if found.outer else {}
-    variables = [*outer.items(), *found.env.items()]
+def _candidates(service: ImportedService) -> Iterator[str]:
+    outer_env = service.outer.env if service.outer else {}
+    variables = [*outer_env.items(), *service.env.items()]
     yield from (value for name, value in variables if is_secret_name(name) and not is_switch(value))
-    args = found.args or ()
-    yield from (args[at] for at in _secret_places(args))
-    options = [value or "" for _, value in found.container.options] if found.container else []
-    directives = [value for _, _, value in found.directives]
-    for text in (*args, *(value for _, value in variables), *options, *directives, *found.wrapper):
+    args = service.args or ()
+    yield from (args[position] for position in _secret_positions(args))
+    options = [value or "" for _, value in service.container.options] if service.container else []
+    directives = [value for _, _, value in service.directives]
+    for text in (*args, *(value for _, value in variables), *options, *directives, *service.wrapper):
         yield from _FLAG_WITH_VALUE.findall(text)
         yield from secrets_shown_by(text)
 
 
-def _secret_places(args: Sequence[str]) -> Iterator[int]:
-    follows_flag = False
-    for at, word in enumerate(args):
-        if follows_flag and (is_secret_flag(args[at - 1]) or not is_flag(word.strip())) and not word.startswith("--"):
-            yield at
+def _secret_positions(args: Sequence[str]) -> Iterator[int]:
+    """Yield the position of each value of a secret flag, which may take several."""
+    follows_secret_flag = False
+    for position, word in enumerate(args):
+        if follows_secret_flag and _is_value(word, is_first=is_secret_flag(args[position - 1])):
+            yield position
         else:
-            follows_flag = is_secret_flag(word)
+            follows_secret_flag = is_secret_flag(word)
+
+
+def _is_value(word: str, *, is_first: bool) -> bool:
+    """A key may start with a hyphen, so the first value may look like a short flag."""
+    if word.startswith("--"):
+        return False
+    return is_first or not is_flag(word.strip())
 
 
 def masked(text: str, secrets: set[str]) -> str:
+    """Return the text without these secrets. A short one is masked only after its flag, as it may be any word."""
+
+    def mask_value(match: re.Match[str]) -> str:
+        return match[0].removesuffix(match[1]) + MASK if match[1] in secrets else match[0]
+
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= SHORTEST_DISTINCT:
             text = text.replace(secret, MASK)
-    return _FLAG_WITH_VALUE.sub(lambda hit: hit[0].removesuffix(hit[1]) + MASK if hit[1] in secrets else hit[0], text)
+    return _FLAG_WITH_VALUE.sub(mask_value, text)
 
 
 def holds_secret(text: str, secrets: set[str]) -> bool:
@@ -54,9 +68,14 @@ def holds_secret(text: str, secrets: set[str]) -> bool:
 
 
 def masked_words(words: Sequence[str], secrets: set[str]) -> list[str]:
-    places = {at for at in _secret_places(words) if words[at] in secrets}
-    return [MASK if at in places else plain(masked(word, secrets)) for at, word in enumerate(words)]
+    positions = {position for position in _secret_positions(words) if words[position] in secrets}
+    return [MASK if position in positions else masked_text(word, secrets) for position, word in enumerate(words)]
+
+
+def masked_text(text: str, secrets: set[str]) -> str:
+    """Return a text as it may be printed: masked, and with each unknown as the source wrote it."""
+    return plain(masked(text, secrets))
 
 
 def masked_variable(name: str, value: str, secrets: set[str]) -> str:
-    return MASK if is_secret_name(name) and value in secrets else plain(masked(value, secrets))
+    return MASK if is_secret_name(name) and value in secrets else masked_text(value, secrets)

@@ -11,14 +11,15 @@ from markdown_it import MarkdownIt
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.compose import import_compose
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
-from hostctl.onboard.parsers.launch import follow, together
+from hostctl.onboard.parsers.launch import combine_steps, follow
 from hostctl.onboard.parsers.paste import as_typed, straightened
 from hostctl.onboard.parsers.repairs import mend_continuations
-from hostctl.onboard.parsers.shell.script import commands_of
+from hostctl.onboard.parsers.shell.script import list_commands
 from hostctl.onboard.parsers.shell.syntax import BadSyntax, parse
 from hostctl.onboard.parsers.unit import UnitFile, import_unit
 from hostctl.onboard.parsers.unknown import unknown
 
+_SYSTEM_UNIT_PATH = re.compile(r"/(etc|lib|run|usr)/(.*/)?(systemd/system|containers/systemd)/")
 _UNIT = re.compile(r"(?:[ \t]*(?:[#;].*)?\n)*+[ \t]*\[(Unit|Service|Container|Install)\]")
 _BARE_DIRECTIVES = re.compile(r"^[ \t]*ExecStart=", re.MULTILINE)
 _COMPOSE = re.compile(r"""^["']?(services|include)["']?[ \t]*:|\A\s*\{\s*"services\"""", re.MULTILINE)
@@ -29,68 +30,88 @@ _LAUNCH = re.compile(
 )
 _SHELL_FENCES = {"", "bash", "sh", "shell", "zsh", "console", "shell-session", "shellscript", "text", "txt", "terminal"}
 _MAX_PARAGRAPHS = 2000
+_ENDS_EARLY = (
+    "the command ends before its last lines: a backslash is missing, or has a space, a remark or an empty line "
+    "after it; repaired by joining the lines"
+)
+_GIVEN_START = "the script was read as if it were given the argument `start`"
+_READ_PAST_EXIT = "the script would exit before it starts the engine, and was read past that"
 
 
-def import_text(text: str, around: ImportContext, path: str | None = None, extras: Sequence[str] = ()) -> ImportResult:
-    """`extras` are the texts that amend this one: a unit's drop-ins, or a Compose override."""
+def import_text(
+    text: str, context: ImportContext, path: str | None = None, amendments: Sequence[str] = ()
+) -> ImportResult:
+    """Return each service that a text starts, once. `amendments` are a unit's drop-ins, or a Compose override."""
     try:
-        result = _import(text, around, path, extras)
+        result = _import_by_kind(text, context, path, amendments)
     except RecursionError:
         raise InvalidInput("it nests too deeply, or includes itself; paste just the engine's command") from None
     distinct: list[ImportedService] = []
-    for found in result.services:
-        if not any(
-            replace(found, warnings=(), repaired=None) == replace(each, warnings=(), repaired=None) for each in distinct
-        ):
-            distinct.append(found)
+    for service in result.services:
+        if not any(_run_alike(service, earlier) for earlier in distinct):
+            distinct.append(service)
     return replace(result, services=tuple(distinct))
 
 
-def _import(text: str, around: ImportContext, path: str | None, extras: Sequence[str]) -> ImportResult:
+def _run_alike(one: ImportedService, other: ImportedService) -> bool:
+    return replace(one, warnings=(), repaired=None) == replace(other, warnings=(), repaired=None)
+
+
+def _import_by_kind(text: str, context: ImportContext, path: str | None, amendments: Sequence[str]) -> ImportResult:
     is_script = text.startswith("#!")
-    if not is_script and _FENCE.search(text):
-        return _markdown(text, around, path)
-    if not is_script and (result := _structured(text, around, path, extras)):
-        return result
+    if not is_script:
+        if _FENCE.search(text):
+            return _import_markdown(text, context, path)
+        if result := _import_unit_or_compose(text, context, path, amendments):
+            return result
     if path and text.strip() and path.lower().endswith((".yml", ".yaml")):
-        return import_compose([text], around)
-    return _shell([text] if is_script else _paragraphs(text), around, path)
+        return import_compose([text], context)
+    return _import_shell([text] if is_script else _command_paragraphs(text), context, path)
 
 
-def _structured(text: str, around: ImportContext, path: str | None, extras: Sequence[str] = ()) -> ImportResult | None:
+def _import_unit_or_compose(
+    text: str, context: ImportContext, path: str | None, amendments: Sequence[str] = ()
+) -> ImportResult | None:
+    """Return None if the text is neither."""
     text = straightened(textwrap.dedent(text))
     stem, suffix = posixpath.splitext(posixpath.basename(path or ""))
     is_named = suffix.lower() in (".service", ".container")
     if is_named or _UNIT.match(text) or (_BARE_DIRECTIVES.search(text) and "<<" not in text):
-        text = text if re.search(r"^\s*\[\w+\]", text, re.MULTILINE) else f"[Service]\n{text}"
-        system = bool(re.match(r"/(etc|lib|run|usr)/(.*/)?(systemd/system|containers/systemd)/", path or ""))
-        return import_unit(UnitFile(stem if is_named else None, (text, *extras), system), around)
-    return import_compose([text, *extras], around) if _COMPOSE.search(text) and "<<EOF" not in text else None
+        if not re.search(r"^\s*\[\w+\]", text, re.MULTILINE):
+            text = f"[Service]\n{text}"
+        system = bool(_SYSTEM_UNIT_PATH.match(path or ""))
+        return import_unit(UnitFile(stem if is_named else None, (text, *amendments), system), context)
+    if _COMPOSE.search(text) and "<<EOF" not in text:
+        return import_compose([text, *amendments], context)
+    return None
 
 
-def _markdown(text: str, around: ImportContext, path: str | None) -> ImportResult:
+def _import_markdown(text: str, context: ImportContext, path: str | None) -> ImportResult:
     """The shell blocks of a page make one script, since later ones use the variables of earlier ones."""
-    result, blocks = ImportResult(), []
+    result = ImportResult()
+    shell_blocks = []
     for token in MarkdownIt("commonmark").disable("html_block").parse(text):
-        if token.type in ("fence", "code_block"):
-            if structured := _structured(token.content, around, path):
-                result += structured
-            elif token.info.lower().partition(" ")[0] in _SHELL_FENCES:
-                blocks.append(token.content)
-            elif token.map and _LAUNCH.search(token.content):
-                skipped = (
-                    f"the block at line {token.map[0] + 1} is not marked as shell, and was skipped; paste it alone"
-                )
-                result += ImportResult(warnings=(skipped,))
-    return result + _shell(blocks, around, None).map_services(lambda found: found.with_changes(other_programs=()))
+        if token.type not in ("fence", "code_block"):
+            continue
+        if unit_or_compose := _import_unit_or_compose(token.content, context, path):
+            result += unit_or_compose
+        elif token.info.lower().partition(" ")[0] in _SHELL_FENCES:
+            shell_blocks.append(token.content)
+        elif token.map and _LAUNCH.search(token.content):
+            skipped = f"the block at line {token.map[0] + 1} is not marked as shell, and was skipped; paste it alone"
+            result += ImportResult(warnings=(skipped,))
+    # The other commands on a page are no part of the service.
+    from_shell = _import_shell(shell_blocks, context, None)
+    return result + from_shell.map_services(lambda service: service.with_changes(other_programs=()))
 
 
-def _paragraphs(text: str) -> list[str]:
-    """A page saved as text has prose between its commands. A script is one piece."""
+def _command_paragraphs(text: str) -> list[str]:
+    """Return the commands of a page that was saved as text, without the prose between them. A script stays whole."""
     paragraphs = re.split(r"(?<!\\)\n[ \t]*\n", text)
     if _syntax_error(text) is None or len(paragraphs) > _MAX_PARAGRAPHS:
         return [text]
-    return [each for each in paragraphs if _LAUNCH.search(each) or re.match(r"\s*(export )?\w+=", each)] or [text]
+    commands = [each for each in paragraphs if _LAUNCH.search(each) or re.match(r"\s*(export )?\w+=", each)]
+    return commands or [text]
 
 
 def _syntax_error(text: str) -> BadSyntax | None:
@@ -101,55 +122,52 @@ def _syntax_error(text: str) -> BadSyntax | None:
     return None
 
 
-def _shell(blocks: Sequence[str], around: ImportContext, path: str | None) -> ImportResult:
+def _import_shell(blocks: Sequence[str], context: ImportContext, path: str | None) -> ImportResult:
+    """Import the blocks as one script. If it has a broken continuation, the mended script gives the repairs."""
     readable = []
     for block in blocks:
-        if (error := _syntax_error(block)) is None:
+        error = _syntax_error(block)
+        if error is None:
             readable.append(as_typed(block))
         elif len(blocks) == 1 or _LAUNCH.search(block):
             raise error
     script = "\n".join(readable)
-    result = _run(script, around, path)
-    mended = mend_continuations(script)
-    if mended == script or _syntax_error(mended):
+    result = _import_script(script, context, path)
+    mended_script = mend_continuations(script)
+    if mended_script == script or _syntax_error(mended_script):
         return result
-    meant = _run(mended, around, path).services
-    if len(meant) != len(result.services):
-        return ImportResult(tuple(found.with_warnings(_ENDS_EARLY) for found in meant), result.warnings)
-    return replace(result, services=tuple(map(_with_meaning, result.services, meant)))
+    mended = _import_script(mended_script, context, path).services
+    if len(mended) != len(result.services):
+        return ImportResult(tuple(service.with_warnings(_ENDS_EARLY) for service in mended), result.warnings)
+    return replace(result, services=tuple(map(_with_repair, result.services, mended)))
 
 
-_ENDS_EARLY = (
-    "the command ends before its last lines: a backslash is missing, or has a space, a remark or an empty line "
-    "after it; repaired by joining the lines"
-)
+def _with_repair(service: ImportedService, mended: ImportedService) -> ImportedService:
+    means_the_same = mended.intended.args == service.intended.args and mended.container == service.container
+    if means_the_same and len(mended.args or ()) == len(service.args or ()):
+        return service
+    return replace(service, repaired=mended.intended, warnings=mended.warnings).with_warnings(_ENDS_EARLY)
 
 
-def _with_meaning(found: ImportedService, mended: ImportedService) -> ImportedService:
-    if (mended.intended.args, mended.container) == (found.intended.args, found.container) and len(
-        mended.args or ()
-    ) == len(found.args or ()):
-        return found
-    return replace(found, repaired=mended.intended, warnings=mended.warnings).with_warnings(_ENDS_EARLY)
-
-
-def _run(script: str, around: ImportContext, path: str | None) -> ImportResult:
+def _import_script(script: str, context: ImportContext, path: str | None) -> ImportResult:
     """A script that starts nothing as it stands often waits for the word `start`, or for a variable."""
-    result = _run_with((), script, around, path)
+    result = _follow_script(script, (), context, path)
     if result.services or not _LAUNCH.search(script):
         return result
-    if re.search(r"""\bstart["']?[)|]""", script) and (started := _run_with(("start",), script, around, path)).services:
-        return started.map_services(
-            lambda found: found.with_warnings("the script was read as if it were given the argument `start`")
-        )
-    onward = _run_with((), script, replace(around, past_exits=True), path)
-    exits = "the script would exit before it starts the engine, and was read past that"
-    return onward.map_services(lambda found: found.with_warnings(exits)) if onward.services else result
+    if re.search(r"""\bstart["']?[)|]""", script):
+        started = _follow_script(script, ("start",), context, path)
+        if started.services:
+            return started.map_services(lambda service: service.with_warnings(_GIVEN_START))
+    past_exits = _follow_script(script, (), replace(context, past_exits=True), path)
+    if past_exits.services:
+        return past_exits.map_services(lambda service: service.with_warnings(_READ_PAST_EXIT))
+    return result
 
 
-def _run_with(arguments: Sequence[str], script: str, around: ImportContext, path: str | None) -> ImportResult:
+def _follow_script(script: str, arguments: Sequence[str], context: ImportContext, path: str | None) -> ImportResult:
     steps = []
-    for command in commands_of(script, around, SourceCommand((path or unknown("$0"), *arguments))):
-        written = command.stdin and _structured(command.stdin, around, command.argv[-1])
-        steps.append((command, written or follow(command, around)))
-    return together(steps)
+    for command in list_commands(script, context, SourceCommand((path or unknown("$0"), *arguments))):
+        # A guide often writes a unit with `tee FILE <<EOF`.
+        written = _import_unit_or_compose(command.stdin, context, command.argv[-1]) if command.stdin else None
+        steps.append((command, written or follow(command, context)))
+    return combine_steps(steps)

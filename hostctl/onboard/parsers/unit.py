@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from hostctl.onboard.parsers import unit_syntax as syntax
 from hostctl.onboard.parsers.imported import Directive, ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
-from hostctl.onboard.parsers.quadlet import podman_run
+from hostctl.onboard.parsers.quadlet import podman_command
 from hostctl.onboard.parsers.unknown import is_known, plain, unknown
 
 _NOT_BOILERPLATE = re.compile(r"\[|ExecStart=|User=(?!hostctl$)|Environment(File)?=(?!-|HOME=/var/lib/hostctl/)")
@@ -18,73 +18,82 @@ _CONSUMED = {"ExecStart", "Environment", "EnvironmentFile", "UnsetEnvironment", 
 
 @dataclass(frozen=True)
 class UnitFile:
-    name: str | None  # without its suffix; None for pasted text
-    texts: tuple[str, ...]  # the unit, then its drop-ins in order
-    system: bool = False  # known to belong to the system's manager, and not to a user's
-    home: str | None = None  # of its User=
-    verbatim: bool = False  # whether ExecStart= is taken as any program, and not followed to an engine
+    name: str | None
+    """Without its suffix. It is None for pasted text."""
+    texts: tuple[str, ...]
+    """The unit, and then its drop-ins in order."""
+    system: bool = False
+    """Whether it is known to belong to the system's manager, and not to a user's."""
+    home: str | None = None
+    """The home folder of its User=."""
+    verbatim: bool = False
+    """Whether ExecStart= is taken as any program, and not followed to an engine."""
 
 
-def is_hostctls(text: str) -> bool:
+def is_written_by_hostctl(text: str) -> bool:
     return text.startswith("# Managed by hostctl")
 
 
-def _as_given(text: str) -> str:
-    """One of hostctl's own units, without what it writes into each."""
-    kept, from_inventory = [], False
+def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
+    directives, warnings = _parse_texts(unit.texts)
+    name = _instance_name(unit.name, directives)
+    specifiers = _specifiers(name, unit.system, context.environ)
+    if not unit.system and any("%h" in value.replace("%%", "") for _, _, value in directives):
+        warnings.append(f"%h was taken as {plain(specifiers['h'])}, as in a user's unit; in a system unit it is /root")
+    env, environment_warnings = _environment(directives, specifiers, context)
+    lines, command_warnings = _command_lines(directives)
+    warnings += [*command_warnings, *environment_warnings]
+    login = _login_variables(unit, directives, specifiers)
+    cwd = _working_directory(directives, specifiers, login["HOME"])
+    result = ImportResult()
+    for line in lines:
+        command = SourceCommand(tuple(_expand_command(line, specifiers, login | env)), env, cwd)
+        if unit.verbatim:
+            result += ImportResult((ImportedService("command", command.argv[:1], command.argv[1:], env, cwd),))
+        else:
+            # A service sees none of the caller's variables.
+            result += follow(command, replace(context, environ=login))
+    if not result.services:
+        return result + ImportResult(warnings=tuple(warnings))
+    kept = _kept_directives(unit, directives, specifiers)
+    return result.map_services(
+        lambda service: service.with_changes(name=name or service.name, directives=kept).with_warnings(*warnings)
+    )
+
+
+def _parse_texts(texts: Sequence[str]) -> tuple[list[Directive], list[str]]:
+    directives: list[Directive] = []
+    warnings: list[str] = []
+    for text in texts:
+        own_text = _without_boilerplate(text) if is_written_by_hostctl(text) else text
+        its_directives, its_warnings = syntax.parse_directives(own_text)
+        directives += its_directives
+        warnings += its_warnings
+    return directives, warnings
+
+
+def _without_boilerplate(text: str) -> str:
+    """Return one of hostctl's own units without what hostctl writes into each."""
+    kept = []
+    is_from_inventory = False
     for line in text.split("\n"):
-        from_inventory = line == "# From the inventory:" or (from_inventory and not line.startswith("["))
-        kept += [line] * bool(from_inventory or _NOT_BOILERPLATE.match(line))
+        if line == "# From the inventory:":
+            is_from_inventory = True
+        elif line.startswith("["):
+            is_from_inventory = False
+        if is_from_inventory or _NOT_BOILERPLATE.match(line):
+            kept.append(line)
     return re.sub(r"(?m) --config /run/hostctl-keys/\S+$", "", "\n".join(kept))
 
 
-def import_unit(unit: UnitFile, around: ImportContext) -> ImportResult:
-    directives: list[Directive] = []
-    warnings: list[str] = []
-    for text in unit.texts:
-        more, ignored = syntax.directives_of(_as_given(text) if is_hostctls(text) else text)
-        directives += more
-        warnings += ignored
-    name = _instance_name(unit.name, directives)
-    specifiers = _specifiers(name, unit.system, around.environ)
-    if not unit.system and any("%h" in value.replace("%%", "") for _, _, value in directives):
-        warnings.append(f"%h was taken as {plain(specifiers['h'])}, as in a user's unit; in a system unit it is /root")
-    env, unread = _environment(directives, specifiers, around)
-    folder = syntax.with_specifiers(_last(directives, "WorkingDirectory").removeprefix("-"), specifiers)
-    if any(section == "Container" for section, _, _ in directives):
-        argv, left_out = podman_run(directives)
-        lines, warnings = [argv], warnings + left_out
-    else:
-        lines = _command_lines(syntax.values_of(directives, "Service", "ExecStart"))
-    user = _last(directives, "User")
-    # A service sees none of the caller's variables.
-    given = _login_variables(user, specifiers) | ({"HOME": unit.home} if unit.home else {})
-    result = ImportResult()
-    for line in lines:
-        argv = _expanded(line, specifiers, given | env)
-        command = SourceCommand(tuple(argv), env, given["HOME"] if folder == "~" else folder or None)
-        as_it_is = ImportResult((ImportedService("command", command.argv[:1], command.argv[1:], env, command.cwd),))
-        result += as_it_is if unit.verbatim else follow(command, replace(around, environ=given))
-    kept = tuple(_kept(directives, specifiers))
-    if unit.system and not user and not _last(directives, "DynamicUser") and not is_hostctls(unit.texts[0]):
-        kept += (("Service", "User", "root"),)
-
-    def with_unit(found: ImportedService) -> ImportedService:
-        return found.with_changes(name=name or found.name, directives=kept).with_warnings(*warnings, *unread)
-
-    return result.map_services(with_unit) if result.services else result + ImportResult(warnings=(*warnings, *unread))
-
-
-def _last(directives: Sequence[Directive], key: str, section: str = "Service") -> str:
-    return "".join(syntax.values_of(directives, section, key)[-1:])
-
-
 def _instance_name(name: str | None, directives: Sequence[Directive]) -> str | None:
-    return name + _last(directives, "DefaultInstance", "Install") if name and name.endswith("@") else name
+    if name and name.endswith("@"):
+        return name + syntax.last_value(directives, "Install", "DefaultInstance")
+    return name
 
 
 def _specifiers(name: str | None, system: bool, environ: Mapping[str, str]) -> dict[str, str]:
-    """Those of systemd.unit that follow from the name and the manager. Any other stays unknown."""
+    """Return those of systemd.unit that follow from the name and the manager. Any other stays unknown."""
     specifiers = {"%": "%", "T": "/tmp", "V": "/var/tmp"}
     if system:
         specifiers |= {"h": "/root", "u": "root", "U": "0", "g": "root", "G": "0", "t": "/run", "S": "/var/lib"}
@@ -94,68 +103,93 @@ def _specifiers(name: str | None, system: bool, environ: Mapping[str, str]) -> d
         specifiers |= {"h": home, "u": environ.get("USER", unknown("%u")), "E": f"{home}/.config"}
         specifiers |= {"C": f"{home}/.cache", "S": f"{home}/.local/state"}
     if name:
-        prefix, at, instance = name.partition("@")
+        prefix, at_sign, instance = name.partition("@")
         specifiers |= {"n": f"{name}.service", "N": name, "p": prefix, "j": prefix.rpartition("-")[2]}
-        if instance or not at:
+        if instance or not at_sign:
             specifiers |= {"i": instance, "I": syntax.unquote(instance.replace("-", "/"))}
     return specifiers
 
 
-def _login_variables(user: str, specifiers: Mapping[str, str]) -> dict[str, str]:
-    if not user or user == specifiers["u"]:
-        return {"HOME": specifiers["h"], "USER": specifiers["u"]}
-    return {"HOME": unknown(f"~{user}"), "USER": user}
+def _login_variables(unit: UnitFile, directives: Sequence[Directive], specifiers: Mapping[str, str]) -> dict[str, str]:
+    user = syntax.last_value(directives, "Service", "User") or specifiers["u"]
+    usual_home = specifiers["h"] if user == specifiers["u"] else unknown(f"~{user}")
+    return {"HOME": unit.home or usual_home, "USER": user}
+
+
+def _working_directory(directives: Sequence[Directive], specifiers: Mapping[str, str], home: str) -> str | None:
+    written = syntax.last_value(directives, "Service", "WorkingDirectory").removeprefix("-")
+    folder = syntax.with_specifiers(written, specifiers)
+    if folder == "~":
+        return home
+    return folder or None
 
 
 def _environment(
-    directives: Sequence[Directive], specifiers: Mapping[str, str], around: ImportContext
+    directives: Sequence[Directive], specifiers: Mapping[str, str], context: ImportContext
 ) -> tuple[dict[str, str], list[str]]:
-    """A file beats Environment=, in whichever order they stand."""
-    env, warnings = {}, []
-    for value in syntax.values_of(directives, "Service", "Environment"):
-        for word in syntax.words_of(value):
+    """Return the unit's variables, and warnings. A file beats Environment=, in whichever order they stand."""
+    env = {}
+    warnings = []
+    for value in syntax.directive_values(directives, "Service", "Environment"):
+        for word in syntax.split_words(value):
             name, equals, text = syntax.with_specifiers(word, specifiers).partition("=")
             if equals and re.fullmatch(r"[A-Za-z_]\w*", name):
                 env[name] = text
             else:
                 warnings.append("systemd ignores part of an Environment= line: quote a value that has spaces")
-    for value in syntax.values_of(directives, "Service", "EnvironmentFile"):
+    for value in syntax.directive_values(directives, "Service", "EnvironmentFile"):
         path = syntax.with_specifiers(value.removeprefix("-"), specifiers)
-        content = around.read(posixpath.join(around.folder, path))
+        content = context.read(posixpath.join(context.folder, path))
         if content is None:
-            optional = "the optional " * value.startswith("-")
+            optional = "the optional " if value.startswith("-") else ""
             warnings.append(f"{optional}EnvironmentFile={plain(path)} could not be read, so its variables are missing")
-        env |= syntax.environment_file(content or "")
-    for value in syntax.values_of(directives, "Service", "UnsetEnvironment"):
-        env = {name: text for name, text in env.items() if not {name, f"{name}={text}"} & set(syntax.words_of(value))}
+        env |= syntax.parse_environment_file(content or "")
+    for value in syntax.directive_values(directives, "Service", "UnsetEnvironment"):
+        removed = syntax.split_words(value)
+        env = {name: text for name, text in env.items() if name not in removed and f"{name}={text}" not in removed}
     return env, warnings
 
 
-def _command_lines(values: Sequence[str]) -> list[list[str]]:
+def _command_lines(directives: Sequence[Directive]) -> tuple[list[list[str]], list[str]]:
+    """Return the words of each command that the unit starts, and warnings."""
+    if any(section == "Container" for section, _, _ in directives):
+        argv, warnings = podman_command(directives)
+        return [argv], warnings
     lines: list[list[str]] = []
-    for value in values:
+    for value in syntax.directive_values(directives, "Service", "ExecStart"):
         lines.append([])
         for word in syntax.raw_words(value):
             if word == ";":
                 lines.append([])
             else:
                 lines[-1].append(syntax.unquote(word))
-    return [line for line in lines if line]
+    return [line for line in lines if line], []
 
 
-def _expanded(line: Sequence[str], specifiers: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
+def _expand_command(line: Sequence[str], specifiers: Mapping[str, str], env: Mapping[str, str]) -> list[str]:
     program = line[0].lstrip("-@:+!")
     prefixes = line[0].removesuffix(program)
-    words = [syntax.with_specifiers(word, specifiers) for word in (program, *line[2 if "@" in prefixes else 1 :])]
+    # With the prefix @, the second word only names the process. With :, no variable is filled in.
+    arguments = line[2:] if "@" in prefixes else line[1:]
+    words = [syntax.with_specifiers(word, specifiers) for word in (program, *arguments)]
     return words if ":" in prefixes else syntax.with_variables(words, env)
 
 
-def _kept(directives: Sequence[Directive], specifiers: Mapping[str, str]) -> list[Directive]:
-    """The other directives, still in systemd's syntax. %h and the like are filled in, as the manager may change."""
+def _kept_directives(
+    unit: UnitFile, directives: Sequence[Directive], specifiers: Mapping[str, str]
+) -> tuple[Directive, ...]:
+    """Return the directives that are no part of the command, still in systemd's syntax.
+
+    %h and the like are filled in, since a user's unit may become a system unit.
+    """
     known = {letter: value.replace("%", "%%") for letter, value in specifiers.items() if is_known(value)}
-    return [
-        (section, key, re.sub(r"%(.)", lambda match: known.get(match[1], match[0]), value))
-        for section, key in dict.fromkeys(directive[:2] for directive in directives)
-        if section not in ("Container", "X-Container") and not (section == "Service" and key in _CONSUMED)
-        for value in syntax.values_of(directives, section, key)
-    ]
+    kept = []
+    for section, key in dict.fromkeys((section, key) for section, key, _ in directives):
+        if section in ("Container", "X-Container") or (section == "Service" and key in _CONSUMED):
+            continue
+        for value in syntax.directive_values(directives, section, key):
+            kept.append((section, key, re.sub(r"%(.)", lambda match: known.get(match[1], match[0]), value)))
+    names_a_user = any(syntax.last_value(directives, "Service", key) for key in ("User", "DynamicUser"))
+    if unit.system and not names_a_user and not is_written_by_hostctl(unit.texts[0]):
+        kept.append(("Service", "User", "root"))
+    return tuple(kept)

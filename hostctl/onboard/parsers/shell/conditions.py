@@ -1,21 +1,31 @@
-"""`test`, `[` and `[[`. The answer is None where it depends on the machine, or on an unknown."""
+"""`test`, `[` and `[[`."""
 
 import fnmatch
 import operator
 from collections.abc import Sequence
 
 from hostctl.onboard.parsers.shell.syntax import Node
-from hostctl.onboard.parsers.shell.words import Words
+from hostctl.onboard.parsers.shell.words import Expander
 from hostctl.onboard.parsers.unknown import is_known, unset_as_empty
 
-_NUMERIC = {name: getattr(operator, name[1:]) for name in ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")}
+Success = bool | None
+"""Whether a command succeeds. It is None where that depends on the machine, or on an unknown."""
+
+_NUMERIC = {
+    "-eq": operator.eq,
+    "-ne": operator.ne,
+    "-lt": operator.lt,
+    "-le": operator.le,
+    "-gt": operator.gt,
+    "-ge": operator.ge,
+}
 
 
-def negate(answer: bool | None) -> bool | None:
-    return None if answer is None else not answer
+def negate(success: Success) -> Success:
+    return None if success is None else not success
 
 
-def test(words: Sequence[str]) -> bool | None:
+def evaluate_test(words: Sequence[str]) -> Success:
     # A variable that is simply unset is what `[ -n "$X" ]` and `[ "$X" = 1 ]` ask about, and is empty there.
     words = [unset_as_empty(word) for word in words]
     if not is_known(*words):
@@ -27,30 +37,46 @@ def test(words: Sequence[str]) -> bool | None:
             return bool(word)
         case ["-z", word]:
             return not word
-        case [left, "=" | "==" | "!=" as comparison, right]:
-            return (left == right) != (comparison == "!=")
+        case [left, "=" | "==", right]:
+            return left == right
+        case [left, "!=", right]:
+            return left != right
         case [left, comparison, right] if comparison in _NUMERIC and left.isdecimal() and right.isdecimal():
             return bool(_NUMERIC[comparison](int(left), int(right)))
         case ["!", *rest]:
-            return negate(test(rest))
+            return negate(evaluate_test(rest))
     return None
 
 
-def double_bracket(node: Node, words: Words) -> bool | None:
-    kind, action = node["Type"], str(node.get("Op"))
+def evaluate_double_bracket(node: Node, expand: Expander) -> Success:
+    kind = node["Type"]
     if kind == "Word":
-        return test([words.text(node)])
+        return evaluate_test([expand.text(node)])
     if kind == "ParenTest":
-        return double_bracket(node["X"], words)
-    if action == "!":
-        return negate(double_bracket(node["X"], words))
+        return evaluate_double_bracket(node["X"], expand)
+    operation = node["Op"]
+    if operation == "!":
+        return negate(evaluate_double_bracket(node["X"], expand))
     if kind == "UnaryTest":
-        return test([node["Op"], words.text(node["X"])])
-    if action in ("&&", "||"):
-        answers = {double_bracket(node["X"], words), double_bracket(node["Y"], words)}
-        decisive = action == "||"
-        return decisive if decisive in answers else None if None in answers else not decisive
-    left, pattern = words.text(node["X"]), words.pattern(node["Y"])
-    if action in ("=", "==", "!=") and is_known(left, pattern):
-        return fnmatch.fnmatchcase(left, pattern) != (action == "!=")
-    return test([left, node["Op"], words.text(node["Y"])])
+        return evaluate_test([operation, expand.text(node["X"])])
+    if operation in ("&&", "||"):
+        sides = [evaluate_double_bracket(node["X"], expand), evaluate_double_bracket(node["Y"], expand)]
+        return _both(sides) if operation == "&&" else _either(sides)
+    left = expand.text(node["X"])
+    pattern = expand.pattern(node["Y"])
+    if operation in ("=", "==", "!=") and is_known(left, pattern):
+        matches = fnmatch.fnmatchcase(left, pattern)
+        return not matches if operation == "!=" else matches
+    return evaluate_test([left, operation, expand.text(node["Y"])])
+
+
+def _both(sides: Sequence[Success]) -> Success:
+    if False in sides:
+        return False
+    return None if None in sides else True
+
+
+def _either(sides: Sequence[Success]) -> Success:
+    if True in sides:
+        return True
+    return None if None in sides else False

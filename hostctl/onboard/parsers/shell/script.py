@@ -1,305 +1,336 @@
-"""Walks a script's syntax tree and lists the commands that it would start.
+"""Walks a script's syntax tree and lists the commands that it would start. Nothing is run.
 
-A statement's status is True, False, or None where only running it would tell. Both sides of such a condition are
-walked, and a variable on which they disagree becomes unknown.
+Where only running a condition would decide it, both its sides are walked, and a variable on which they disagree
+becomes unknown.
 """
 
 import fnmatch
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.imported import ImportContext, SourceCommand
-from hostctl.onboard.parsers.shell import builtins, conditions
-from hostctl.onboard.parsers.shell.scope import Scope, either
-from hostctl.onboard.parsers.shell.syntax import BadSyntax, Node, literal, parse, source_of
-from hostctl.onboard.parsers.shell.words import Words
+from hostctl.onboard.parsers.shell import assignments, builtins
+from hostctl.onboard.parsers.shell.conditions import Success, evaluate_double_bracket, evaluate_test, negate
+from hostctl.onboard.parsers.shell.scope import Scope, merge_branches
+from hostctl.onboard.parsers.shell.syntax import BadSyntax, Node, literal, parse
+from hostctl.onboard.parsers.shell.words import Expander
 from hostctl.onboard.parsers.unknown import is_known, plain, unknown
 
-Status = bool | None
 _MAX_STEPS = 20_000
-_ARITHMETIC_TARGET = re.compile(r"\b([A-Za-z_]\w*+)\s*(?:[-+*/%]?=(?!=)|\+\+|--)|(?:\+\+|--)([A-Za-z_]\w*)")
+_JUMPS = ("exit", "return", "break", "continue")
+_ALWAYS_SUCCEED = ("echo", "printf", "mkdir", "sleep")
 _CONDITIONAL = "it starts only under a condition that cannot be decided from the text"
 
 
-class _Leave(Exception):
-    """`exit`, `exec`, `return`, `break` or `continue`."""
-
-
-def commands_of(text: str, around: ImportContext, start: SourceCommand) -> list[SourceCommand]:
-    """`start` gives the script its $0 and arguments, its variables and its folder."""
+def list_commands(text: str, context: ImportContext, start: SourceCommand) -> list[SourceCommand]:
+    """Return what a script would start. `start` gives it its $0 and arguments, its variables and its folder."""
     values: dict[str, tuple[str, ...]] = {name: (value,) for name, value in start.env.items()}
-    walk = _Walk(text, around, Scope(around.environ, list(start.argv), values, set(start.env), start.cwd))
-    walk.until_left(lambda: walk.block(parse(text).get("Stmts")), "exit", "return", "break", "continue")
-    return walk.started
+    scope = Scope(context.environ, list(start.argv), values, set(start.env), start.cwd)
+    walker = _ScriptWalker(text, context, scope)
+    _catch_jump(lambda: walker.walk_block(parse(text).get("Stmts")), *_JUMPS)
+    return walker.started
+
+
+class _Jump(Exception):
+    """An `exit`, `return`, `break` or `continue`, on its way out to what it ends."""
+
+    def __init__(self, keyword: str) -> None:
+        super().__init__(keyword)
+        self.keyword = keyword
+
+
+def _catch_jump(walk: Callable[[], Success], *keywords: str) -> Success:
+    try:
+        return walk()
+    except _Jump as jump:
+        if jump.keyword not in keywords:
+            raise
+        return None
+
+
+@dataclass(frozen=True)
+class _ShellFunction:
+    body: Node
+    script: str
+    """The text that defines it, which may be a sourced file."""
 
 
 @dataclass
-class _Walk:
+class _ScriptWalker:
     script: str
-    around: ImportContext
+    """The text that the nodes being walked were parsed from."""
+    context: ImportContext
     scope: Scope
     started: list[SourceCommand] = field(default_factory=list)
-    functions: dict[str, tuple[Node, str]] = field(default_factory=dict)
+    functions: dict[str, _ShellFunction] = field(default_factory=dict)
     output: list[str | None] = field(default_factory=list)
-    doubts: int = 0
+    """What each command has printed, or None where that is unknown."""
+    undecided_depth: int = 0
+    """How many conditions that could not be decided the walk is inside."""
     steps: int = 0
 
     @property
-    def words(self) -> Words:
-        return Words(self.scope, self.script, self.substitution)
+    def expand(self) -> Expander:
+        return Expander(self.scope, self.script, self._substitute)
 
-    def block(self, statements: Sequence[Node] | None) -> Status:
-        status: Status = True
+    def walk_block(self, statements: Sequence[Node] | None) -> Success:
+        success: Success = True
         for statement in statements or ():
-            status = self.statement(statement)
-        return status
+            success = self._walk_statement(statement)
+        return success
 
-    def statement(self, statement: Node) -> Status:
+    def _walk_statement(self, statement: Node) -> Success:
         self.steps += 1
         if self.steps > _MAX_STEPS:
             raise InvalidInput(f"the script runs past {_MAX_STEPS} steps; paste just the engine's command")
         node = statement.get("Cmd", {})
-        is_call = node.get("Type") == "CallExpr"
-        status = self.call(node, statement.get("Redirs", [])) if is_call else self.compound(node)
-        return conditions.negate(status) if statement.get("Negated") else status
+        if node.get("Type") == "CallExpr":
+            success = self._walk_call(node, statement.get("Redirs", []))
+        else:
+            success = self._walk_compound(node)
+        return negate(success) if statement.get("Negated") else success
 
-    def compound(self, node: Node) -> Status:
-        handlers: dict[str, Callable[[Node], Status]] = {
-            "ArithmCmd": self.arithmetic,
-            "BinaryCmd": self.binary,
-            "Block": lambda node: self.block(node.get("Stmts")),
-            "CaseClause": lambda node: self.case(self.words.text(node["Word"]), node.get("Items", [])),
-            "DeclClause": self.declare,
-            "ForClause": self.for_loop,
-            "FuncDecl": self.define,
-            "IfClause": self.if_clause,
-            "LetClause": self.arithmetic,
-            "Subshell": lambda node: self.subshell(node.get("Stmts")),
-            "TestClause": lambda node: conditions.double_bracket(node["X"], self.words),
-            "TimeClause": lambda node: self.statement(node.get("Stmt", {})),
-            "WhileClause": self.while_loop,
+    def _walk_compound(self, node: Node) -> Success:
+        walkers: dict[str, Callable[[Node], Success]] = {
+            "ArithmCmd": self._walk_arithmetic,
+            "BinaryCmd": self._walk_binary,
+            "Block": lambda node: self.walk_block(node.get("Stmts")),
+            "CaseClause": lambda node: self._walk_case(self.expand.text(node["Word"]), node.get("Items", [])),
+            "DeclClause": self._declare,
+            "ForClause": self._walk_for,
+            "FuncDecl": self._define_function,
+            "IfClause": self._walk_if,
+            "LetClause": self._walk_arithmetic,
+            "Subshell": lambda node: self._walk_subshell(node.get("Stmts")),
+            "TestClause": lambda node: evaluate_double_bracket(node["X"], self.expand),
+            "TimeClause": lambda node: self._walk_statement(node.get("Stmt", {})),
+            "WhileClause": lambda node: _catch_jump(lambda: self._walk_while(node), "break"),
         }
-        return handlers[node["Type"]](node) if node.get("Type") in handlers else None
+        walk = walkers.get(node.get("Type", ""))
+        return walk(node) if walk else None
 
-    def branch(self, status: Status, then: Callable[[], Status], otherwise: Callable[[], Status]) -> Status:
-        if status is not None:
-            return then() if status else otherwise()
-        before, survivors, left = self.scope, [], _Leave()
-        self.doubts += 1
+    def _branch(self, condition: Success, then: Callable[[], Success], otherwise: Callable[[], Success]) -> Success:
+        """Walk the side that the condition chooses, or both if it cannot be decided."""
+        if condition is not None:
+            return then() if condition else otherwise()
+        before = self.scope
+        scopes_that_go_on = []
+        jumps = []
+        self.undecided_depth += 1
         for side in (then, otherwise):
             self.scope = before.fork()
             try:
                 side()
-                survivors.append(self.scope)
-            except _Leave as leave:
-                left = leave
-        self.doubts -= 1
-        if not survivors:
-            raise left
-        self.scope = either(survivors[0], survivors[-1])
+                scopes_that_go_on.append(self.scope)
+            except _Jump as jump:
+                jumps.append(jump)
+        self.undecided_depth -= 1
+        if not scopes_that_go_on:
+            raise jumps[-1]
+        self.scope = merge_branches(scopes_that_go_on[0], scopes_that_go_on[-1])
         return None
 
-    def until_left(self, walk: Callable[[], Status], *ways: str) -> Status:
-        try:
-            return walk()
-        except _Leave as leave:
-            if str(leave) not in ways:
-                raise
-            return None
+    def _walk_subshell(self, statements: Sequence[Node] | None) -> Success:
+        outer_scope = self.scope
+        self.scope = outer_scope.fork()
+        success = _catch_jump(lambda: self.walk_block(statements), *_JUMPS)
+        self.scope = outer_scope
+        return success
 
-    def subshell(self, statements: Sequence[Node] | None) -> Status:
-        outer, self.scope = self.scope, self.scope.fork()
-        status = self.until_left(lambda: self.block(statements), "exit", "return", "break", "continue")
-        self.scope = outer
-        return status
-
-    def substitution(self, node: Node) -> str | None:
-        outer, self.output = (self.output, self.started), []
+    def _substitute(self, node: Node) -> str | None:
+        """Return the output of a `$(...)`, or None if it is unknown."""
+        outer_output = self.output
+        outer_started = self.started
+        self.output = []
         self.started = []
-        self.subshell(node.get("Stmts"))
-        output = self.output
+        self._walk_subshell(node.get("Stmts"))
+        printed = self.output
+        self.output = outer_output
         # Of what runs in there, only `ID=$(docker run -d ...)` starts a service.
-        self.output, self.started = outer[0], outer[1] + [each for each in self.started if "run" in each.argv[1:3]]
-        return None if None in output else "".join(filter(None, output)).rstrip("\n")
-
-    def binary(self, node: Node) -> Status:
-        if node["Op"] not in ("&&", "||"):
-            self.subshell([node["X"]])
-            self.subshell([node["Y"]])
-            self.output.append(None)
+        self.started = outer_started + [command for command in self.started if "run" in command.argv[1:3]]
+        if None in printed:
             return None
-        first = self.statement(node["X"])
-        if node["Op"] == "||":
-            return self.branch(first, lambda: True, lambda: self.statement(node["Y"]))
-        return self.branch(first, lambda: self.statement(node["Y"]), lambda: False)
+        return "".join(text for text in printed if text).rstrip("\n")
 
-    def if_clause(self, node: Node | None) -> Status:
+    def _walk_binary(self, node: Node) -> Success:
+        if node["Op"] == "&&":
+            return self._branch(self._walk_statement(node["X"]), lambda: self._walk_statement(node["Y"]), lambda: False)
+        if node["Op"] == "||":
+            return self._branch(self._walk_statement(node["X"]), lambda: True, lambda: self._walk_statement(node["Y"]))
+        # It is a pipe.
+        self._walk_subshell([node["X"]])
+        self._walk_subshell([node["Y"]])
+        self.output.append(None)
+        return None
+
+    def _walk_if(self, node: Node | None) -> Success:
         if node is None:
             return True
-        status = self.block(node.get("Cond"))
-        return self.branch(status, lambda: self.block(node.get("Then")), lambda: self.if_clause(node.get("Else")))
+        condition = self.walk_block(node.get("Cond"))
+        return self._branch(
+            condition, lambda: self.walk_block(node.get("Then")), lambda: self._walk_if(node.get("Else"))
+        )
 
-    def case(self, word: str, items: Sequence[Node]) -> Status:
+    def _walk_case(self, word: str, items: Sequence[Node]) -> Success:
         if not items:
             return True
-        patterns = [self.words.pattern(pattern) for pattern in items[0]["Patterns"]]
-        matches = any(fnmatch.fnmatchcase(word, pattern) for pattern in patterns)
-        status = matches if is_known(word) or "*" in patterns else None
-        return self.branch(status, lambda: self.block(items[0].get("Stmts")), lambda: self.case(word, items[1:]))
+        first, *rest = items
+        patterns = [self.expand.pattern(pattern) for pattern in first["Patterns"]]
+        matches: Success = None
+        if is_known(word) or "*" in patterns:
+            matches = any(fnmatch.fnmatchcase(word, pattern) for pattern in patterns)
+        return self._branch(matches, lambda: self.walk_block(first.get("Stmts")), lambda: self._walk_case(word, rest))
 
-    def for_loop(self, node: Node) -> Status:
+    def _walk_for(self, node: Node) -> Success:
         loop = node["Loop"]
-        items = self.words.fields(loop.get("Items", [])) if "InPos" in loop else self.scope.arguments[1:]
-        if loop["Type"] != "WordIter" or not is_known(*items) or any(set(item) & set("*?{") for item in items):
-            name = literal(loop.get("Name")) or "_"
+        name = literal(loop.get("Name")) or "_"
+        items = self.expand.fields(loop.get("Items", [])) if "InPos" in loop else self.scope.arguments[1:]
+        has_wildcards = any(set(item) & set("*?{") for item in items)
+        if loop["Type"] != "WordIter" or not is_known(*items) or has_wildcards:
             self.scope.set(name, unknown(f"${{{name}}} (set by a loop)"))
-            return self.branch(None, lambda: self.round_of(node, "break"), lambda: True)
+            return self._walk_possible_round(node)
 
-        def rounds() -> Status:
+        def walk_rounds() -> Success:
             for item in items:
-                self.scope.set(literal(loop["Name"]), item)
-                self.round_of(node)
+                self.scope.set(name, item)
+                self._walk_round(node)
             return True
 
-        return self.until_left(rounds, "break")
+        return _catch_jump(walk_rounds, "break")
 
-    def while_loop(self, node: Node) -> Status:
-        def rounds() -> Status:
-            while True:
-                status = self.block(node.get("Cond"))
-                status = conditions.negate(status) if node.get("Until") else status
-                if not status:
-                    return self.branch(status, lambda: self.round_of(node, "break"), lambda: True)
-                before = self.scope.arguments[:]
-                self.round_of(node)
-                # Only a loop over the script's arguments moves on. Any other waits, or restarts its server.
-                if self.scope.arguments == before:
-                    return True
+    def _walk_while(self, node: Node) -> Success:
+        while True:
+            goes_on = self.walk_block(node.get("Cond"))
+            if node.get("Until"):
+                goes_on = negate(goes_on)
+            if goes_on is None:
+                return self._walk_possible_round(node)
+            if not goes_on:
+                return True
+            arguments_before = list(self.scope.arguments)
+            self._walk_round(node)
+            # Only a loop over the script's arguments moves on. Any other waits, or restarts its server.
+            if self.scope.arguments == arguments_before:
+                return True
 
-        return self.until_left(rounds, "break")
+    def _walk_round(self, loop: Node) -> Success:
+        return _catch_jump(lambda: self.walk_block(loop.get("Do")), "continue")
 
-    def round_of(self, loop: Node, *ways_out: str) -> Status:
-        return self.until_left(lambda: self.block(loop.get("Do")), "continue", *ways_out)
+    def _walk_possible_round(self, loop: Node) -> Success:
+        """Walk a loop whose rounds cannot be counted, as if it ran once or never."""
+        return self._branch(None, lambda: _catch_jump(lambda: self._walk_round(loop), "break"), lambda: True)
 
-    def define(self, node: Node) -> Status:
-        self.functions[literal(node.get("Name"))] = node["Body"], self.script
+    def _define_function(self, node: Node) -> Success:
+        self.functions[literal(node.get("Name"))] = _ShellFunction(node["Body"], self.script)
         return True
 
-    def arithmetic(self, node: Node) -> Status:
-        for name in map("".join, _ARITHMETIC_TARGET.findall(source_of(node, self.script))):
-            self.scope.set(name, unknown(f"${{{name}}} (set by arithmetic)"))
+    def _walk_arithmetic(self, node: Node) -> Success:
+        assignments.forget_arithmetic_targets(node, self.expand)
         return None
 
-    def declare(self, node: Node) -> Status:
-        exports = literal(node["Variant"]) == "export"
-        is_local = literal(node["Variant"]) in ("local", "declare", "typeset") and self.scope.shadowed is not None
-        for assignment in node.get("Args", []):
-            if "Name" in assignment:
-                if is_local:
-                    self.scope.make_local(literal(assignment["Name"]))
-                    self.scope.values |= {literal(assignment["Name"]): ()} if assignment.get("Naked") else {}
-                names = [self.assign(assignment)]
-            else:
-                words = self.words.fields([assignment["Value"]])
-                options = "".join(word for word in words if word.startswith("-"))
-                exports, is_local = exports or "x" in options, is_local and "g" not in options
-                names = [self.assign_word(word) for word in words if not word.startswith("-")]
-            self.scope.exported.update(names if exports else ())
+    def _declare(self, node: Node) -> Success:
+        assignments.declare(node, self.expand)
         return True
 
-    def assign(self, node: Node) -> str:
-        name = literal(node["Name"])
-        before = (self.scope.get(name) or ()) if node.get("Append") else ()
-        if "Index" in node:
-            self.scope.set(name, unknown(f"${{{name}}} (set by index)"))
-        elif "Array" in node:
-            elements = [element.get("Value", {}) for element in node["Array"].get("Elems", [])]
-            self.scope.set(name, *before, *self.words.fields(elements))
-        elif not node.get("Naked"):
-            self.scope.set(name, "".join(before[:1]) + self.words.text(node.get("Value")))
-        return name
-
-    def assign_word(self, word: str) -> str:
-        name, equals, value = word.partition("=")
-        if equals:
-            self.scope.set(name, value)
-        elif not is_known(word):
-            self.scope.warnings.append(f"`export {plain(word)}` cannot be followed, so variables may be missing")
-        return name
-
-    def call(self, node: Node, redirections: Sequence[Node]) -> Status:
-        argv = self.words.fields(node.get("Args", []))
+    def _walk_call(self, node: Node, redirections: Sequence[Node]) -> Success:
+        argv = self.expand.fields(node.get("Args", []))
         if not argv:
             for assignment in node.get("Assigns", []):
-                self.assign(assignment)
+                assignments.assign(assignment, self.expand)
             return True
         if argv[0] in self.functions:
-            return self.function(argv)
+            return self._call_function(argv)
         if builtins.change_scope(argv, self.scope):
             return True
+        if argv[0] in _JUMPS and not (argv[0] == "exit" and self.context.past_exits):
+            raise _Jump(argv[0])
         match argv:
-            case ["exit" | "return" | "break" | "continue" as way, *_] if way != "exit" or not self.around.past_exits:
-                raise _Leave(way)
             case ["true" | ":" | "false" as name, *_]:
                 return name != "false"
             case ["[", *words, "]"] | ["test", *words]:
-                answer = conditions.test(words)
-                self.output += [None] * (answer is None)
-                return answer
+                return self._test(words)
             case ["source" | ".", path, *_]:
-                return self.included(
-                    self.around.read(SourceCommand((), cwd=self.scope.cwd).locate(path, self.around)), argv
-                )
+                file = SourceCommand(tuple(argv), cwd=self.scope.cwd).locate(path, self.context)
+                return self._include(self.context.read(file), argv)
             case ["eval", *words]:
-                return self.included(" ".join(words), argv)
-        return self.start(argv, node.get("Assigns", []), redirections)
+                return self._include(" ".join(words), argv)
+        return self._start_program(argv, node.get("Assigns", []), redirections)
 
-    def function(self, argv: list[str]) -> Status:
-        outer = self.script, self.scope.arguments, self.scope.shadowed
-        body, self.script = self.functions[argv[0]]
-        self.scope.arguments, self.scope.shadowed = [outer[1][0], *argv[1:]], {}
+    def _test(self, words: Sequence[str]) -> Success:
+        success = evaluate_test(words)
+        if success is None:
+            # What a `$(...)` prints around a test that cannot be decided is unknown too.
+            self.output.append(None)
+        return success
+
+    def _call_function(self, argv: list[str]) -> Success:
+        function = self.functions[argv[0]]
+        outer_script = self.script
+        outer_arguments = self.scope.arguments
+        outer_shadowed = self.scope.shadowed
+        self.script = function.script
+        self.scope.arguments = [outer_arguments[0], *argv[1:]]
+        self.scope.shadowed = {}
         try:
-            return self.until_left(lambda: self.statement(body), "return")
+            return _catch_jump(lambda: self._walk_statement(function.body), "return")
         finally:
             self.scope.drop_locals()
-            self.script, self.scope.arguments, self.scope.shadowed = outer
+            self.script = outer_script
+            self.scope.arguments = outer_arguments
+            self.scope.shadowed = outer_shadowed
 
-    def included(self, text: str | None, argv: list[str]) -> Status:
-        try:
-            tree = None if text is None else parse(text)
-        except BadSyntax:
-            tree = None
-        if text is None or tree is None:
+    def _include(self, text: str | None, argv: list[str]) -> Success:
+        """Walk the text of a `source` or an `eval`."""
+        if text is None or not _is_valid(text):
             self.scope.warnings.append(f"skipped `{plain(' '.join(argv[:2]))}`, which could not be read")
             return True
-        outer, self.script = self.script, text
+        outer_script = self.script
+        self.script = text
         try:
-            return self.until_left(lambda: self.block(tree.get("Stmts")), "return")
+            return _catch_jump(lambda: self.walk_block(parse(text).get("Stmts")), "return")
         finally:
-            self.script = outer
+            self.script = outer_script
 
-    def start(self, argv: list[str], assignments: Sequence[Node], redirections: Sequence[Node]) -> Status:
-        outer, self.scope = self.scope, self.scope.fork()
-        self.scope.exported.update([self.assign(assignment) for assignment in assignments])
-        command = SourceCommand(tuple(argv), self.scope.environment(), self.scope.cwd)
-        self.scope = outer
-        warnings = list(self.scope.warnings) + [_CONDITIONAL] * bool(self.doubts)
+    def _start_program(self, argv: list[str], prefixes: Sequence[Node], redirections: Sequence[Node]) -> Success:
+        env = self._environment_with(prefixes)
+        warnings = list(self.scope.warnings)
+        if self.undecided_depth:
+            warnings.append(_CONDITIONAL)
+        stdin = None
         for redirection in redirections:
-            target = self.words.text(redirection["Word"])
+            target = self.expand.text(redirection["Word"])
             if "Hdoc" in redirection:
-                command = replace(command, stdin=self.here_document(redirection))
+                stdin = self._here_document(redirection)
             elif redirection["Op"] in (">", ">>", "&>", "&>>") and target != "/dev/null":
                 warnings.append(f"not carried over: output to {plain(target)}; it goes to the journal")
-        self.started.append(replace(command, warnings=tuple(dict.fromkeys(warnings))))
-        self.output.append(None if redirections else builtins.output_of(argv, self.scope))
-        if argv[0] == "exec" and argv[1:]:
-            raise _Leave("exit")
-        return True if argv[0] in ("echo", "printf", "mkdir", "sleep") else None
+        self.started.append(SourceCommand(tuple(argv), env, self.scope.cwd, stdin, tuple(dict.fromkeys(warnings))))
+        self.output.append(None if redirections else builtins.predict_output(argv, self.scope))
+        if argv[0] == "exec" and len(argv) > 1:
+            raise _Jump("exit")
+        return True if argv[0] in _ALWAYS_SUCCEED else None
 
-    def here_document(self, redirection: Node) -> str:
+    def _environment_with(self, prefixes: Sequence[Node]) -> dict[str, str]:
+        """Return the environment of `A=1 B=2 program`, whose assignments do not last."""
+        outer_scope = self.scope
+        self.scope = outer_scope.fork()
+        for assignment in prefixes:
+            self.scope.exported.add(assignments.assign(assignment, self.expand))
+        env = self.scope.environment()
+        self.scope = outer_scope
+        return env
+
+    def _here_document(self, redirection: Node) -> str:
         parts = redirection["Hdoc"].get("Parts", [])
-        if any(part["Type"] != "Lit" for part in redirection["Word"]["Parts"]):
-            return "".join(map(literal, parts))
-        return self.words.text({"Parts": [{"Type": "DblQuoted", "Parts": parts}]})
+        is_marker_quoted = any(part["Type"] != "Lit" for part in redirection["Word"]["Parts"])
+        if is_marker_quoted:
+            return "".join(literal(part) for part in parts)
+        return self.expand.text({"Parts": [{"Type": "DblQuoted", "Parts": parts}]})
+
+
+def _is_valid(text: str) -> bool:
+    try:
+        parse(text)
+    except BadSyntax:
+        return False
+    return True
