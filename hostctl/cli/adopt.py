@@ -9,9 +9,9 @@ from hostctl.cli import options
 from hostctl.errors import HostctlError
 
 if TYPE_CHECKING:
-    from hostctl.onboard.adopt.workflow import Adoption
+    from hostctl.onboard.adopt.proposal import Adoption
 
-COLOURS = {"-": "red", "+": "green"}
+_COLOURS = {"-": "red", "+": "green"}
 
 
 @click.command()
@@ -24,43 +24,55 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
 
     Your unit stays what runs and boots until hostctl's own has been proved, at the next restart or change.
     """
-    from hostctl.onboard.adopt import workflow
+    from hostctl.onboard.adopt.proposal import propose_adoption
+    from hostctl.onboard.adopt.workflow import adopt
+    from hostctl.transport.ssh import SshTransport
 
-    adoption = workflow.plan(options.access(), unit, as_command=as_command)
+    adoption = propose_adoption(options.access(), unit, as_command=as_command)
     if adoption is None:
         click.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
         return
-    _show(adoption)
+    _show_difference(adoption)
+    _show_steps(adoption)
     if adoption.obstacle:
         raise HostctlError(f"{adoption.label}: {adoption.obstacle}")
     if dry_run:
         return
-    if adoption.losses and not yes and not (sys.stdin.isatty() and click.confirm("Adopt it anyway?", err=True)):
+    if adoption.losses and not yes and not _accepts_losses():
         raise HostctlError(
             "nothing was changed. --yes accepts what is marked check, and --as-command avoids most of it"
         )
-    for warning in workflow.carry_out(adoption):
+    for warning in adopt(SshTransport(), adoption, output.say):
         output.warn(warning)
     click.echo(f"{output.plain(adoption.label)}: {output.styled('adopted', 'green')}, and not restarted.")
-    verb = "restart" if adoption.state == "enabled" else "enable"
+    verb = "restart" if adoption.is_enabled else "enable"
     output.say(f"Your unit stays what boots until `hostctl {verb} {adoption.label}`, or a change, proves hostctl's.")
 
 
-def _show(adoption: "Adoption") -> None:
+def _accepts_losses() -> bool:
+    return sys.stdin.isatty() and click.confirm("Adopt it anyway?", err=True)
+
+
+def _show_difference(adoption: "Adoption") -> None:
+    click.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
+    for section, lines in groupby(adoption.difference, key=lambda line: line.section):
+        for position, line in enumerate(lines):
+            _show_row(section if position == 0 else "", line.sign, line.text)
+    _show_row("", "+", "a guard, a probe and defaults, which `hostctl show` prints")
+
+
+def _show_row(heading: str, sign: str, text: str) -> None:
+    click.echo(f"  {heading:<12}{output.styled(f'{sign} {text}', _COLOURS.get(sign))}")
+
+
+def _show_steps(adoption: "Adoption") -> None:
     from hostctl.inventory.reading.origins import short_path
 
-    click.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
-    for section, lines in groupby(adoption.lines, key=lambda line: line.section):
-        for at, line in enumerate(lines):
-            click.echo(
-                f"  {'' if at else section:<12}{output.styled(f'{line.sign} {line.text}', COLOURS.get(line.sign))}"
-            )
-    click.echo(f"  {'':<12}{output.styled('+ a guard, a probe and defaults, which `hostctl show` prints', 'green')}")
-    facts = adoption.unit.facts
-    steps = [f"edit {short_path(str(path))}" for path, file in adoption.editor.files.items() if file.is_changed]
+    steps = [f"edit {short_path(str(path))}" for path in adoption.editor.edit.changed_paths]
     steps += [f"archive {path}" for path in adoption.unit.originals]
-    if facts["switchable"] and facts["boots"] != (adoption.state == "enabled"):
-        steps.append(f"{adoption.state.removesuffix('d')} it at boot, since its state is {adoption.state}")
+    if adoption.changes_boot:
+        verb = "enable" if adoption.is_enabled else "disable"
+        steps.append(f"{verb} it at boot, since its state is {adoption.state}")
     click.echo(output.plain("\n".join(steps)))
     for warning in adoption.warnings:
         output.say(f"note: {warning}")

@@ -10,9 +10,9 @@ from hostctl.cli import options
 from hostctl.errors import HostctlError, InvalidInput
 
 if TYPE_CHECKING:
-    from hostctl.onboard.entries.draft import VaultReference
+    from hostctl.inventory.editing.yaml_text import VaultReference
     from hostctl.onboard.host_editor import HostEditor
-    from hostctl.onboard.import_ import Imported
+    from hostctl.onboard.import_ import ImportedEntries
     from hostctl.onboard.parsers.imported import ImportResult
 
 
@@ -32,28 +32,30 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
 
     if write and not host:
         raise click.UsageError("--write needs --host, the host that is to run it.")
-    editor = _editor(host) if host else None
+    editor = _open_editor(host) if host else None
     result = _read(source)
-    imported = import_.entries_for(result, name, editor)
+    entries = import_.build_entries(result, name, editor)
     warnings = report.printable(result.warnings)
     if as_json:
-        services = [report.document_of(found, draft) for found, draft in imported.drafts]
+        services = [report.public_json(service, draft) for service, draft in entries.drafts]
         output.print_json({"services": services, "warnings": warnings})
-    elif imported.tables.services:
-        click.echo(output.plain(import_.as_yaml(imported, editor)), nl=False)
-    warnings += [f"{draft.name}: {each}" for found, draft in imported.drafts for each in report.remarks(found, draft)]
-    for warning in warnings if write or not as_json or not result.services else ():
-        output.with_warnings(warning)
+    elif entries.tables.services:
+        click.echo(output.plain(import_.as_yaml(entries, editor)), nl=False)
+    warnings += [f"{draft.name}: {each}" for service, draft in entries.drafts for each in report.remarks(service, draft)]
+    # The JSON has the warnings too, but an error that follows refers to them.
+    if write or not as_json or not result.services:
+        for warning in warnings:
+            output.warn(warning)
     if not result.services:
         raise HostctlError(
             f"{_label(source)} starts no engine that hostctl knows, such as llama.cpp, vLLM, SGLang or Ollama. "
             "Any other program can be written into the inventory by hand, with `engine: command`."
         )
     if editor and write:
-        _write(imported, editor)
+        _write(entries, editor)
     elif not as_json:
-        _explain_secrets(imported.references, None)
-        _name_existing(imported)
+        _explain_secrets(entries.references, None)
+        _name_existing(entries)
 
 
 def _label(source: str) -> str:
@@ -73,36 +75,37 @@ def _read(source: str) -> "ImportResult":
         raise InvalidInput(f"{_label(source)}: {error}") from None
 
 
-def _editor(host: str) -> "HostEditor":
+def _open_editor(host: str) -> "HostEditor":
     from hostctl.inventory.reading.load import load_fleet
     from hostctl.onboard.host_editor import HostEditor
 
     access = options.access()
-    fleet = load_fleet(access)
-    return HostEditor.open(access, fleet, fleet.host(host).name if fleet.sources else host)
+    return HostEditor.open(access, load_fleet(access), host)
 
 
-def _write(imported: "Imported", editor: "HostEditor") -> None:
+def _write(entries: "ImportedEntries", editor: "HostEditor") -> None:
     from hostctl.inventory.reading.origins import short_path
     from hostctl.onboard import import_
 
-    undefined, file = import_.write(imported, editor), short_path(str(editor.file))
-    _name_existing(imported)
-    if names := list(imported.tables.services):
+    undefined = import_.write_entries(entries, editor)
+    file = short_path(str(editor.file))
+    _name_existing(entries)
+    if names := list(entries.tables.services):
         output.say(f"Added {', '.join(names)} to {file}, as disabled.", "green")
     _explain_secrets(undefined, file)
     if names:
-        output.say(f"Next: hostctl fit {editor.host}/{names[0]}, then hostctl enable {editor.host}/{names[0]}")
+        label = f"{editor.host.name}/{names[0]}"
+        output.say(f"Next: hostctl fit {label}, then hostctl enable {label}")
 
 
-def _name_existing(imported: "Imported") -> None:
-    for _, draft in imported.drafts:
-        if draft.name not in imported.tables.services:
-            output.say(f"The inventory has this service already, as {draft.name}.")
+def _name_existing(entries: "ImportedEntries") -> None:
+    for name in entries.existing_names:
+        output.say(f"The inventory has this service already, as {name}.")
 
 
 def _explain_secrets(references: Sequence["VaultReference"], file: str | None) -> None:
     if references:
         output.say("Secrets are not copied. Before the next deploy, put each into Vault:")
+    redirection = f" >>{file}" if file else ""
     for reference in references:
-        output.say(f"  ansible-vault encrypt_string --stdin-name {reference.variable}" + f" >>{file}" * bool(file))
+        output.say(f"  ansible-vault encrypt_string --stdin-name {reference.variable}{redirection}")

@@ -8,7 +8,7 @@ from hostctl.cli import options
 from hostctl.errors import Exit
 
 if TYPE_CHECKING:
-    from hostctl.onboard.init.description import Description
+    from hostctl.onboard.init.description import HostDescription
 
 
 @click.command()
@@ -21,30 +21,31 @@ def command(hosts: tuple[str, ...], dry_run: bool) -> None:
     is overwritten.
     """
     from hostctl.inventory.reading.origins import short_path
-    from hostctl.onboard.init import workflow
+    from hostctl.onboard.init.workflow import create_files, plan_init
 
-    outcome = workflow.plan(options.access(), hosts)
-    for description in outcome.described:
+    plan = plan_init(options.access(), hosts)
+    for description in plan.described:
         _show(description)
     if not dry_run:
-        workflow.write(outcome.files)
-    for path, text in outcome.files.items():
+        create_files(plan.files)
+    for path, text in plan.files.items():
         name = short_path(str(path))
         click.echo(output.plain(f"==> {name} <==\n{text}" if dry_run else f"Wrote {name}"))
-    for note in outcome.notes:
+    for note in plan.notes:
         output.say(note, "yellow")
-    for name, error in outcome.failed.items():
+    for name, error in plan.failed.items():
         output.error(f"{name}: {error} Nothing was written for it; run init again for that host.")
-    if outcome.described and not dry_run:
-        _suggest(outcome.described)
-    sys.exit(Exit.UNKNOWN if outcome.failed else Exit.DONE)
+    if plan.described and not dry_run:
+        _suggest(plan.described)
+    sys.exit(Exit.UNKNOWN if plan.failed else Exit.DONE)
 
 
-def _show(host: "Description") -> None:
+def _show(host: "HostDescription") -> None:
     click.echo(output.styled(host.name, bold=True))
     cards = [f"{name} ({gpu.get('memory', 'memory unknown')})" for name, gpu in host.gpus.items()]
     rows = [("GPUs", ", ".join(cards) or "none")]
-    rows += [("mounts", ", ".join(host.mounts))] * bool(host.mounts)
+    if host.mounts:
+        rows.append(("mounts", ", ".join(host.mounts)))
     for name, service in host.tables.services.items():
         state = "running" if service["state"] == "enabled" else "stopped"
         port = f", port {service['port']}" if "port" in service else ""
@@ -58,13 +59,15 @@ def _show(host: "Description") -> None:
     click.echo()
 
 
-def _suggest(hosts: "list[Description]") -> None:
+def _suggest(hosts: "list[HostDescription]") -> None:
     states = {f"{host.name}/{name}": each["state"] for host in hosts for name, each in host.tables.services.items()}
-    units = sorted(states, key=lambda unit: states[unit] != "enabled")
+    running = [label for label, state in states.items() if state == "enabled"]
+    units = running or list(states)
     steps = {"hostctl status": "who holds each GPU", "hostctl check --live": "what is wrong, now or at boot"}
     if units:
         steps[f"hostctl adopt {units[0]} --dry-run"] = "how hostctl would run that unit"
     steps[f"hostctl import - --write --host {hosts[0].name}"] = "add a command from a model card"
     output.say("\nNothing on the hosts was changed. Try next:")
+    width = max(len(step) for step in steps)
     for step, purpose in steps.items():
-        output.say(f"  {step:<{max(map(len, steps))}}  # {purpose}")
+        output.say(f"  {step:<{width}}  # {purpose}")

@@ -11,7 +11,7 @@ from ansible.parsing.vault import VaultLib, VaultSecretsContext
 
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing import yaml_edit
-from hostctl.inventory.editing.edit import InventoryEdit
+from hostctl.inventory.editing.pending_edit import PendingEdit
 from hostctl.inventory.editing.yaml_text import Encrypted, VaultReference
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.reading import ansible_loader
@@ -39,7 +39,7 @@ class HostEditor:
     """Where new entries go."""
     defined: Collection[str]
     """The host's variables, from whichever file."""
-    edit: InventoryEdit = field(default_factory=InventoryEdit)
+    edit: PendingEdit = field(default_factory=PendingEdit)
 
     @classmethod
     def open(cls, options: InventoryOptions, fleet: Fleet, host_name: str) -> "HostEditor":

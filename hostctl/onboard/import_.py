@@ -4,15 +4,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hostctl.errors import HostctlError, InvalidInput
-from hostctl.inventory.editing.yaml_text import block
-from hostctl.inventory.model.fleet import DISABLED, Host
+from hostctl.inventory.editing.yaml_text import VaultReference, block
+from hostctl.inventory.model.fleet import Host
 from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.draft import Draft, VaultReference
+from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.preview import faults_of
 from hostctl.onboard.entries.service import draft_of, name_for
 from hostctl.onboard.entries.tables import Tables, unused
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
-from hostctl.onboard.parsers.local import side_file
+from hostctl.onboard.parsers.local import read_local_file
+from hostctl.onboard.parsers.unknown import plain_values
 
 if TYPE_CHECKING:
     from hostctl.onboard.host_editor import HostEditor
@@ -24,8 +25,9 @@ _ABOUT_PASTING = """\
 
 
 @dataclass
-class Imported:
+class ImportedEntries:
     tables: Tables
+    """The entries that the inventory does not have yet."""
     drafts: list[tuple[ImportedService, Draft]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """Why the inventory would not take the entries as they are."""
@@ -34,62 +36,80 @@ class Imported:
     def references(self) -> list[VaultReference]:
         return list(dict.fromkeys(reference for _, draft in self.drafts for reference in draft.references))
 
+    @property
+    def existing_names(self) -> list[str]:
+        """The services that an earlier import has written."""
+        return [draft.name for _, draft in self.drafts if draft.name not in self.tables.services]
 
-def entries_for(result: ImportResult, name: str | None, editor: "HostEditor | None") -> Imported:
-    """With an editor, the entries suit its host, and leave out what an earlier import has written there."""
-    host = editor.fleet.host(editor.host) if editor else None
-    imported = Imported(Tables(host))
-    for found in result.services:
-        draft, is_new = _draft(found, name or name_for(found), imported, host, editor)
-        imported.drafts.append((found, draft))
-        if is_new:
-            imported.tables.add(draft, state=DISABLED)
-        if not draft.unknowns and (faults := faults_of(draft, host)):
-            imported.faults += faults
+
+def build_entries(result: ImportResult, name: str | None, editor: "HostEditor | None") -> ImportedEntries:
+    """Return an entry for each service. With an editor they suit its host, and those that it has are left out."""
+    host = editor.host if editor else None
+    entries = ImportedEntries(Tables(host))
+    for service in result.services:
+        wanted_name = name or name_for(service)
+        taken = [draft.name for _, draft in entries.drafts]
+        if editor:
+            draft = _draft_for_host(service, wanted_name, taken, editor)
+        else:
+            draft = draft_of(service, unused(wanted_name, taken), ImportContext(read_local_file), None)
+        entries.drafts.append((service, draft))
+        if host is None or draft.name not in host.services:
+            entries.tables.add(draft, state="disabled")
+        if not draft.unknowns:
+            faults = faults_of(draft, host)
+            entries.faults += faults
             draft.guesses += faults
-    return imported
+    return entries
 
 
-def _draft(
-    found: ImportedService, wanted: str, imported: Imported, host: Host | None, editor: "HostEditor | None"
-) -> tuple[Draft, bool]:
-    taken = [draft.name for _, draft in imported.drafts]
+def _draft_for_host(service: ImportedService, wanted_name: str, taken: list[str], editor: "HostEditor") -> Draft:
+    """Return a draft under the first name that is free, or that the host has for this very service."""
+    host = editor.host
     while True:
-        draft = draft_of(found, unused(wanted, taken), ImportContext(side_file), Cards(host.gpus) if host else None)
-        if host and draft.unplaced:
-            _use_a_runtime_of(host, draft)
-        if host is None or editor is None or draft.name not in host.services:
-            if host and wanted in host.services and draft.name != wanted:
-                draft.warnings.append(f"{host.name} has another service named {wanted}; --name chooses a name")
-            return draft, True
+        draft = draft_of(service, unused(wanted_name, taken), ImportContext(read_local_file), Cards(host.gpus))
+        if draft.unplaced:
+            _borrow_runtime(host, draft)
+        if draft.name not in host.services:
+            if wanted_name in host.services:
+                draft.warnings.append(f"{host.name} has another service named {wanted_name}; --name chooses a name")
+            return draft
         alone = Tables(host)
         alone.add(draft)
         if editor.has(draft.name, alone.services[draft.name]):
-            return draft, False
-        taken.append(draft.name)
+            return draft
+        taken = [*taken, draft.name]
 
 
-def _use_a_runtime_of(host: Host, draft: Draft) -> None:
+def _borrow_runtime(host: Host, draft: Draft) -> None:
+    """Give a draft the host's first native runtime of its engine, if there is one."""
     engine = draft.runtime["engine"]
-    suitable = [name for name, each in host.runtimes.items() if each.engine == engine != "command" and not each.image]
-    if suitable:
-        draft.shared_runtime, draft.unplaced = suitable[0], None
-        draft.warnings.append(f"the source does not say where its program is, so it gets the runtime {suitable[0]}")
+    if engine == "command":
+        return
+    for name, runtime in host.runtimes.items():
+        if runtime.engine == engine and not runtime.image:
+            draft.shared_runtime = name
+            draft.unplaced = None
+            draft.warnings.append(f"the source does not say where its program is, so it gets the runtime {name}")
+            return
 
 
-def as_yaml(imported: Imported, editor: "HostEditor | None") -> str:
-    tables = imported.tables.by_variable().items()
-    text = "\n".join(block({editor.variable_for(table) if editor else table: entries}) for table, entries in tables)
+def as_yaml(entries: ImportedEntries, editor: "HostEditor | None") -> str:
+    blocks = []
+    for table, values in entries.tables.by_variable().items():
+        variable = editor.variable_for(table) if editor else table
+        blocks.append(block({variable: plain_values(values)}))
+    text = "\n".join(blocks)
     return text if editor else _ABOUT_PASTING + text
 
 
-def write(imported: Imported, editor: "HostEditor") -> list[VaultReference]:
-    """Returns the secrets that the user has yet to define."""
-    if any(draft.unknowns for _, draft in imported.drafts):
+def write_entries(entries: ImportedEntries, editor: "HostEditor") -> list[VaultReference]:
+    """Add the entries to the host's file, and return the secrets that the user has yet to define."""
+    if any(draft.unknowns for _, draft in entries.drafts):
         raise HostctlError("nothing was written, since a value is unknown (see above); export it, or edit the source")
-    if imported.faults:
+    if entries.faults:
         raise InvalidInput("nothing was written, since the entry is not valid (see above); correct the source")
-    editor.add(imported.tables)
-    undefined = editor.encrypt(imported.references)
-    editor.save(imported.tables.services)
+    editor.add(entries.tables)
+    undefined = editor.encrypt(entries.references)
+    editor.save(entries.tables.services)
     return undefined

@@ -53,11 +53,12 @@ def discover(context: Context, request: DiscoverRequest) -> Discovery:
     units = {unit["Id"]: unit for unit in context.systemd.show(sorted(names), _PROPERTIES).values()}
     with_files = [unit for unit in units.values() if unit["FragmentPath"].endswith(".service")]
     adopted_digests = {name: each.adopted_digest for name, each in read_committed(context.paths).services.items()}
+    problems = [*reading.problems.values(), *(card.problem for card in reading.cards if card.problem)]
     return Discovery(
         hostname=socket.gethostname(),
         root=os.geteuid() == 0,
         cards=tuple(_describe_card(card, request.gpus, reading.cards) for card in reading.cards),
-        problems=(*reading.problems.values(), *(card.problem for card in reading.cards if card.problem)),
+        problems=tuple(problem.message for problem in problems),
         mounts=_mount_points(),
         units=tuple(_describe_unit(context, unit, adopted_digests) for unit in with_files),
         processes=processes,
@@ -99,7 +100,7 @@ def _describe_unit(context: Context, unit: dict[str, str], adopted_digests: dict
         transient=unit["Transient"] == "yes",
         home=_home_folder(unit["User"] or "root"),
         texts=texts,
-        files=tuple(files),
+        files=files,
         digest=digest,
         is_adopted=digest is not None and digest == adopted_digests.get(name),
         shared_commands=tuple(path for path in drop_ins if path not in files and "\nExecStart" in (texts[path] or "")),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hostctl.errors import HostctlError, InvalidInput
-from hostctl.inventory.editing.edit import InventoryEdit
+from hostctl.inventory.editing.pending_edit import PendingEdit
 from hostctl.inventory.editing.text_file import TextFile
 from hostctl.inventory.editing.yaml_edit import WrittenKey, find_keys, find_pair, written_word
 from hostctl.inventory.model.fleet import Fleet, Service
@@ -31,16 +31,16 @@ class NotEditable(HostctlError):
 
 def edited_files(fleet: Fleet, edits: list[StateEdit]) -> list[TextFile]:
     """Return the files with these edits made, and not yet saved. Raises NotEditable."""
-    inventory = InventoryEdit()
+    pending = PendingEdit()
     # The edits go from the bottom up, since an added key moves the lines below it.
     for edit in sorted(edits, key=_state_line, reverse=True):
-        path, state = _find_state(inventory, fleet, edit)
-        _require_own_value(inventory.text(path), state, edit)
-        inventory.set_word(path, state.pair.value, str(edit.state))
+        path, state = _find_state(pending, fleet, edit)
+        _require_own_value(pending.text(path), state, edit)
+        pending.set_word(path, state.pair.value, str(edit.state))
         # Each goes right behind the state, so the last is written first.
         for name, value in reversed(list(edit.added.items())):
-            inventory.set_key(path, [*state.path[:-1], name], value, after="state")
-    return list(inventory.files.values())
+            pending.set_key(path, [*state.path[:-1], name], value, after="state")
+    return list(pending.files.values())
 
 
 def _state_line(edit: StateEdit) -> int:
@@ -50,7 +50,7 @@ def _state_line(edit: StateEdit) -> int:
     return where.line
 
 
-def _find_state(inventory: InventoryEdit, fleet: Fleet, edit: StateEdit) -> tuple[Path, WrittenKey]:
+def _find_state(pending: PendingEdit, fleet: Fleet, edit: StateEdit) -> tuple[Path, WrittenKey]:
     """Return the file and the key that set the state of this service, and of no other."""
     service = edit.service
     where = service.where("state")
@@ -61,7 +61,7 @@ def _find_state(inventory: InventoryEdit, fleet: Fleet, edit: StateEdit) -> tupl
         raise NotEditable(edit, f"that line also sets the state of {', '.join(sharing)}")
     path = Path(where.file).resolve()
     try:
-        root = inventory.parse(path)
+        root = pending.parse(path)
     except InvalidInput:
         raise NotEditable(edit, "its file is encrypted, or is not YAML") from None
     keys = [key for key in find_keys(root, "state", where.line) if key.path[-2:] == (service.name, "state")]

@@ -5,121 +5,157 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hostctl.agent.protocol import Json
+from hostctl.agent.messages.discover import DiscoveredCard, Discovery
 from hostctl.errors import Unreadable
-from hostctl.inventory.model.fleet import DISABLED, ENABLED, Gpu, Host
+from hostctl.inventory.model.fleet import Gpu, Host
 from hostctl.inventory.model.rules import service_faults
-from hostctl.onboard.discovery import HostFiles, Unit, discover, units_of
-from hostctl.onboard.entries import hardware
-from hostctl.onboard.entries import paths as places
+from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
 from hostctl.onboard.entries.devices import Cards
 from hostctl.onboard.entries.draft import Draft
+from hostctl.onboard.entries.paths import hub_cache
 from hostctl.onboard.entries.preview import faults_of
 from hostctl.onboard.entries.service import draft_of
 from hostctl.onboard.entries.tables import Tables
+from hostctl.onboard.init import hardware
 from hostctl.onboard.parsers import report
 from hostctl.onboard.parsers.argv import engine_of
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService
-from hostctl.onboard.parsers.unit import is_hostctls
+from hostctl.onboard.parsers.unit import is_written_by_hostctl
 from hostctl.onboard.parsers.unknown import is_known
 
-_DESCRIBING_KEYS = ("gpus", "args")
+_IP_ADDRESS = re.compile(r"[\d.]+|[\da-f:]*:[\da-f:]*")
 
 
-@dataclass
-class Description:
+@dataclass(kw_only=True)
+class HostDescription:
     name: str
     hostname: str
+    """What the host calls itself, without its domain."""
     tables: Tables
     gpus: dict[str, dict[str, Any]]
     integrated: dict[str, dict[str, Any]]
+    """The cards that are built into the CPU, and are left out."""
     mounts: list[str] = field(default_factory=list)
     hf_home: str | None = None
     left_out: list[str] = field(default_factory=list)
+    """What looks like an engine and gets no entry, and why."""
     warnings: list[str] = field(default_factory=list)
 
 
-def describe(host: Host) -> Description:
-    reply, files = discover(host), HostFiles(host)
-    if reply["problems"]:
-        raise Unreadable(f"its GPUs could not be read: {' '.join(reply['problems'])}")
-    return files.settled(lambda around: description_of(host, reply, around, files))
+def describe_host(host: Host) -> HostDescription:
+    discovery = discover(host)
+    if discovery.problems:
+        raise Unreadable(f"its GPUs could not be read: {' '.join(discovery.problems)}")
+    files = HostFiles(host)
+    return files.read_with(lambda context: _describe(host, discovery, context, files))
 
 
-def description_of(host: Host, reply: Json, around: ImportContext, files: HostFiles) -> Description:
-    cards = hardware.named_cards([card for card in reply["cards"] if not hardware.is_integrated(card)])
-    integrated = hardware.named_cards([card for card in reply["cards"] if hardware.is_integrated(card)])
-    gpus = {name: Gpu(name=name, vendor=c["vendor"], pci=c["pci"], uuid=c["uuid"]) for name, c in cards.items()}
-    host = replace(host, gpus=gpus)
-    listed, unlisted = ({name: hardware.gpu_entry(card) for name, card in each.items()} for each in (cards, integrated))
-    description = Description(host.name, reply["hostname"].partition(".")[0], Tables(host), listed, unlisted)
-    paths, caches = [], set()
-    for unit in units_of(reply, around):
-        if reason := _why_not(unit):
-            description.left_out += [f"{unit.name}.service {reason}"] * bool(unit.engine or unit.held)
-        elif found := unit.engine:
-            draft = draft_of(found, unit.name, around, Cards.seen(gpus, unit.held))
-            _add(description, unit, found, draft, host)
-            caches |= {places.hub_cache(found, unit.facts["home"])} if "hf" in draft.model else set()
-            paths += [draft.runtime.get("path", ""), draft.model.get("path", ""), *filter(None, caches)]
-    # hostctl downloads as root, and its services run as a user who cannot enter another's home.
-    shared = [cache for cache in caches if cache and not cache.startswith(("/home/", "/root/"))]
-    description.hf_home = shared[0] if len(shared) == 1 else None
-    description.mounts = hardware.mounts_under([files.real_path(path) for path in paths], reply["mounts"])
-    description.left_out += dict.fromkeys(_without_a_unit(reply))
-    if not reply["root"]:
+def _describe(host: Host, discovery: Discovery, context: ImportContext, files: HostFiles) -> HostDescription:
+    cards = hardware.name_cards([card for card in discovery.cards if not hardware.is_integrated(card)])
+    integrated = hardware.name_cards([card for card in discovery.cards if hardware.is_integrated(card)])
+    host = replace(host, gpus={name: _as_gpu(name, card) for name, card in cards.items()})
+    description = HostDescription(
+        name=host.name,
+        hostname=discovery.hostname.partition(".")[0],
+        tables=Tables(host),
+        gpus={name: hardware.gpu_entry(card) for name, card in cards.items()},
+        integrated={name: hardware.gpu_entry(card) for name, card in integrated.items()},
+    )
+    paths = []
+    caches = set()
+    for unit in read_units(discovery, context):
+        if not unit.engine and not unit.held_mib:
+            continue
+        if reason := _why_left_out(unit):
+            description.left_out.append(f"{unit.name}.service {reason}")
+        elif service := unit.engine:
+            draft = draft_of(service, unit.name, context, Cards.seen(host.gpus, unit.held_mib))
+            _add_entry(description.tables, host, unit, _describing_keys(unit, service, draft), draft)
+            description.warnings += _warnings(unit, service, draft)
+            paths += [entry["path"] for entry in (draft.runtime, draft.model) if "path" in entry]
+            if "hf" in draft.model and (cache := hub_cache(service, unit.facts.home)):
+                caches.add(cache)
+    description.hf_home = _shared_cache(caches)
+    description.mounts = hardware.mounts_under([files.real_path(path) for path in (*paths, *caches)], discovery.mounts)
+    description.left_out += dict.fromkeys(_without_a_system_unit(discovery))
+    if not discovery.root:
         description.warnings.append("it was read without root, so services may be missing; -K gives sudo's password")
     return description
 
 
-def _why_not(unit: Unit) -> str | None:
-    if any(is_hostctls(text or "") for text in unit.facts["texts"].values()):
+def _as_gpu(name: str, card: DiscoveredCard) -> Gpu:
+    return Gpu(name=name, vendor=card.vendor, pci=card.pci, uuid=card.uuid)
+
+
+def _shared_cache(caches: set[str]) -> str | None:
+    """One in a home folder will not do: hostctl's services run as a user who cannot enter it."""
+    shared = [cache for cache in caches if not cache.startswith(("/home/", "/root/"))]
+    return shared[0] if len(shared) == 1 else None
+
+
+def _why_left_out(unit: HandWrittenUnit) -> str | None:
+    if any(is_written_by_hostctl(text) for text in unit.file.texts):
         return "was written by hostctl, from another inventory: copy its entry from there"
     if not unit.engine:
         return "holds a GPU, and is no engine that hostctl knows: list it with managed: false to let hostctl stop it"
-    if unit.facts["transient"]:
+    if unit.facts.transient:
         return "comes from systemd-run, and is gone once it stops: paste its command into `hostctl import -`"
     if any(service_faults(unit.name, {"managed": False})):
         return "has a name that an inventory cannot hold: rename it"
     return None
 
 
-def _add(description: Description, unit: Unit, found: ImportedService, draft: Draft, host: Host) -> None:
-    """Only what tells hostctl where the service is and what it needs. Its unit decides the rest."""
-    facts, has_key = unit.facts, any("key" in each.variable for each in draft.references)
-    keys = {key: draft.service[key] for key in _DESCRIBING_KEYS if key in draft.service}
-    if isinstance((endpoint := unit.endpoint(draft.service)).get("port"), int) and "--headless" not in (
-        found.args or ()
-    ):
-        keys = {"gpus": keys["gpus"], **endpoint, **keys}
-    if draft.runtime["engine"] == "command":
-        keys.pop("args", None)
-    if has_key and "listen" in keys:
+def _state(unit: HandWrittenUnit) -> str:
+    return "enabled" if unit.facts.running else "disabled"
+
+
+def _describing_keys(unit: HandWrittenUnit, service: ImportedService, draft: Draft) -> dict[str, Any]:
+    """Return only what tells hostctl where the service is and what it needs. Its unit decides the rest."""
+    keys = {"gpus": draft.service["gpus"]}
+    endpoint = unit.endpoint_keys(draft.service)
+    if isinstance(endpoint.get("port"), int) and "--headless" not in (service.args or ()):
+        keys |= endpoint
+    if "args" in draft.service and draft.runtime["engine"] != "command":
+        keys["args"] = draft.service["args"]
+    has_api_key = any("key" in reference.variable for reference in draft.references)
+    if has_api_key and "listen" in keys:
         keys["ignore"] = ["open-endpoint"]
-    first = {"state": ENABLED if facts["running"] else DISABLED, "managed": False}
+    return keys
+
+
+def _add_entry(tables: Tables, host: Host, unit: HandWrittenUnit, keys: dict[str, Any], draft: Draft) -> None:
+    """The entry names a runtime and a model only if they are certain, and valid."""
+    first_keys = {"state": _state(unit), "managed": False}
     described = replace(draft, service=keys)
-    is_placed = not draft.unplaced and not any(
-        "/path/to/" in each.get("path", "") for each in (draft.runtime, draft.model)
-    )
-    if is_placed and not described.unknowns and not faults_of(described, host):
-        description.tables.add(described, **first)
-    else:
-        is_address = re.fullmatch(r"[\d.]+|[\da-f:]*:[\da-f:]*", keys.get("listen", "127.0.0.1"))
-        wanted = ("gpus", *["port", "listen", "ignore"] * bool(is_address))
-        description.tables.services[unit.name] = first | {key: keys[key] for key in wanted if key in keys}
-    if facts["switchable"] and facts["running"] != facts["boots"]:
-        now, then = ("runs, but does not start", "on") if facts["running"] else ("is stopped, but starts", "off")
-        description.warnings.append(f"{unit.name} {now} at boot; as {first['state']}, a deploy switches that {then}")
+    has_placeholder = any("/path/to/" in entry.get("path", "") for entry in (draft.runtime, draft.model))
+    if not (draft.unplaced or has_placeholder or described.unknowns or faults_of(described, host)):
+        tables.add(described, **first_keys)
+        return
+    certain = ["gpus"]
+    if _IP_ADDRESS.fullmatch(keys.get("listen", "127.0.0.1")):
+        certain += ["port", "listen", "ignore"]
+    tables.services[unit.name] = first_keys | {key: keys[key] for key in certain if key in keys}
+
+
+def _warnings(unit: HandWrittenUnit, service: ImportedService, draft: Draft) -> Iterator[str]:
+    facts = unit.facts
+    if facts.switchable and facts.running and not facts.boots:
+        yield f"{unit.name} runs, but does not start at boot; as enabled, a deploy switches that on"
+    if facts.switchable and facts.boots and not facts.running:
+        yield f"{unit.name} is stopped, but starts at boot; as disabled, a deploy switches that off"
     doubts = [each for each in (*draft.warnings, *draft.guesses) if re.search(r"\bgpus\b", each) and is_known(each)]
-    description.warnings += [f"{unit.name}: {each}" for each in report.printable(doubts, found)]
+    for doubt in report.printable(doubts, service):
+        yield f"{unit.name}: {doubt}"
 
 
-def _without_a_unit(reply: Json) -> Iterator[str]:
-    """hostctl starts and stops system units alone."""
-    for path in reply["other_files"]:
+def _without_a_system_unit(discovery: Discovery) -> Iterator[str]:
+    """Yield a line for each engine that hostctl could not start or stop as it is."""
+    for path in discovery.other_files:
         kind = "a template with no instance" if path.endswith("@.service") else "a user's unit"
         yield f"{path} is {kind}: `hostctl import` makes a service of it"
-    for process in reply["processes"]:
-        if process["kind"] in ("loose", "container") and not process["unit"] and (found := engine_of(process["argv"])):
-            source = "its Compose file or command" if process["kind"] == "container" else "its command"
-            yield f"{found.engine} runs as {process['owner']}, with no system unit: `hostctl import` {source}"
+    for process in discovery.processes:
+        if process.unit or process.is_in_user_unit:
+            continue
+        if service := engine_of(process.argv):
+            source = "its Compose file or command" if process.is_in_container else "its command"
+            yield f"{service.engine} runs as {process.owner}, with no system unit: `hostctl import` {source}"

@@ -8,7 +8,8 @@ from typing import Any
 from hostctl.inventory.editing.yaml_text import block
 from hostctl.onboard.entries.tables import unused
 from hostctl.onboard.host_editor import own_variable
-from hostctl.onboard.init.description import Description
+from hostctl.onboard.init.description import HostDescription
+from hostctl.onboard.parsers.unknown import plain_values
 
 SHARED_VARIABLES = """\
 # What every host shares. A host's own entries are in host_vars.
@@ -23,7 +24,8 @@ hostctl_wiki: docs/wiki
 # hostctl_models:
 #   small: {hf: ggml-org/gemma-3-1b-it-GGUF, file: gemma-3-1b-it-Q4_K_M.gguf}
 """
-_SERVICES = """\
+_ABOUT_MOUNTS = "Nothing is downloaded or started while one of these is not mounted."
+_ABOUT_SERVICES = """\
 Each key is a unit's name. With managed: false the unit is yours: hostctl starts, stops and guards it, and the
 other keys only describe it. `hostctl adopt {host}/NAME` hands one over, without a restart."""
 
@@ -46,32 +48,31 @@ def hosts_file(group: str, connections: Mapping[str, Mapping[str, Any]]) -> str:
     return f"# The hosts, and how Ansible reaches each. ~/.ssh/config applies too.\n{group}:\n  hosts:\n{hosts}"
 
 
-def host_file(host: Description, defined: Collection[str]) -> str:
-    """`defined` are the variables that the host gets from elsewhere, which must not be hidden."""
+def host_file(host: HostDescription, defined: Collection[str]) -> str:
+    """Return a host's variables. `defined` are those that it gets from elsewhere, which must not be hidden."""
     gpus = _section("A card that is not listed is never used.", "hostctl_gpus", host.gpus)
     if host.integrated:
         gpus += _comment("Left out, as it is built into the CPU:", 2)
-        gpus += textwrap.indent(block(host.integrated, 2), "  #").replace("  #  ", "  # ")
-    about_mounts = "Nothing is downloaded or started while one of these is not mounted."
+        gpus += "".join(f"  # {line.removeprefix('  ')}\n" for line in block(host.integrated, 2).splitlines())
     parts = [gpus]
     if "hostctl_mounts" not in defined:
-        parts.append(_section(about_mounts, "hostctl_mounts", host.mounts))
+        parts.append(_section(_ABOUT_MOUNTS, "hostctl_mounts", host.mounts))
     if host.hf_home and "hostctl_hf_home" not in defined:
         parts.append(_section("The Hugging Face cache that its services use.", "hostctl_hf_home", host.hf_home))
     for table, about, entries in (
         ("hostctl_runtimes", "The engines on this host. They add to hostctl_runtimes.", host.tables.runtimes),
         ("hostctl_models", "The models on this host. They add to hostctl_models.", host.tables.models),
     ):
-        parts += [_section(about, unused(own_variable(table, host.name), defined, "_"), entries)] * bool(entries)
-    parts.append(_section(_SERVICES.format(host=host.name), "hostctl_services", host.tables.services))
-    parts += ["# Not listed:\n" + "".join(_comment(f"- {each}", hang=2) for each in host.left_out)] * bool(
-        host.left_out
-    )
+        if entries:
+            parts.append(_section(about, unused(own_variable(table, host.name), defined, "_"), entries))
+    parts.append(_section(_ABOUT_SERVICES.format(host=host.name), "hostctl_services", host.tables.services))
+    if host.left_out:
+        parts.append("# Not listed:\n" + "".join(_comment(f"- {each}", hang=2) for each in host.left_out))
     return "\n".join(parts)
 
 
 def _section(about: str, variable: str, value: Any) -> str:
-    return _comment(about) + block({variable: value})
+    return _comment(about) + block({variable: plain_values(value)})
 
 
 def _comment(text: str, indent: int = 0, hang: int = 0) -> str:

@@ -14,7 +14,7 @@ from hostctl.inventory.reading.origins import short_path
 
 
 @dataclass
-class InventoryEdit:
+class PendingEdit:
     """Changes to any number of files. They are made in memory, until `save` writes all of them or none."""
 
     files: dict[Path, TextFile] = field(default_factory=dict)
