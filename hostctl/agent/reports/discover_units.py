@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hostctl.agent.context import Context
-from hostctl.agent.gpus.drivers import Card, find_card, read_cards
+from hostctl.agent.gpus.drivers import Card, Reading, find_card, read_cards
 from hostctl.agent.handlers import handles
 from hostctl.agent.messages.discover import (
     DISCOVER,
@@ -42,8 +42,12 @@ _MAX_BYTES = 1_000_000
 
 @handles(DISCOVER)
 def discover(context: Context, request: DiscoverRequest) -> Discovery:
+    return discover_with(context, request, read_cards({gpu.vendor for gpu in request.gpus}, discover=True))
+
+
+def discover_with(context: Context, request: DiscoverRequest, reading: Reading) -> Discovery:
+    """Answer the request from a reading of the cards that the caller has made already."""
     pattern = re.compile(request.engine_pattern, re.IGNORECASE)
-    reading = read_cards({gpu.vendor for gpu in request.gpus}, discover=True)
     processes = tuple(_find_processes(pattern, reading.cards))
     if request.only_unit:
         names = {request.only_unit}

@@ -25,6 +25,8 @@ class SshTarget:
     name: str
     user: str | None = None
     port: int | None = None
+    is_local: bool = False
+    """It is this machine, without ssh. Only a bare `localhost` means that."""
 
     @classmethod
     def parse(cls, text: str) -> "SshTarget":
@@ -32,11 +34,7 @@ class SshTarget:
         if not match:
             raise InvalidInput(f"{text} is no host; write it as for ssh: name, user@name or ssh://user@name:port")
         port = int(match["port"]) if match["port"] else None
-        return cls(match["bare_ipv6"] or match["host"].strip("[]"), match["user"], port)
-
-    @property
-    def is_local(self) -> bool:
-        return self == SshTarget("localhost")
+        return cls(match["bare_ipv6"] or match["host"].strip("[]"), match["user"], port, is_local=text == "localhost")
 
     @property
     def is_address(self) -> bool:

@@ -16,6 +16,7 @@ from hostctl.onboard.parsers.unknown import is_spare_slot, plain
 
 _MAX_DEPTH = 8
 _MAX_SERVICES = 200
+_MAX_WRAPPER_WORDS = 64
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh"}
 _COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
 _MODEL_THEN_FLAG = re.compile(r"(?!.*/s?bin/)\S*/\S*(?<!\.sh)(?<!\.py) --")
@@ -31,33 +32,24 @@ _WRAPPERS = _NEEDLESS | {
 _TAKE_A_COMMAND_LINE = {"flock", "runuser", "screen", "sg", "su", "tmux"}
 _ONLY_MENTION = {"echo", "printf", "logger", "pkill", "pgrep", "grep", "killall", "man", "which"}
 _WITHOUT_EFFECT = {
-    "exit",
-    "echo",
-    "printf",
-    "wait",
-    "trap",
-    "tee",
-    "date",
-    "command",
-    "which",
-    "pwd",
-    "dirname",
-    "basename",
-}
+    "basename", "command", "date", "dirname", "echo", "exit", "printf", "pwd", "tee", "trap", "wait", "which",
+}  # fmt: skip
 
 
 def follow(command: SourceCommand, context: ImportContext) -> ImportResult:
-    return _follow(command, context, 0).map_services(lambda found: with_repairs(replace(found, outer=command)))
+    """Return the engines that a command starts, each with the repair of any evident mistake."""
+    result = _follow(command, context, depth=0)
+    return result.map_services(lambda service: with_repairs(replace(service, outer=command)))
 
 
-def together(steps: Sequence[tuple[SourceCommand, ImportResult]]) -> ImportResult:
-    """What a script's commands start. Each service remembers the other programs, which hostctl would not run."""
-    idle = [posixpath.basename(command.argv[0]) for command, result in steps if not result.services]
-    others = tuple(plain(name) for name in dict.fromkeys(idle) if name not in _WITHOUT_EFFECT and not is_flag(name))
+def combine_steps(steps: Sequence[tuple[SourceCommand, ImportResult]]) -> ImportResult:
+    """Return what a script's commands start. Each service remembers the other programs, which hostctl would not run."""
     if sum(len(result.services) for _, result in steps) > _MAX_SERVICES:
         raise InvalidInput(f"it starts more than {_MAX_SERVICES} engines; paste just the commands that you want")
+    programs = dict.fromkeys(posixpath.basename(command.argv[0]) for command, result in steps if not result.services)
+    others = tuple(plain(name) for name in programs if name not in _WITHOUT_EFFECT and not is_flag(name))
     whole = sum((result for _, result in steps), ImportResult())
-    return whole.map_services(lambda found: found.with_changes(other_programs=found.other_programs + others))
+    return whole.map_services(lambda service: service.with_changes(other_programs=service.other_programs + others))
 
 
 def _follow(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
@@ -68,116 +60,156 @@ def _follow(command: SourceCommand, context: ImportContext, depth: int) -> Impor
     if not command.argv:
         return ImportResult()
     warnings = (*command.warnings, *(f"{plain(slot)} is not set, so it adds no arguments" for slot in slots))
-    if found := engine_of(command.argv):
-        result = ImportResult((replace(found, env=command.env, cwd=command.cwd),))
+    if engine := engine_of(command.argv):
+        result = ImportResult((replace(engine, env=command.env, cwd=command.cwd),))
     elif run := containers.parse_run(command, context):
-        result = _in_container(run, depth)
+        result = _follow_container(run, depth)
     else:
-        result = _compose_pointer(command) or _script(command, context, depth) or _wrapped(command, context, depth)
-    return result.map_services(lambda found: found.with_warnings(*warnings))
+        result = (
+            _point_to_compose_file(command)
+            or _follow_script(command, context, depth)
+            or _follow_wrapper(command, context, depth)
+        )
+    return result.map_services(lambda service: service.with_warnings(*warnings))
 
 
-def _in_container(run: containers.Run, depth: int) -> ImportResult:
-    container = run.container
-    argv = containers.started_by(container)
+def _follow_container(run: containers.Run, depth: int) -> ImportResult:
+    argv = containers.started_by(run.container)
     # The image's files cannot be read from here, and the caller's variables do not reach it.
     result = _follow(SourceCommand(argv, run.env), ImportContext(), depth + 1)
     if not result.services:
-        engine = containers.engine_named_by(container.image)
-        takes_flags = bool(container.command) and is_flag(container.command[0].strip() or "--flattened")
-        if engine == "vllm" and _MODEL_THEN_FLAG.match(" ".join(container.command[:2])) and not container.entrypoint:
-            takes_flags = True
-        if engine is None and takes_flags and any(word.endswith(".gguf") for word in container.command):
-            engine = "llamacpp"
-        if engine is None or (argv and not takes_flags and not result.warnings):
-            return result
-        found = ImportedService(
-            engine, (), container.command if takes_flags else None, run.env, warnings=result.warnings
-        )
-        doubt = "is taken to pass these arguments on" if takes_flags else "decides the arguments, so they are unknown"
-        result = ImportResult((found.with_warnings(f"the entrypoint of {container.image} {doubt}"),))
-    name = next(iter(container.values("name")), None)
+        result = _guess_from_image(run, result, is_command_known=bool(argv))
+    names = run.container.values("name")
+    name = names[0] if names else None
     return result.map_services(
-        lambda found: replace(found, container=container, name=name).with_warnings(*run.warnings)
+        lambda service: replace(service, container=run.container, name=name).with_warnings(*run.warnings)
     )
 
 
-def _compose_pointer(command: SourceCommand) -> ImportResult | None:
+def _guess_from_image(run: containers.Run, followed: ImportResult, *, is_command_known: bool) -> ImportResult:
+    """Return the engine that an image's own entrypoint seems to start, or else `followed`, which has found none."""
+    container = run.container
+    engine = containers.engine_named_by(container.image)
+    takes_flags = bool(container.command) and _is_flag_or_blank(container.command[0])
+    if engine == "vllm" and _MODEL_THEN_FLAG.match(" ".join(container.command[:2])) and not container.entrypoint:
+        takes_flags = True
+    if engine is None and takes_flags and any(word.endswith(".gguf") for word in container.command):
+        engine = "llamacpp"
+    runs_another_program = is_command_known and not takes_flags and not followed.warnings
+    if engine is None or runs_another_program:
+        return followed
+    args = container.command if takes_flags else None
+    doubt = "is taken to pass these arguments on" if takes_flags else "decides the arguments, so they are unknown"
+    service = ImportedService(engine, (), args, run.env, warnings=followed.warnings)
+    return ImportResult((service.with_warnings(f"the entrypoint of {container.image} {doubt}"),))
+
+
+def _is_flag_or_blank(word: str) -> bool:
+    """A blank word is what a backslash before a flag leaves, once the lines have been joined into one."""
+    return not word.strip() or is_flag(word.strip())
+
+
+def _point_to_compose_file(command: SourceCommand) -> ImportResult | None:
+    """Return None unless the command is `docker compose up` or one of its like."""
     words = [posixpath.basename(command.argv[0]), *command.argv[1:]]
     if not re.match(r"(docker|podman)[ -]compose ", " ".join(words)) or not {"up", "start"} & set(words):
         return None
     file = flag_value(words, "-f", "--file")
-    where = posixpath.join(command.cwd or "", file) if file else f"the Compose file in {command.cwd or 'its folder'}"
-    files = tuple(posixpath.join(command.cwd or "", name) for name in ([file] if file else _COMPOSE_FILES))
-    return ImportResult(warnings=(f"it runs Compose: import {plain(where)} instead",), compose_files=files)
+    candidates = tuple(posixpath.join(command.cwd or "", name) for name in ([file] if file else _COMPOSE_FILES))
+    where = candidates[0] if file else f"the Compose file in {command.cwd or 'its folder'}"
+    return ImportResult(warnings=(f"it runs Compose: import {plain(where)} instead",), compose_files=candidates)
 
 
-def _script(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult | None:
-    """`bash -c TEXT`, `bash FILE`, or a file that starts with a shell's #! line."""
-    words = list(command.argv)
-    through_shell = posixpath.basename(words[0]) in _SHELLS
-    inline = False
-    if through_shell:
-        words.pop(0)
-        while words and words[0].startswith(("-", "+")):
-            option = words.pop(0)
-            inline |= bool(re.fullmatch(r"-[a-z]*c[a-z]*", option))
-            if re.fullmatch(r"[-+][a-z]*o", option):
-                del words[:1]
-    if not words or not (through_shell or "/" in words[0] or words[0].endswith(".sh")):
-        return None
-    if inline:
-        text, arguments = words[0], words[1:] or ["sh"]
-    else:
-        path = command.locate(words[0], context)
-        text, arguments = context.read(path) or "", [path, *words[1:]]
-        if not text and (through_shell or words[0].endswith(".sh")):
-            return ImportResult(warnings=(f"it runs {plain(words[0])}, which could not be read: import that script",))
-        if not through_shell and not re.match(r"#!.*\b(ba|da|z|a)?sh\b", text):
+def _follow_script(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult | None:
+    """Return None unless the command is `bash -c TEXT`, `bash FILE`, or a file that starts with a shell's #! line."""
+    program = command.argv[0]
+    if posixpath.basename(program) not in _SHELLS:
+        if "/" not in program and not program.endswith(".sh"):
             return None
-    started = list_commands(text, context, replace(command, argv=tuple(arguments)))
-    result = together([(each, _follow(each, context, depth + 1)) for each in started])
-    if inline:
-        return result
-    return result.map_services(
-        lambda found: found.with_warnings(f"the command comes from {plain(words[0])}, which will not be run")
-    )
+        return _follow_script_file(command, context, depth, through_shell=False)
+    is_inline, operands = _parse_shell_arguments(command.argv[1:])
+    if not operands:
+        return None
+    if is_inline:
+        text, *arguments = operands
+        return _follow_commands(text, replace(command, argv=tuple(arguments or ["sh"])), context, depth)
+    return _follow_script_file(replace(command, argv=tuple(operands)), context, depth, through_shell=True)
 
 
-def _wrapped(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
+def _parse_shell_arguments(arguments: Sequence[str]) -> tuple[bool, list[str]]:
+    """Return whether a shell is given -c, and the words after its options."""
+    words = list(arguments)
+    is_inline = False
+    while words and words[0].startswith(("-", "+")):
+        option = words.pop(0)
+        if re.fullmatch(r"-[a-z]*c[a-z]*", option):
+            is_inline = True
+        # -o takes a value, as in `-euo pipefail`.
+        if re.fullmatch(r"[-+][a-z]*o", option) and words:
+            words.pop(0)
+    return is_inline, words
+
+
+def _follow_script_file(
+    command: SourceCommand, context: ImportContext, depth: int, *, through_shell: bool
+) -> ImportResult | None:
+    name, *arguments = command.argv
+    path = command.locate(name, context)
+    text = context.read(path) or ""
+    if not text and (through_shell or name.endswith(".sh")):
+        return ImportResult(warnings=(f"it runs {plain(name)}, which could not be read: import that script",))
+    if not through_shell and not re.match(r"#!.*\b(ba|da|z|a)?sh\b", text):
+        return None
+    result = _follow_commands(text, replace(command, argv=(path, *arguments)), context, depth)
+    warning = f"the command comes from {plain(name)}, which will not be run"
+    return result.map_services(lambda service: service.with_warnings(warning))
+
+
+def _follow_commands(script: str, start: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
+    commands = list_commands(script, context, start)
+    return combine_steps([(command, _follow(command, context, depth + 1)) for command in commands])
+
+
+def _follow_wrapper(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
+    """A wrapper's own options are not known, so each of its words is tried as the start of the command."""
     name = posixpath.basename(command.argv[0])
     if name in _ONLY_MENTION:
         return ImportResult()
-    for at in range(1, min(len(command.argv), 64)):
-        inner = _inner_command(name, command.argv[at:])
+    for start in range(1, min(len(command.argv), _MAX_WRAPPER_WORDS)):
+        inner = _inner_command(name, command.argv[start:])
         if not inner:
             continue
-        before = command.argv[:at]
+        before = command.argv[:start]
         assigned = dict(word.split("=", 1) for word in before if _ASSIGNMENT.match(word))
         result = _follow(replace(command, argv=inner, env={**command.env, **assigned}), context, depth + 1)
         if result.services or result.warnings:
             wrapper = tuple(word for word in before if not _ASSIGNMENT.match(word))
             if all(posixpath.basename(word) in _NEEDLESS or is_flag(word) or word == "--" for word in wrapper):
                 return result
-            return result.map_services(partial(_behind, wrapper))
+            return result.map_services(partial(_with_wrapper, wrapper))
     return ImportResult()
 
 
 def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | None:
-    """The command that `argv` is, if the wrapper could be running it."""
-    found = engine_of(argv)
+    """Return the command that these words are, if the wrapper could be running them."""
+    engine = engine_of(argv)
     if wrapper not in _WRAPPERS:
-        serves = found and (found.program[-1] == "serve" or flag_value(argv, "--port", *MODEL_FLAGS[found.engine]))
-        return argv if serves else None
+        # A program that is not known as a wrapper may only be naming an engine, as `pip install` does.
+        if engine and (engine.program[-1] == "serve" or flag_value(argv, "--port", *MODEL_FLAGS[engine.engine])):
+            return argv
+        return None
     name = posixpath.basename(argv[0])
     if wrapper in _TAKE_A_COMMAND_LINE and " " in argv[0].strip():
         return ("sh", "-c", argv[0])
     if name in _ONLY_MENTION or _ASSIGNMENT.match(argv[0]):
         return None
-    return argv if found or name in _SHELLS or name in ("docker", "podman") or name.endswith(".sh") else None
+    if engine or name in _SHELLS or name in ("docker", "podman") or name.endswith(".sh"):
+        return argv
+    return None
 
 
-def _behind(wrapper: tuple[str, ...], found: ImportedService) -> ImportedService:
-    if found.container and wrapper == ("sudo",):
-        return found
-    return replace(found, wrapper=wrapper + found.wrapper)
+def _with_wrapper(wrapper: tuple[str, ...], service: ImportedService) -> ImportedService:
+    # hostctl starts containers as root anyway.
+    if service.container and wrapper == ("sudo",):
+        return service
+    return replace(service, wrapper=wrapper + service.wrapper)
