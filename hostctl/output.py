@@ -16,15 +16,17 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def plain(text: object) -> str:
-    """With every character that could steer a terminal spelt out."""
+    """Return the text with every character that could steer a terminal spelt out."""
     return CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def styled(text: object, colour: str | None = None, *, bold: bool = False) -> str:
-    """Safe text, in colour unless NO_COLOR is set. click drops the colour in a pipe."""
+    """Return safe text, in colour unless NO_COLOR is set. click drops the colour in a pipe."""
     if os.environ.get("NO_COLOR") or not (colour or bold):
         return plain(text)
-    return click.style(plain(text), fg=colour, bold=bold or None)
+    if bold:
+        return click.style(plain(text), fg=colour, bold=True)
+    return click.style(plain(text), fg=colour)
 
 
 def say(text: object, colour: str | None = None) -> None:
@@ -32,7 +34,7 @@ def say(text: object, colour: str | None = None) -> None:
 
 
 def labelled(label: str, text: object, stream: TextIO) -> str:
-    """A label, already styled, and safe text. On a terminal, the first line breaks between words.
+    """Return a label that is already styled, and safe text. On a terminal, the first line breaks between words.
 
     A `command` stays whole so that it can be copied, and so do later lines, which quote commands and logs.
     """
@@ -43,7 +45,7 @@ def labelled(label: str, text: object, stream: TextIO) -> str:
     first = re.sub("`[^`]*`", lambda match: match[0].replace(" ", "\0"), first)
     margin = " " * len(click.unstyle(label) + " ")
     width = shutil.get_terminal_size().columns
-    wrapper = textwrap.TextWrapper(width, margin, " " * 4, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(width, initial_indent=margin, subsequent_indent=" " * 4, break_long_words=False, break_on_hyphens=False)
     lines = wrapper.fill(first).removeprefix(margin).replace("\0", " ")
     return f"{label} {lines}{newline}{rest}"
 
@@ -61,7 +63,7 @@ def print_json(document: Mapping[str, Any]) -> None:
 
 
 def confirm(question: str, *, yes: bool) -> bool:
-    """Asks before something stops. With no terminal to ask at, only --yes agrees."""
+    """Ask before something stops. With no terminal to ask at, only --yes agrees."""
     if yes:
         return True
     if not sys.stdin.isatty():

@@ -21,11 +21,16 @@ reason = click.option("--reason", metavar="TEXT", help="Why, for the history.")
 
 
 def access_options(*, hidden: bool) -> list[click.Option]:
-    """Ansible's own options, which are taken before the command's name or after it."""
+    """Return Ansible's own options, which are taken before the command's name or after it."""
 
     def keep(context: click.Context, option: click.Parameter, value: Any) -> None:
-        if value:
-            context.meta.setdefault(f"hostctl.{option.name}", []).extend(value if option.multiple else [value])
+        if not value:
+            return
+        kept = context.meta.setdefault(f"hostctl.{option.name}", [])
+        if option.multiple:
+            kept.extend(value)
+        else:
+            kept.append(value)
 
     def option(*names: str, **settings: Any) -> click.Option:
         return click.Option(names, expose_value=False, callback=keep, hidden=hidden, **settings)
@@ -39,7 +44,7 @@ def access_options(*, hidden: bool) -> list[click.Option]:
 
 
 def access() -> InventoryOptions:
-    """What those options said. A password is asked for once."""
+    """Return what those options said. A password is asked for once."""
     given = click.get_current_context().meta
     vault_ids = given.get("hostctl.vault_id", ())
     files = tuple(vault_id for vault_id in vault_ids if vault_id.rpartition("@")[2] != "prompt")
@@ -47,17 +52,19 @@ def access() -> InventoryOptions:
     return InventoryOptions(
         sources=tuple(given.get("hostctl.inventory", ())),
         vault_ids=files,
-        become_password=_ask("BECOME password: ") if "hostctl.ask_become_pass" in given else None,
-        vault_password=_ask("Vault password: ") if ask_vault else None,
+        become_password=_ask_password("BECOME password: ") if "hostctl.ask_become_pass" in given else None,
+        vault_password=_ask_password("Vault password: ") if ask_vault else None,
     )
 
 
 @cache
-def _ask(prompt: str) -> Secret:
+def _ask_password(prompt: str) -> Secret:
     return Secret(getpass.getpass(prompt))
 
 
 def completion(names: Callable[[Fleet], list[str]]) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Return a shell completer that offers those of the fleet's `names` that start with what was typed."""
+
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
         with suppress(HostctlError):
             fleet = load_fleet(InventoryOptions(sources=tuple(context.meta.get("hostctl.inventory", ()))))
@@ -68,8 +75,10 @@ def completion(names: Callable[[Fleet], list[str]]) -> Callable[[click.Context, 
 
 
 def service_names(fleet: Fleet) -> list[str]:
+    """Return every way to name a service: its name if no other has it, and HOST/NAME."""
     names = [service.name for service in fleet.services()]
-    return [name for name in names if names.count(name) == 1] + [service.label for service in fleet.services()]
+    unique = [name for name in names if names.count(name) == 1]
+    return unique + [service.label for service in fleet.services()]
 
 
 complete_hosts = completion(lambda fleet: list(fleet.hosts))

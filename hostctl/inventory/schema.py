@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from hostctl import engines
 from hostctl.inventory.model.build import SETTINGS, SPLIT_TABLES, TABLES
-from hostctl.inventory.model.fleet import Settings, Strict
+from hostctl.inventory.model.fleet import HostSettings, Strict
 from hostctl.inventory.model.values import PREFIX
 from hostctl.inventory.reading.variables import RUN_VARIABLE
 
@@ -18,13 +18,13 @@ def json_schema() -> dict[str, Any]:
     # Reading the keys' descriptions out of the source is slow, so only the schema asks for it.
     Strict.__pydantic_config__["use_attribute_docstrings"] = True
     try:
-        schemas = {kind.__name__: TypeAdapter(kind).json_schema() for kind in (Settings, *TABLES.values())}
+        schemas = {kind.__name__: TypeAdapter(kind).json_schema() for kind in (HostSettings, *TABLES.values())}
     finally:
         del Strict.__pydantic_config__["use_attribute_docstrings"]
     nested = {name: schema for entry in schemas.values() for name, schema in entry.pop("$defs", {}).items()}
     definitions = {name: _for_editors(schema) for name, schema in {**schemas, **nested}.items()}
     definitions["Runtime"]["properties"]["engine"]["anyOf"][0] = {"enum": list(engines.NAMES)}
-    settings = definitions.pop("Settings")["properties"]
+    settings = definitions.pop("HostSettings")["properties"]
     tables = {table: _table(kind.__name__) for table, kind in TABLES.items()}
     known = "|".join([*SETTINGS, *TABLES, RUN_VARIABLE, *(f"{table}_.*" for table in SPLIT_TABLES)])
     return {
@@ -47,17 +47,18 @@ def _or_template(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _for_editors(schema: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out derived fields, and lets any key be a template or null."""
+    """Leave out derived fields, and let any key be a template or null."""
     properties = {}
     for key, value in schema["properties"].items():
         if value.get("derived"):
             continue
-        described = {"description": value["description"]} if "description" in value else {}
         shape = value["anyOf"][0] if "anyOf" in value else value
         shape = {word: part for word, part in shape.items() if word not in ("title", "description", "default")}
         if isinstance(shape.get("additionalProperties"), dict):
             shape["additionalProperties"] = _or_template(shape["additionalProperties"])
-        properties[key] = {**_or_template(shape), **described}
+        properties[key] = _or_template(shape)
+        if "description" in value:
+            properties[key]["description"] = value["description"]
     return {**schema, "properties": properties}
 
 

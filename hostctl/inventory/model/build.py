@@ -2,46 +2,52 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
 from hostctl.inventory.model import extends, rules
 from hostctl.inventory.model.fleet import (
     FORMAT_VERSION,
     Connection,
-    Container,
     Entry,
     Gpu,
     Host,
+    HostSettings,
     Model,
-    Pipeline,
     Runtime,
     Service,
-    Settings,
 )
 from hostctl.inventory.model.problems import KeyPath, Problem
-from hostctl.inventory.model.values import PREFIX, AlreadyReported, Location, describe, suggestion
+from hostctl.inventory.model.validation import explain_errors, validator
+from hostctl.inventory.model.values import PREFIX, Location, describe, suggestion
 
 TABLES = {"hostctl_runtimes": Runtime, "hostctl_models": Model, "hostctl_gpus": Gpu, "hostctl_services": Service}
+# Each of these may be spread over several variables, whose names add a suffix to its own.
 SPLIT_TABLES = ("hostctl_runtimes", "hostctl_models", "hostctl_services")
-DERIVED_KEYS = ("name", "origins", "host", "evidence")
-SETTINGS = [PREFIX + setting.name for setting in fields(Settings)]
-UNKNOWN_KEY = "unknown key"
-NESTED = {"pipeline": Pipeline, "container": Container}
-EXPECTED = {"dict_type": "a mapping", "dataclass_type": "a mapping", "tuple_type": "a list, like [a, b]"}
+SETTINGS = [PREFIX + setting.name for setting in fields(HostSettings)]
 
-E = TypeVar("E", bound=Entry)
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+Rule = Callable[[str, Mapping[str, Any]], rules.Faults]
 
 
-validator: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+def table_for_variable(variable: str) -> str | None:
+    """Return the table that a variable adds to: hostctl_services_lab adds to hostctl_services."""
+    if variable in TABLES:
+        return variable
+    for table in SPLIT_TABLES:
+        if variable.startswith(f"{table}_"):
+            return table
+    return None
 
 
-def table_of(variable: str) -> str | None:
-    """The table that a variable adds to: hostctl_services_lab adds to hostctl_services."""
-    return variable if variable in TABLES else next((t for t in SPLIT_TABLES if variable.startswith(f"{t}_")), None)
+def is_known_variable(variable: str) -> bool:
+    return variable in SETTINGS or table_for_variable(variable) is not None
+
+
+def _bare_flag_for_any_engine(engine: str, spelling: str) -> str:
+    return extends.bare_flag(spelling)
 
 
 @dataclass
@@ -50,25 +56,27 @@ class HostBuilder:
     variables: Mapping[str, Any]
     origins: Mapping[KeyPath, Location]
     engines: Iterable[str]
-    flag_name: Callable[[str, str], str] = lambda _engine, spelling: extends.bare_flag(spelling)
+    flag_name: Callable[[str, str], str] = _bare_flag_for_any_engine
+    """Takes an engine and a flag as it was typed, and gives one name for all of that flag's spellings."""
     problems: list[Problem] = field(default_factory=list)
     _defined: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What a Reference may name, by kind. An entry that has errors is there as None."""
 
     def build(self, connection: Connection) -> Host:
-        """The host, less each entry that is now in `problems`."""
-        settings = self._settings()
+        """Return the host without its faulty entries, each of which is then in `problems`."""
+        settings = self._build_settings()
         if settings.version > FORMAT_VERSION:
             self.problems.clear()
-            self._report([()], ("hostctl_version",), f"this hostctl reads version {FORMAT_VERSION}; upgrade it")
+            self._report_variable("hostctl_version", f"this hostctl reads version {FORMAT_VERSION}; upgrade it")
             return Host(name=self.name, connection=connection)
         self._defined["engine"] = {engine: engine for engine in self.engines}
-        runtimes = self._table("hostctl_runtimes", "runtime", Runtime, rules.runtime_faults)
-        models = self._table("hostctl_models", "model", Model, rules.model_faults)
-        gpus = self._table("hostctl_gpus", "GPU", Gpu, rules.gpu_faults)
+        runtimes = self._build_table("hostctl_runtimes", "runtime", Runtime, rules.runtime_faults)
+        models = self._build_table("hostctl_models", "model", Model, rules.model_faults)
+        gpus = self._build_table("hostctl_gpus", "GPU", Gpu, rules.gpu_faults)
         for gpu in gpus.values():
             for key, message in rules.identity_faults(gpu, gpus):
-                self._report([("hostctl_gpus", gpu.name)], (key,) if key else (), message)
-        services = self._table("hostctl_services", "service", Service, rules.service_faults)
+                self._report([("hostctl_gpus", gpu.name)], _path_to(key), message)
+        services = self._build_table("hostctl_services", "service", Service, rules.service_faults)
         return Host(
             name=self.name,
             connection=connection,
@@ -79,29 +87,32 @@ class HostBuilder:
             services={name: replace(service, host=self.name) for name, service in services.items()},
         )
 
-    def _settings(self) -> Settings:
+    def _build_settings(self) -> HostSettings:
+        """A faulty setting is reported, and takes its default."""
         given = {}
         for variable, value in self.variables.items():
             if variable in SETTINGS and value is not None:
                 given[variable.removeprefix(PREFIX)] = value
-            elif not is_known(variable):
-                self._report([()], (variable,), f"unknown variable; {suggestion(variable, [*SETTINGS, *TABLES])}")
+            elif not is_known_variable(variable):
+                self._report_variable(variable, f"unknown variable; {suggestion(variable, [*SETTINGS, *TABLES])}")
         try:
-            settings: Settings = validator(Settings).validate_python(given, context={})
+            settings: HostSettings = validator(HostSettings).validate_python(given, context={})
         except ValidationError as error:
-            for detail in error.errors():
-                self._report([()], (f"{PREFIX}{detail['loc'][0]}",), _explain(detail, Settings))
-            faulty = {detail["loc"][0] for detail in error.errors()}
-            settings = validator(Settings).validate_python({key: given[key] for key in given.keys() - faulty})
+            for path, message in explain_errors(error, HostSettings):
+                self._report_variable(f"{PREFIX}{path[0]}", message)
+                given.pop(str(path[0]), None)
+            settings = validator(HostSettings).validate_python(given)
         return settings
 
-    def _gather(self, table: str) -> tuple[dict[str, Any], dict[str, KeyPath]]:
-        """The table's entries from all its variables, and the path of each."""
+    def _gather_entries(self, table: str) -> tuple[dict[str, Any], dict[str, KeyPath]]:
+        """Return the table's entries from all its variables, and the path of each, both by name."""
         entries: dict[str, Any] = {}
         paths: dict[str, KeyPath] = {}
-        for variable in sorted(v for v, value in self.variables.items() if table_of(v) == table and value is not None):
-            if not isinstance(value := self.variables[variable], dict):
-                self._report([()], (variable,), f"expected a mapping of names, found {describe(value)}")
+        for variable, value in sorted(self.variables.items()):
+            if table_for_variable(variable) != table or value is None:
+                continue
+            if not isinstance(value, dict):
+                self._report_variable(variable, f"expected a mapping of names, found {describe(value)}")
                 continue
             for name, entry in value.items():
                 if not isinstance(name, str):
@@ -110,53 +121,64 @@ class HostBuilder:
                     first = self.origins.get(paths[name]) or paths[name][0]
                     self._report([(variable, name)], (), f"is already defined at {first}; rename or remove one")
                 else:
-                    entries[name], paths[name] = entry, (variable, name)
+                    entries[name] = entry
+                    paths[name] = (variable, name)
         return entries, paths
 
-    def _table(self, table: str, noun: str, kind: type[E], faults: Callable[[str, Any], rules.Faults]) -> dict[str, E]:
-        entries, paths = self._gather(table)
-        built: dict[str, E | None] = dict.fromkeys(entries)
+    def _build_table(self, table: str, noun: str, kind: type[AnyEntry], rule: Rule) -> dict[str, AnyEntry]:
+        entries, paths = self._gather_entries(table)
+        built: dict[str, AnyEntry | None] = dict.fromkeys(entries)
         for name, entry in entries.items():
             if not isinstance(entry, dict):
                 self._report([paths[name]], (), f"expected a mapping of settings, found {describe(entry)}")
                 continue
             try:
                 chain = extends.lineage(name, entries) if kind is Service else [name]
-                settings = extends.flatten(chain, entries)
-                if len(chain) > 1 and (runtime := self._defined["runtime"].get(str(settings.get("runtime")))):
-                    settings = extends.flatten(chain, entries, partial(self.flag_name, runtime.engine))
+                settings = self._inherited_settings(chain, entries)
             except extends.BrokenLink as error:
                 self._report([paths[error.service]], ("extends",), str(error))
-                # Its own values can still be judged, though not what it lacks.
-                self._entry(kind, name, extends.flatten([name], entries), [paths[name]], lambda *_: iter(()))
+                # Its own values can still be judged. The rule cannot, since it would miss what the entry inherits.
+                self._build_entry(kind, name, extends.flatten([name], entries), [paths[name]], faults=())
                 continue
-            built[name] = self._entry(kind, name, settings, [paths[link] for link in chain], faults)
+            bases = [paths[link] for link in chain]
+            built[name] = self._build_entry(kind, name, settings, bases, rule(name, settings))
         self._defined[noun] = built
         return {name: entry for name, entry in built.items() if entry is not None}
 
-    def _entry(
+    def _inherited_settings(self, chain: list[str], entries: dict[str, Any]) -> dict[str, Any]:
+        settings = extends.flatten(chain, entries)
+        if len(chain) == 1:
+            return settings
+        # Only the engine knows which spellings are one flag, and only the first pass tells which engine that is.
+        runtime = self._defined["runtime"].get(str(settings.get("runtime")))
+        if runtime is None:
+            return settings
+        return extends.flatten(chain, entries, partial(self.flag_name, runtime.engine))
+
+    def _build_entry(
         self,
-        kind: type[E],
+        kind: type[AnyEntry],
         name: str,
         settings: dict[str, Any],
         bases: list[KeyPath],
-        faults: Callable[[str, Any], rules.Faults],
-    ) -> E | None:
-        found: list[tuple[KeyPath, str]] = [((key,) if key else (), text) for key, text in faults(name, settings)]
+        faults: Iterable[tuple[str, str]],
+    ) -> AnyEntry | None:
+        """Return the entry, or report its mistakes. `bases` is its own path, then that of each entry it extends."""
+        mistakes = [(_path_to(key), message) for key, message in faults]
+        entry: AnyEntry | None = None
         try:
-            entry: E | None = validator(kind).validate_python(settings, context=self._defined)
+            entry = validator(kind).validate_python(settings, context=self._defined)
         except ValidationError as error:
-            entry = None
-            found += _mistakes(error.errors(), kind)
-        for path, message in found:
+            mistakes += explain_errors(error, kind)
+        for path, message in mistakes:
             self._report(bases, path, message)
-        if entry is None or found:
+        if entry is None or mistakes:
             return None
-        origins = {key: self._locate(bases, (key,) if key else ()) for key in ("", *settings)}
+        origins = {key: self._locate(bases, _path_to(key)) for key in (rules.WHOLE_ENTRY, *settings)}
         return replace(entry, name=name, origins={key: where for key, where in origins.items() if where})
 
     def _locate(self, bases: list[KeyPath], path: KeyPath) -> Location | None:
-        """The deepest part of the path that was written down, in the entry itself or in one that it extends."""
+        """Find the deepest part of the path that was written down, in the entry itself or in one that it extends."""
         if path and path[0] in extends.NEVER_INHERITED:
             bases = bases[:1]
         for length in range(len(path), -1, -1):
@@ -169,31 +191,9 @@ class HostBuilder:
         subject = ".".join(str(part) for part in bases[0][1:] + path)
         self.problems.append(Problem(message, subject, self._locate(bases, path), self.name))
 
-
-def _mistakes(details: list[ErrorDetails], kind: type) -> list[tuple[KeyPath, str]]:
-    """Less those that follow from another: a key is not also missing where it is misspelt."""
-    messages = [_explain(detail, kind) for detail in details]
-    return [
-        (tuple(part for part in detail["loc"] if part != "[key]"), message)
-        for detail, message in zip(details, messages, strict=True)
-        if not isinstance(detail.get("ctx", {}).get("error"), AlreadyReported)
-        and not (detail["type"] == "missing" and f"{UNKNOWN_KEY}; did you mean {detail['loc'][-1]}?" in messages)
-    ]
+    def _report_variable(self, variable: str, message: str) -> None:
+        self._report([()], (variable,), message)
 
 
-def is_known(variable: str) -> bool:
-    return variable in SETTINGS or table_of(variable) is not None
-
-
-def _explain(detail: ErrorDetails, kind: type) -> str:
-    path = detail["loc"]
-    if detail["type"] in ("unexpected_keyword_argument", "invalid_key"):
-        owner = NESTED[str(path[0])] if len(path) > 1 else kind
-        keys = [key.name for key in fields(owner) if owner is Pipeline or key.name not in DERIVED_KEYS]
-        return f"{UNKNOWN_KEY}; {suggestion(str(path[-1]), keys)}"
-    if detail["type"] == "missing":
-        return "is missing; add it" + (" as enabled, disabled or retired" if path == ("state",) else "")
-    if detail["type"] == "value_error":
-        return str(detail["ctx"]["error"])
-    expected = "true or false" if detail["type"].startswith("bool") else EXPECTED.get(detail["type"])
-    return f"expected {expected}, found {describe(detail['input'])}" if expected else detail["msg"]
+def _path_to(key: str) -> KeyPath:
+    return () if key == rules.WHOLE_ENTRY else (key,)

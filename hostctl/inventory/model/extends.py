@@ -5,13 +5,13 @@ from typing import Any
 
 from hostctl.inventory.model.values import suggestion
 
-MERGED = ("args", "env", "container")
+MERGED_KEYS = ("args", "env", "container")
 NEVER_INHERITED = ("state", "reason", "successor")
 LONGEST_CHAIN = 32
 
 
 class BrokenLink(Exception):
-    """The fault lies with `service`, whichever service's lineage led to it."""
+    """An `extends` cannot be followed. The fault lies with `service`, whichever service's lineage led to it."""
 
     def __init__(self, service: str, message: str) -> None:
         super().__init__(message)
@@ -19,9 +19,9 @@ class BrokenLink(Exception):
 
 
 def lineage(name: str, services: Mapping[Any, Any]) -> list[str]:
-    """The service, then each that it extends."""
+    """Return the service's name, and then that of each service that it extends. It raises BrokenLink."""
     chain = [name]
-    while isinstance(entry := services[chain[-1]], dict) and isinstance(parent := entry.get("extends"), str):
+    while (parent := _parent(services[chain[-1]])) is not None:
         if parent in chain:
             loop = sorted(chain[chain.index(parent) :])
             raise BrokenLink(loop[0], f"these services extend each other in a loop: {', '.join(loop)}; remove one link")
@@ -34,16 +34,23 @@ def lineage(name: str, services: Mapping[Any, Any]) -> list[str]:
     return chain
 
 
+def _parent(entry: Any) -> str | None:
+    parent = entry.get("extends") if isinstance(entry, dict) else None
+    return parent if isinstance(parent, str) else None
+
+
 def bare_flag(spelling: str) -> str:
     return spelling.lstrip("-").replace("_", "-")
 
 
 def flatten(chain: list[str], services: Mapping[Any, Any], flag: Callable[[str], str] = bare_flag) -> dict[str, Any]:
-    """The first service's settings, with what it inherits. `flag` gives one name for all spellings of a flag."""
+    """Return the first service's settings with what it inherits. `flag` gives one name for all spellings of a flag."""
     settings: dict[str, Any] = {}
     for name in reversed(chain):
         settings = {key: value for key, value in settings.items() if key not in NEVER_INHERITED}
-        for key, value in services[name].items() if isinstance(services[name], dict) else ():
+        if not isinstance(services[name], dict):
+            continue
+        for key, value in services[name].items():
             if key == "args" and isinstance(value, dict) and isinstance(settings.get(key), list):
                 raise BrokenLink(name, "args is a mapping here and a list in the service that it extends; use one form")
             settings[key] = _merge(key, settings.get(key), value, flag)
@@ -51,9 +58,10 @@ def flatten(chain: list[str], services: Mapping[Any, Any], flag: Callable[[str],
 
 
 def _merge(key: str, inherited: Any, own: Any, flag: Callable[[str], str]) -> Any:
-    if key not in MERGED or not isinstance(own, dict):
+    if key not in MERGED_KEYS or not isinstance(own, dict):
         return own
-    inherited = inherited if isinstance(inherited, dict) else {}
+    if not isinstance(inherited, dict):
+        inherited = {}
     if key == "args":
         removed = {flag(str(name)) for name, value in own.items() if value is None}
         inherited = {name: value for name, value in inherited.items() if flag(str(name)) not in removed}

@@ -28,7 +28,7 @@ from hostctl.inventory.model.values import (
     Secret,
     SecretText,
     SizeMib,
-    SomeSeconds,
+    PositiveSeconds,
     Text,
     Word,
     matching,
@@ -39,11 +39,30 @@ from hostctl.inventory.model.values import (
 
 FORMAT_VERSION = 1
 MAIN_MODEL = ""
-ENABLED, DISABLED, RETIRED = STATES = ("enabled", "disabled", "retired")
+ENABLED = "enabled"
+DISABLED = "disabled"
+RETIRED = "retired"
+STATES = (ENABLED, DISABLED, RETIRED)
 FINDING_CODES = (
-    *("does-not-fit", "gpu-conflict", "port-conflict", "format-unsupported", "format-emulated", "flag-removed"),
-    *("flag-unknown", "flag-conflict", "open-endpoint", "unified-share-unset", "pipeline-split", "gpu-missing"),
-    *("foreign-holder", "boot-conflict", "drift", "orphan-unit", "not-mounted", "disk-space", "model-damaged"),
+    "does-not-fit",
+    "gpu-conflict",
+    "port-conflict",
+    "format-unsupported",
+    "format-emulated",
+    "flag-removed",
+    "flag-unknown",
+    "flag-conflict",
+    "open-endpoint",
+    "unified-share-unset",
+    "pipeline-split",
+    "gpu-missing",
+    "foreign-holder",
+    "boot-conflict",
+    "drift",
+    "orphan-unit",
+    "not-mounted",
+    "disk-space",
+    "model-damaged",
 )
 Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
 GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
@@ -57,16 +76,20 @@ Directives = dict[
 
 
 class Strict:
+    """A class whose unknown keys are errors."""
+
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry(Strict):
+    """A named item of one of the inventory's tables."""
+
     name: Annotated[str, DERIVED] = ""
     origins: Annotated[dict[str, Location], DERIVED] = field(default_factory=dict, compare=False, repr=False)
 
     def where(self, key: str = "") -> Location | None:
-        """The line that sets this key, or else the entry's own."""
+        """Return the line that sets this key, or else the entry's own."""
         return self.origins.get(key) or self.origins.get("")
 
 
@@ -220,7 +243,7 @@ class Service(Entry):
     memory: SizeMib | None = None
     """What it needs on each GPU. Overrides the prediction."""
     ignore: tuple[Annotated[str, one_of(*FINDING_CODES)], ...] = ()
-    start_timeout: SomeSeconds = 900.0
+    start_timeout: PositiveSeconds = 900.0
     drain_timeout: Seconds = 60.0
     pipeline: Pipeline | None = None
     container: Container | None = None
@@ -244,8 +267,9 @@ class Service(Entry):
 
     @property
     def uses_host_network(self) -> bool:
-        """The ranks of a pipeline open ports that cannot be known in advance, so their containers use it too."""
-        if not (self.runtime and self.runtime.image) or self.pipeline:
+        """Whether it shares the host's network. A pipeline's containers do, since their ports cannot be foreseen."""
+        is_container = self.runtime is not None and self.runtime.image is not None
+        if not is_container or self.pipeline:
             return True
         return self.container is not None and self.container.network == "host"
 
@@ -275,7 +299,7 @@ class Connection:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Strict):
+class HostSettings(Strict):
     """The variables of a host that are single values. Each is written with hostctl_ before it."""
 
     version: Annotated[int, whole_number(1, 10**6)] = FORMAT_VERSION
@@ -295,7 +319,7 @@ class Settings(Strict):
 class Host:
     name: str
     connection: Connection
-    settings: Settings = field(default_factory=Settings)
+    settings: HostSettings = field(default_factory=HostSettings)
     gpus: dict[str, Gpu] = field(default_factory=dict)
     runtimes: dict[str, Runtime] = field(default_factory=dict)
     models: dict[str, Model] = field(default_factory=dict)
@@ -304,11 +328,15 @@ class Host:
     """The folder for the user's unit templates, which need not exist."""
 
     def url(self, service: Service) -> str | None:
-        """Where clients reach the service. A loopback address works on the host alone."""
+        """Return where clients reach the service. A loopback address works on the host alone."""
         if service.port is None or not service.is_published:
             return None
-        address = self.connection.address if ipaddress.ip_address(service.listen).is_unspecified else service.listen
-        return f"http://[{address}]:{service.port}" if ":" in address else f"http://{address}:{service.port}"
+        address = service.listen
+        if ipaddress.ip_address(address).is_unspecified:
+            address = self.connection.address
+        if ":" in address:
+            address = f"[{address}]"
+        return f"http://{address}:{service.port}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -328,20 +356,25 @@ class Fleet:
         return self.hosts[name]
 
     def service(self, reference: str) -> Service:
-        """The service that a user means by `name` or `host/name`."""
+        """Return the service that a user means by `name` or `host/name`."""
         host, _, name = reference.removesuffix(".service").rpartition("/")
         candidates = list(self.host(host).services.values() if host else self.services())
         matches = [service for service in candidates if service.name == name]
         if len(matches) > 1:
-            raise InvalidInput(f"{name} is on several hosts; say which: {', '.join(s.label for s in matches)}")
+            labels = ", ".join(service.label for service in matches)
+            raise InvalidInput(f"{name} is on several hosts; say which: {labels}")
         if not matches:
-            raise InvalidInput(f"there is no service named {name}; {suggestion(name, (s.name for s in candidates))}")
+            known = [service.name for service in candidates]
+            raise InvalidInput(f"there is no service named {name}; {suggestion(name, known)}")
         return matches[0]
 
     def members(self, service: Service) -> list[Service]:
-        """The services of its pipeline in rank order, or itself alone."""
+        """Return the services of its pipeline in rank order, or itself alone."""
         if service.pipeline is None:
             return [service]
-        name = service.pipeline.name
-        ranked = [(s.pipeline.rank, s) for s in self.services() if s.pipeline and s.pipeline.name == name]
+        ranked = [
+            (other.pipeline.rank, other)
+            for other in self.services()
+            if other.pipeline and other.pipeline.name == service.pipeline.name
+        ]
         return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]

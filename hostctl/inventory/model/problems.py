@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model.values import Location
 
-KeyPath = tuple[object, ...]
+KeyPath = tuple[object, ...]  # A variable's name, and then each key or index on the way to a value.
 
 
 @dataclass(frozen=True)
 class Problem:
     message: str
     subject: str = ""
+    """The keys that lead to the faulty value, joined with dots."""
     location: Location | None = None
     host: str | None = None
 
     @property
     def place(self) -> object:
-        """The same for each host and service that inherits the faulty line."""
+        """A value that is the same for each host and service that inherits the faulty line."""
         if self.location and self.location.line:
             return (self.location, self.subject.rpartition(".")[2])
         return (self.location or self.host, self.subject)
@@ -33,10 +34,18 @@ class InvalidInventory(InvalidInput):
         distinct: dict[object, Problem] = {}
         for problem in problems:
             distinct.setdefault((problem.place, problem.message), problem)
-        self.problems = sorted(distinct.values(), key=_order)
+        self.problems = sorted(distinct.values(), key=_file_and_line)
         count = f"{len(self.problems)} errors" if len(self.problems) > 1 else "an error"
         super().__init__("\n  ".join([f"the inventory has {count}:", *map(str, self.problems)]))
 
 
-def _order(problem: Problem) -> tuple[str, int]:
-    return (problem.location.file, problem.location.line or 0) if problem.location else ("", 0)
+def describe_key_path(path: KeyPath) -> str:
+    """Return a problem's subject. The variable's name is left out, unless that is all there is."""
+    keys = path[1:] if len(path) > 1 else path
+    return ".".join(map(str, keys))
+
+
+def _file_and_line(problem: Problem) -> tuple[str, int]:
+    if problem.location is None:
+        return ("", 0)
+    return (problem.location.file, problem.location.line or 0)

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hostctl.agent.redact import SURE_NAME, credentials_in
-from hostctl.inventory.model.fleet import Gpu
+from hostctl.inventory.model.fleet import RETIRED, Gpu
 
 Faults = Iterator[tuple[str, str]]
+# It stands for the key of a fault that lies with no single key.
+WHOLE_ENTRY = ""
 
 UNIT_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]*(@[A-Za-z0-9_.:-]+)?")
 UNIT_SUFFIX = re.compile(r"\.(service|socket|target|timer|mount|scope|slice|path|device|swap|automount)$")
@@ -15,18 +17,21 @@ PLAIN_NAME = re.compile(r"\w[\w.+-]*")
 LONGEST_NAME = 128
 RESERVED_UNITS = ("hostctl-change", "hostctl-recover")
 DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-SOURCES = ("path", "pip", "git", "image")
-RUNTIME_KEY_NEEDS = {"ref": "git", "cmake_args": "git", "pip_args": "pip", "container_engine": "image"}
-# A password, or a token in the user's place.
+RUNTIME_SOURCES = ("path", "pip", "git", "image")
+RUNTIME_KEY_REQUIRES = {"ref": "git", "cmake_args": "git", "pip_args": "pip", "container_engine": "image"}
+# This finds a password, or a token in the user's place.
 SECRET_IN_URL = re.compile(r"://([^/\s@:]*:[^/\s]+|[^/\s@:]{32,})@")
+ARCH_PREFIXES = {"nvidia": "sm_", "amd": "gfx"}
+# These are the spellings that pydantic takes for true, since INI files and templates give text.
+TRUE_AS_TEXT = ("true", "yes", "on", "1", "1.0", "t", "y")
 
 
 def runtime_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     yield from _name_faults(name)
-    yield from _exactly_one(entry, SOURCES)
-    yield from _only_with(entry, RUNTIME_KEY_NEEDS)
+    yield from _exactly_one(entry, RUNTIME_SOURCES)
+    yield from _only_with(entry, RUNTIME_KEY_REQUIRES)
     yield from _environment_faults(entry)
-    if "program" in entry and not {"pip", "git"} & entry.keys():
+    if "program" in entry and "pip" not in entry and "git" not in entry:
         yield "program", "has no effect without pip or git; remove it"
     if "git" in entry and "ref" not in entry:
         yield "git", "needs ref, the tag or commit to build"
@@ -47,46 +52,54 @@ def model_faults(name: str, entry: Mapping[str, Any]) -> Faults:
 
 def gpu_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     yield from _name_faults(name)
-    prefix = {"nvidia": "sm_", "amd": "gfx"}.get(str(entry.get("vendor")).lower())
-    if prefix and re.match("sm_|gfx", arch := str(entry.get("arch")).lower()) and not arch.startswith(prefix):
+    prefix = ARCH_PREFIXES.get(str(entry.get("vendor")).lower())
+    arch = str(entry.get("arch")).lower()
+    if prefix and arch.startswith(tuple(ARCH_PREFIXES.values())) and not arch.startswith(prefix):
         yield "arch", f"{arch} is another vendor's; this one's start with {prefix}"
 
 
 def service_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     if not UNIT_NAME.fullmatch(name) or len(name) > LONGEST_NAME:
-        yield "", f"is no valid unit name; use up to {LONGEST_NAME} letters, digits, and - _ . or :"
+        yield WHOLE_ENTRY, f"is no valid unit name; use up to {LONGEST_NAME} letters, digits, and - _ . or :"
     elif suffix := UNIT_SUFFIX.search(name):
-        yield "", f"hostctl adds .service itself; leave out {suffix[0]}"
+        yield WHOLE_ENTRY, f"hostctl adds .service itself; leave out {suffix[0]}"
     elif name in RESERVED_UNITS:
-        yield "", "is the name of a unit of hostctl's own; choose another"
-    # As pydantic reads it, since INI and templates give text.
-    managed = str(entry.get("managed", True)).lower() in ("true", "yes", "on", "1", "1.0", "t", "y")
-    if "runtime" not in entry and managed and str(entry.get("state")).strip().lower() != "retired":
-        yield "", "needs a runtime, or managed: false if its unit is hand-written"
-    if isinstance(gpus := entry.get("gpus"), list) and len(set(map(str, gpus))) < len(gpus):
+        yield WHOLE_ENTRY, "is the name of a unit of hostctl's own; choose another"
+    is_managed = str(entry.get("managed", True)).lower() in TRUE_AS_TEXT
+    is_retired = str(entry.get("state")).strip().lower() == RETIRED
+    if is_managed and not is_retired and "runtime" not in entry:
+        yield WHOLE_ENTRY, "needs a runtime, or managed: false if its unit is hand-written"
+    gpus = entry.get("gpus")
+    if isinstance(gpus, list) and len(set(map(str, gpus))) < len(gpus):
         yield "gpus", "names a GPU twice; name each once"
     yield from _only_with(entry, {"health": "port"})
     yield from _environment_faults(entry)
 
 
 def identity_faults(gpu: Gpu, gpus: Mapping[str, Gpu]) -> Faults:
+    """Yield what would keep this card from being told apart from the host's others."""
     others = [other for other in gpus.values() if other.name != gpu.name]
     if not (gpu.pci or gpu.uuid) and any(other.vendor == gpu.vendor for other in others):
-        yield "", f"needs pci or uuid, since this host has several {gpu.vendor} cards; hostctl status shows them"
+        yield WHOLE_ENTRY, f"needs pci or uuid, since this host has several {gpu.vendor} cards; hostctl status shows them"
     for key in ("pci", "uuid"):
+        value = getattr(gpu, key)
         for other in others:
-            if getattr(gpu, key) and getattr(gpu, key) == getattr(other, key) and other.name < gpu.name:
+            # Of two cards with one value, only the later name is reported.
+            if value and value == getattr(other, key) and other.name < gpu.name:
                 yield key, f"is the same as that of {other.name}; declare each card once"
 
 
 def _name_faults(name: str) -> Faults:
     if not PLAIN_NAME.fullmatch(name) or len(name) > LONGEST_NAME:
-        yield "", f"is no valid name; use up to {LONGEST_NAME} letters, digits, and - _ . or +"
+        yield WHOLE_ENTRY, f"is no valid name; use up to {LONGEST_NAME} letters, digits, and - _ . or +"
 
 
 def _exactly_one(entry: Mapping[str, Any], keys: tuple[str, ...]) -> Faults:
-    if len(given := [key for key in keys if key in entry]) != 1:
-        yield "", f"needs exactly one of {', '.join(keys)}" + (f", and has {' and '.join(given)}" if given else "")
+    given = [key for key in keys if key in entry]
+    if not given:
+        yield WHOLE_ENTRY, f"needs exactly one of {', '.join(keys)}"
+    elif len(given) > 1:
+        yield WHOLE_ENTRY, f"needs exactly one of {', '.join(keys)}, and has {' and '.join(given)}"
 
 
 def _only_with(entry: Mapping[str, Any], needs: Mapping[str, str]) -> Faults:
@@ -96,11 +109,13 @@ def _only_with(entry: Mapping[str, Any], needs: Mapping[str, str]) -> Faults:
 
 
 def _environment_faults(entry: Mapping[str, Any]) -> Faults:
+    env = entry["env"] if isinstance(entry.get("env"), dict) else {}
     for variable in DEVICE_VARIABLES:
-        if isinstance(entry.get("env"), dict) and variable in entry["env"]:
+        if variable in env:
             yield "env", f"hostctl sets {variable} at each start; name the cards in the service's gpus instead"
-    for name, value in entry["env"].items() if isinstance(entry.get("env"), dict) else ():
-        if not SURE_NAME.search(str(name)) and credentials_in(f"{name}={value}"):  # Those are refused by name alone.
+    for name, value in env.items():
+        is_refused_by_name = SURE_NAME.search(str(name)) is not None
+        if not is_refused_by_name and credentials_in(f"{name}={value}"):
             yield "env", f"{name} seems to hold a secret, and any user can read a unit's env; move it to secret_env"
     if credentials_in(str(entry.get("unit"))):
         yield "unit", "seems to hold a secret, and any user can read a unit; move it to secret_env"

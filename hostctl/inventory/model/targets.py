@@ -11,9 +11,11 @@ _LIKE_PCI = re.compile(r"[0-9A-Fa-f:]+:[0-9A-Fa-f]+\.\d")
 
 
 def parse_target(fleet: Fleet, target: str) -> tuple[Host, str | None]:
-    """The host, and a GPU's name or PCI address if there is one."""
-    name, colon, gpu = (target, "", "") if target in fleet.hosts else target.partition(":")
-    host = next(iter(fleet.hosts.values())) if name == "localhost" and not fleet.sources else fleet.host(name)
+    """Return the host, and the GPU's name or PCI address if the target has one."""
+    if target in fleet.hosts:  # A host's own name may have a colon in it.
+        return fleet.hosts[target], None
+    name, colon, gpu = target.partition(":")
+    host = _find_host(fleet, name)
     if not colon:
         return host, None
     if gpu in host.gpus:
@@ -28,10 +30,19 @@ def parse_target(fleet: Fleet, target: str) -> tuple[Host, str | None]:
 
 
 def parse_targets(fleet: Fleet, targets: Iterable[str]) -> dict[str, list[str]]:
-    """By host, the GPUs named. An empty list is the whole host, and no target the whole fleet."""
-    named = [parse_target(fleet, target) for target in targets] or [(host, None) for host in fleet.hosts.values()]
-    whole = {host.name for host, gpu in named if gpu is None}
-    return {
-        host.name: [gpu for other, gpu in named if gpu and other is host and host.name not in whole]
-        for host, _ in named
-    }
+    """Return the GPUs that are named, by host. An empty list means the whole host, and no target the whole fleet."""
+    parsed = [parse_target(fleet, target) for target in targets]
+    if not parsed:
+        return {name: [] for name in fleet.hosts}
+    whole_hosts = {host.name for host, gpu in parsed if gpu is None}
+    gpus: dict[str, list[str]] = {host.name: [] for host, _ in parsed}
+    for host, gpu in parsed:
+        if gpu and host.name not in whole_hosts:
+            gpus[host.name].append(gpu)
+    return gpus
+
+
+def _find_host(fleet: Fleet, name: str) -> Host:
+    if name == "localhost" and not fleet.sources:  # With no inventory, the only host is this machine.
+        return next(iter(fleet.hosts.values()))
+    return fleet.host(name)

@@ -48,13 +48,15 @@ class AlreadyReported(ValueError):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """What to add to a message about a name that does not exist."""
+    """Return what to add to a message about a name that does not exist."""
     import difflib
 
     names = {name.lower(): name for name in known}
     if nearest := difflib.get_close_matches(word.lower(), names, n=1):
         return f"did you mean {names[nearest[0]]}?"
-    return f"choose from {', '.join(sorted(names.values()))}" if names else "none is defined"
+    if names:
+        return f"choose from {', '.join(sorted(names.values()))}"
+    return "none is defined"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,8 @@ class Reference(Parsed):
         super().__init__(parse or text, {"type": "string", "title": kind})
 
     def read(self, value: Any, defined: Mapping[str, Mapping[str, Any]]) -> Any:
-        kind, name = self.schema["title"], self.parse(value)
+        kind = self.schema["title"]
+        name = self.parse(value)
         if name not in defined[kind]:
             raise ValueError(f"there is no {kind} named {name}; {suggestion(name, defined[kind])}")
         if defined[kind][name] is None:
@@ -99,9 +102,9 @@ DERIVED = Parsed(_not_a_key, {"derived": True})
 
 
 def describe(value: Any) -> str:
-    if isinstance(value, bool):
-        return "a yes/no value"
-    return {dict: "a mapping", list: "a list", str: "text", type(None): "nothing"}.get(type(value), str(value))
+    """Say what kind of value this is in a user's words, or show it if it is a number."""
+    kinds = {bool: "a yes/no value", dict: "a mapping", list: "a list", str: "text", type(None): "nothing"}
+    return kinds.get(type(value), str(value))
 
 
 def text(value: Any) -> str:
@@ -115,8 +118,10 @@ def text(value: Any) -> str:
 
 
 def word(value: Any) -> str:
-    """Text, or a number as it would be typed."""
-    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else text(value)
+    """Accept text, or a number as it would be typed."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    return text(value)
 
 
 def keyword(value: Any) -> str:
@@ -124,16 +129,19 @@ def keyword(value: Any) -> str:
 
 
 def dimensions(value: Any) -> Any:
-    """A number in quotes or from a template is that number."""
+    """Turn each whole number that came as text, in quotes or from a template, into that number."""
     if isinstance(value, dict):
         return {key: dimensions(item) for key, item in value.items()}
     if isinstance(value, list):
         return [dimensions(item) for item in value]
-    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+    if isinstance(value, str) and value.strip().isdecimal():
+        return int(value)
+    return value
 
 
 def line(value: Any) -> str:
-    if CONTROL.search(result := text(value)) or not result.strip():
+    result = text(value)
+    if CONTROL.search(result) or not result.strip():
         raise ValueError("expected one line of text")
     return result
 
@@ -146,13 +154,15 @@ def absolute_path(value: Any) -> str:
 
 
 def program_path(value: Any) -> str:
-    if re.search(r"""["'\\$]""", path := absolute_path(value)):
+    path = absolute_path(value)
+    if re.search(r"""["'\\$]""", path):
         raise ValueError("systemd runs no program with a quote, \\ or $ in its path; link to it from a plainer one")
     return path
 
 
 def repository_path(value: Any) -> str:
-    if {"", ".."} & set((path := line(value).strip().removeprefix("./")).split("/")) or "*" in path:
+    path = line(value).strip().removeprefix("./")
+    if "*" in path or any(part in ("", "..") for part in path.split("/")):
         raise ValueError(f"{path} is not the name of one file; write it like model.gguf or Q4/model.gguf")
     return path
 
@@ -171,8 +181,9 @@ def seconds(value: Any) -> float:
     return float(match[1]) * SECONDS_IN[match[2]]
 
 
-def some_seconds(value: Any) -> float:
-    if (result := seconds(value)) < 1:
+def positive_seconds(value: Any) -> float:
+    result = seconds(value)
+    if result < 1:
         raise ValueError("leaves no time at all; write a second or more, like 15 min")
     return result
 
@@ -188,8 +199,10 @@ def whole_number(low: int, high: int) -> Parsed:
 
 def address(value: Any) -> str:
     given = line(value).strip("[]")
+    if given.lower() == "localhost":
+        return "127.0.0.1"
     try:
-        return "127.0.0.1" if given.lower() == "localhost" else str(ipaddress.ip_address(given))
+        return str(ipaddress.ip_address(given))
     except ValueError:
         raise ValueError(f"{given} is not an IP address; write one like 127.0.0.1 or 0.0.0.0, with no port") from None
 
@@ -198,7 +211,8 @@ def pci_address(value: Any) -> str:
     match = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text(value).lower())
     if not match:
         raise ValueError(f'{value} is not a PCI address; write one like "0000:03:00.0"')
-    return f"{int(match[1] or '0', 16):04x}:{match[2]}"
+    domain = int(match[1] or "0", 16)
+    return f"{domain:04x}:{match[2]}"
 
 
 def one_of(*choices: str) -> Parsed:
@@ -244,12 +258,18 @@ def plain_variable(value: Any) -> str:
 
 
 def directive_values(value: Any) -> tuple[str, ...]:
-    """A directive's value, or one for each time it is repeated. Empty text resets it, as in systemd."""
+    """Return a directive's value, or one for each time it is repeated. Empty text resets it, as in systemd."""
     items = value if isinstance(value, list) else [value]
-    values = tuple(("yes" if item else "no") if isinstance(item, bool) else word(item) for item in items)
+    values = tuple(_directive_value(item) for item in items)
     if any(CONTROL.search(item) or item.rstrip().endswith("\\") for item in values):
         raise ValueError("a directive is one line and does not end in \\; use a list to repeat it")
     return values
+
+
+def _directive_value(item: Any) -> str:
+    if isinstance(item, bool):
+        return "yes" if item else "no"
+    return word(item)
 
 
 def arguments(value: Any) -> dict[str, Any] | tuple[str, ...]:
@@ -262,13 +282,17 @@ def arguments(value: Any) -> dict[str, Any] | tuple[str, ...]:
             raise ValueError(f"YAML read {key} as a flag; put quotes around a value that has a comma in it")
         if not re.fullmatch(r"-{0,2}[^\s=\0-][^\s=\0]*", key):
             raise ValueError(f"{key!r} is not a flag; write `flag: value`")
-        for part in item if isinstance(item, list) else [item]:
-            if not isinstance(part, dict) and not (part is item and isinstance(item, bool | None)):
+        if isinstance(item, list):
+            for part in item:
                 _check_flag_value(key, part)
+        elif not isinstance(item, bool | None):
+            _check_flag_value(key, item)
     return {key: item for key, item in value.items() if item is not None}
 
 
 def _check_flag_value(key: str, value: Any) -> None:
+    if isinstance(value, dict):  # It reaches the engine as JSON.
+        return
     try:
         word(value)
     except ValueError as error:
@@ -285,7 +309,7 @@ Word = Annotated[str, Parsed(word, SCALAR)]
 HostPath = Annotated[str, Parsed(absolute_path, STRING)]
 SizeMib = Annotated[int, Parsed(size_mib, {**STRING, "examples": ["32 GiB", "37.5 GB"]})]
 Seconds = Annotated[float, Parsed(seconds, {**SCALAR, "examples": [60, "90s", "15 min"]})]
-SomeSeconds = Annotated[float, Parsed(some_seconds, {**SCALAR, "examples": ["90s", "15 min"]})]
+PositiveSeconds = Annotated[float, Parsed(positive_seconds, {**SCALAR, "examples": ["90s", "15 min"]})]
 SecretText = Annotated[Secret, Parsed(secret, STRING)]
 Environment = dict[Annotated[str, Parsed(plain_variable, STRING)], Word]
 Arguments = Annotated[

@@ -25,8 +25,8 @@ from hostctl.inventory.model.fleet import Connection, Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.inventory.reading.origins import location_of
-from hostctl.inventory.reading.read import address_only, fleet_members, marked_ini, read_fleet
+from hostctl.inventory.reading.origins import find_location
+from hostctl.inventory.reading.read import address_only, fleet_members, byte_order_mark_error, read_fleet
 from hostctl.inventory.reading.vars_files import check_vars_files, load_file
 
 
@@ -51,52 +51,63 @@ class StrictInventory(InventoryManager):  # type: ignore[misc]
                 "inventory, or add .j2 to inventory_ignore_extensions in ansible.cfg"
             )
         if Path(source).suffix in (".yml", ".yaml") and Path(source).is_file():
-            # Gives the YAML error alone, not that of each plugin that Ansible tries in turn.
+            # This gives the YAML error alone, and not that of each plugin that Ansible tries in turn.
             load_file(source, self._loader)
-        if not (parsed := bool(super().parse_source(source, cache=cache))) and Path(source).is_file():
+        parsed = bool(super().parse_source(source, cache=cache))
+        if not parsed and Path(source).is_file():
             if Path(source).read_bytes().startswith(codecs.BOM_UTF8):
-                raise marked_ini(source)
+                raise byte_order_mark_error(source)
             raise InvalidInput(f"Ansible cannot read {source} as an inventory; correct it as its warnings above say")
         return parsed
 
 
-def find_sources(access: InventoryOptions) -> tuple[str, ...]:
-    """As Ansible finds them, else ./inventory, else none."""
+def find_sources(options: InventoryOptions) -> tuple[str, ...]:
+    """Return the inventory's sources as Ansible would find them, or else ./inventory, or else none."""
     configured, origin = constants.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
-    if not access.sources and origin == "default":
-        return tuple(str(Path(source).absolute()) for source in (*configured, "inventory") if Path(source).exists())[:1]
-    sources = access.sources or tuple(configured)
-    for source in sources:
-        if "," not in source and not Path(source).expanduser().exists():
-            raise InvalidInput(f"there is no inventory at {source}; correct the path, or start one with hostctl init")
-    return tuple(source if "," in source else str(Path(source).expanduser().absolute()) for source in sources)
+    if not options.sources and origin == "default":
+        for source in (*configured, "inventory"):
+            if Path(source).exists():
+                return (str(Path(source).absolute()),)
+        return ()
+    return tuple(_absolute_source(source) for source in options.sources or configured)
+
+
+def _absolute_source(source: str) -> str:
+    if "," in source:  # It is a list of hosts, and no path.
+        return source
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InvalidInput(f"there is no inventory at {source}; correct the path, or start one with hostctl init")
+    return str(path.absolute())
 
 
 def read_only_plain_files() -> bool:
     """Whether the last read decrypted nothing, and got no variable from a plugin."""
     context = VaultSecretsContext.current(optional=True)
-    decrypted = context and any(password.used for _, password in context.secrets)
-    return not decrypted and list(constants.VARIABLE_PLUGINS_ENABLED) == ["host_group_vars"]
+    if context and any(password.used for _, password in context.secrets):
+        return False
+    return list(constants.VARIABLE_PLUGINS_ENABLED) == ["host_group_vars"]
 
 
-def read(access: InventoryOptions, sources: tuple[str, ...], *, with_secrets: bool) -> Fleet:
+def read(options: InventoryOptions, sources: tuple[str, ...], *, with_secrets: bool) -> Fleet:
+    """Return the fleet of these sources. With none, the fleet is this machine alone."""
     if not sources:
         name = socket.gethostname()
-        connection = Connection(address="localhost", kind="local", become_password=access.become_password)
+        connection = Connection(address="localhost", kind="local", become_password=options.become_password)
         return Fleet(hosts={name: Host(name=name, connection=connection)})
     try:
-        hostvars, groups, loader = open_inventory(access, sources)
-        connection_of = partial(read_connection, access, with_secrets)
+        hostvars, groups, loader = open_inventory(options, sources)
+        connect = partial(read_connection, options, with_secrets)
         names = fleet_members(hostvars, groups)
-        return read_fleet(names, hostvars, loader, sources, with_secrets=with_secrets, connection_of=connection_of)
+        return read_fleet(names, hostvars, loader, sources, with_secrets=with_secrets, read_connection=connect)
     except AnsibleError as error:
-        raise InvalidInventory([Problem(str(error), location=location_of(error.obj))]) from error
+        raise InvalidInventory([Problem(str(error), location=find_location(error.obj))]) from error
     except RecursionError as error:
         raise InvalidInput("the inventory is nested too deeply, or contains itself; flatten it") from error
 
 
 def open_inventory(
-    access: InventoryOptions, sources: tuple[str, ...]
+    options: InventoryOptions, sources: tuple[str, ...]
 ) -> tuple[HostVars, dict[str, list[str]], DataLoader]:
     _load_plugins()
     # Ansible remembers which vars files exist, and one may have been written since.
@@ -104,11 +115,12 @@ def open_inventory(
     host_group_vars.NAK.clear()
     host_group_vars.CANONICAL_PATHS.clear()
     loader = DataLoader()
-    loader.set_vault_secrets(_unlock_vault(access))
+    loader.set_vault_secrets(_unlock_vault(options))
     inventory = StrictInventory(loader=loader, sources=list(sources))
-    check_vars_files(sources, groups := inventory.get_groups_dict(), loader)
+    groups = inventory.get_groups_dict()
+    check_vars_files(sources, groups, loader)
     manager = VariableManager(loader, inventory)
-    # Or it reads a group_vars in the working directory, which the playbook does not.
+    # Otherwise it reads a group_vars in the working directory, which the playbook does not.
     manager.safe_basedir = False
     return HostVars(inventory, manager, loader), groups, loader
 
@@ -122,11 +134,12 @@ def _load_plugins() -> None:
     become_loader.get("sudo", class_only=True)
 
 
-def _unlock_vault(access: InventoryOptions) -> list[tuple[str, WatchedPassword]]:
+def _unlock_vault(options: InventoryOptions) -> list[tuple[str, WatchedPassword]]:
     default = constants.DEFAULT_VAULT_IDENTITY
-    asked = access.vault_password
-    secrets = [(default, WatchedPassword(asked.reveal().encode().strip()))] if asked else []
-    for vault_id in (*constants.DEFAULT_VAULT_IDENTITY_LIST, *access.vault_ids, constants.DEFAULT_VAULT_PASSWORD_FILE):
+    secrets = []
+    if options.vault_password:
+        secrets.append((default, WatchedPassword(options.vault_password.reveal().encode().strip())))
+    for vault_id in (*constants.DEFAULT_VAULT_IDENTITY_LIST, *options.vault_ids, constants.DEFAULT_VAULT_PASSWORD_FILE):
         label, _, file = (vault_id or "").rpartition("@")
         if file and file != "prompt":
             secret = get_file_vault_secret(file, vault_id=label or None, loader=DataLoader())
@@ -139,11 +152,13 @@ def _unlock_vault(access: InventoryOptions) -> list[tuple[str, WatchedPassword]]
     return secrets
 
 
-def read_connection(access: InventoryOptions, with_secrets: bool, name: str, templar: Templar) -> Connection:
+def read_connection(options: InventoryOptions, with_secrets: bool, name: str, templar: Templar) -> Connection:
+    """Return how Ansible would reach this host, from its variables, the environment and ansible.cfg."""
     variables = templar.available_variables
 
     def option(key: str, plugin_type: str = "connection", plugin: str = "ssh") -> Any:
-        names = [entry["name"] for entry in definitions(plugin_type, plugin)[key].get("vars", ())]
+        definition = constants.config.get_configuration_definitions(plugin_type, plugin)[key]
+        names = [entry["name"] for entry in definition.get("vars", ())]
         given = {name: templar.template(variables[name]) for name in names if name in variables}
         return constants.config.get_config_value(key, plugin_type=plugin_type, plugin_name=plugin, variables=given)
 
@@ -151,26 +166,24 @@ def read_connection(access: InventoryOptions, with_secrets: bool, name: str, tem
         return templar.template(variables.get(key, default))
 
     python = str(variable("ansible_python_interpreter", constants.INTERPRETER_PYTHON))
+    port = option("port")
+    user = option("remote_user")
+    key_file = option("private_key_file")
+    ssh_args = " ".join(option(key) or "" for key in ("ssh_args", "ssh_common_args", "ssh_extra_args"))
     password = option("password")
     become_password = option("become_pass", "become", "sudo") if with_secrets else None
     return Connection(
         address=address_only(name, templar).address,
         kind=str(variable("ansible_connection", constants.DEFAULT_TRANSPORT)).removeprefix("ansible.builtin."),
-        port=int(port) if (port := option("port")) else None,
-        user=str(user) if (user := option("remote_user")) else None,
-        key_file=str(key) if (key := option("private_key_file")) else None,
+        port=int(port) if port else None,
+        user=str(user) if user else None,
+        key_file=str(key_file) if key_file else None,
         ssh_executable=str(option("ssh_executable")),
-        ssh_args=tuple(
-            shlex.split(" ".join(option(k) or "" for k in ("ssh_args", "ssh_common_args", "ssh_extra_args")))
-        ),
+        ssh_args=tuple(shlex.split(ssh_args)),
         host_key_checking=boolean(option("host_key_checking")),
         timeout=int(option("timeout")),
         python=None if python.startswith("auto") else python,
         password=Secret(str(password)) if password else None,
         become_method=str(variable("ansible_become_method", constants.DEFAULT_BECOME_METHOD)).rpartition(".")[2],
-        become_password=Secret(str(become_password)) if become_password else access.become_password,
+        become_password=Secret(str(become_password)) if become_password else options.become_password,
     )
-
-
-def definitions(plugin_type: str, plugin: str) -> Any:
-    return constants.config.get_configuration_definitions(plugin_type, plugin)

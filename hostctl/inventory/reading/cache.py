@@ -31,10 +31,10 @@ DYNAMIC = re.compile(
 TEMPLATE_OR_VAULT = re.compile(rb"\{[{%#]|\$ANSIBLE_VAULT")
 
 
-def recall(access: InventoryOptions, *, complete: bool = False) -> Fleet | None:
+def recall(options: InventoryOptions, *, complete: bool = False) -> Fleet | None:
     """Return the fleet that was kept, if its files are the same. With `complete`, only one that was kept as such."""
     try:
-        with _file(access).open("rb") as stream:
+        with _cache_file(options).open("rb") as stream:
             sources, stamp, is_complete = pickle.load(stream)
             if (complete and not is_complete) or stamp != fingerprint(sources):
                 return None
@@ -44,11 +44,11 @@ def recall(access: InventoryOptions, *, complete: bool = False) -> Fleet | None:
     return fleet
 
 
-def remember(access: InventoryOptions, stamp: str, fleet: Fleet, *, complete: bool = False) -> None:
+def remember(options: InventoryOptions, stamp: str, fleet: Fleet, *, complete: bool = False) -> None:
     """Keep a fleet. It is `complete` if a fresh read with the secrets is certain to give the same."""
-    import tempfile  # Slow to import, and a hit does not need it.
+    import tempfile  # It is slow to import, and a hit does not need it.
 
-    file = _file(access)
+    file = _cache_file(options)
     with suppress(OSError):
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as stream:
@@ -57,17 +57,19 @@ def remember(access: InventoryOptions, stamp: str, fleet: Fleet, *, complete: bo
 
 
 def fingerprint(sources: tuple[str, ...]) -> str | None:
-    """Of all that decides the fleet; None if files alone do not decide it."""
-    digest = hashlib.sha256(repr([(str(file), file.stat().st_mtime_ns) for file in _code()]).encode())
+    """Return a hash of all that decides the fleet, or None if files alone do not decide it."""
+    code_times = [(str(file), file.stat().st_mtime_ns) for file in _code_files()]
+    digest = hashlib.sha256(repr(code_times).encode())
     digest.update(repr([Path(source).exists() for source in DEFAULT_SOURCES]).encode())
-    for file in _inputs(sources):
+    for file in _input_files(sources):
         try:
             content = file.read_bytes()
         except OSError:
             return None
         if DYNAMIC.search(content):
             return None
-        content = os.path.expandvars(content) if file.suffix == ".cfg" else content
+        if file.suffix == ".cfg":
+            content = os.path.expandvars(content)
         digest.update(os.fsencode(file) + hashlib.sha256(content).digest())
     return digest.hexdigest()
 
@@ -75,19 +77,19 @@ def fingerprint(sources: tuple[str, ...]) -> str | None:
 def is_literal(sources: tuple[str, ...]) -> bool:
     """Return whether every value is written out in the files, so that none can depend on anything else."""
     try:
-        contents = [file.read_bytes() for file in _inputs(sources)]
+        contents = [file.read_bytes() for file in _input_files(sources)]
     except OSError:
         return False
     return not any(TEMPLATE_OR_VAULT.search(content) or DYNAMIC.search(content) for content in contents)
 
 
-def _file(access: InventoryOptions) -> Path:
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("ANSIBLE_"))
-    key = hashlib.sha256(repr((Path.cwd(), access.sources, settings, sys.prefix)).encode()).hexdigest()[:32]
+def _cache_file(options: InventoryOptions) -> Path:
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("ANSIBLE_"))
+    key = hashlib.sha256(repr((Path.cwd(), options.sources, settings, sys.prefix)).encode()).hexdigest()[:32]
     return cache_folder() / f"fleet-v{VERSION}-{key}.pickle"
 
 
-def _code() -> list[Path]:
+def _code_files() -> list[Path]:
     package = Path(hostctl.__file__).parent
     ansible = importlib.util.find_spec("ansible")
     assert ansible is not None
@@ -95,15 +97,21 @@ def _code() -> list[Path]:
     return [*ours, Path(str(ansible.origin)).with_name("release.py")]
 
 
-def _inputs(sources: tuple[str, ...]) -> Iterator[Path]:
-    roots = [Path(config).expanduser() for config in CONFIGS]
+def _input_files(sources: tuple[str, ...]) -> Iterator[Path]:
+    configs = [Path(config).expanduser() for config in CONFIGS]
     if config := os.environ.get("ANSIBLE_CONFIG"):
-        roots += [Path(config).expanduser(), Path(config).expanduser() / "ansible.cfg"]
-    yield from (root for root in roots if root.is_file())
+        configs += [Path(config).expanduser(), Path(config).expanduser() / "ansible.cfg"]
+    yield from (config for config in configs if config.is_file())
     for source in map(Path, sources):
         if source.is_file():
             yield source
-        for root in (source.parent / "group_vars", source.parent / "host_vars") if source.is_file() else (source,):
-            for folder, subfolders, names in os.walk(root, followlinks=True):
-                subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-                yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+            yield from _visible_files(source.parent / "group_vars")
+            yield from _visible_files(source.parent / "host_vars")
+        else:
+            yield from _visible_files(source)
+
+
+def _visible_files(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

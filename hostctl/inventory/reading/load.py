@@ -9,37 +9,40 @@ from hostctl.inventory.reading import cache
 from hostctl.inventory.reading.options import InventoryOptions
 
 
-def load_fleet(access: InventoryOptions, before_ansible: Callable[[], object] = lambda: None) -> Fleet:
-    """The fleet without its secrets, from the cache while no file has changed."""
-    if not access.become_password and (fleet := cache.recall(access)):
+def load_fleet(options: InventoryOptions, before_ansible: Callable[[], object] = lambda: None) -> Fleet:
+    """Return the fleet without its secrets, from the cache while no file has changed.
+
+    `before_ansible` is called if the cache cannot serve, so that a caller can start other work during the slow read.
+    """
+    if not options.become_password and (fleet := cache.recall(options)):
         return fleet
     before_ansible()
     _load_ansible_settings()
     from hostctl.inventory.reading import ansible_loader
 
-    sources = ansible_loader.find_sources(access)
-    # Taken before reading, so that an edit made meanwhile spoils the entry.
+    sources = ansible_loader.find_sources(options)
+    # It is taken before reading, so that an edit made meanwhile spoils the entry.
     stamp = cache.fingerprint(sources)
-    fleet = ansible_loader.read(access, sources, with_secrets=False)
+    fleet = ansible_loader.read(options, sources, with_secrets=False)
     has_password = any(host.connection.password or host.connection.become_password for host in fleet.hosts.values())
     if stamp and not has_password and ansible_loader.read_only_plain_files():
-        cache.remember(access, stamp, fleet)
+        cache.remember(options, stamp, fleet)
     return fleet
 
 
-def load_fleet_with_secrets(access: InventoryOptions) -> Fleet:
-    """The fleet to change hosts by. The cache serves only an inventory that has no secret and no template."""
-    if not access.become_password and (fleet := cache.recall(access, complete=True)):
+def load_fleet_with_secrets(options: InventoryOptions) -> Fleet:
+    """Return the fleet to change hosts by. The cache serves only an inventory that has no secret and no template."""
+    if not options.become_password and (fleet := cache.recall(options, complete=True)):
         return fleet
     _load_ansible_settings()
     from hostctl.inventory.reading import ansible_loader
 
-    sources = ansible_loader.find_sources(access)
+    sources = ansible_loader.find_sources(options)
     stamp = cache.fingerprint(sources)
-    fleet = ansible_loader.read(access, sources, with_secrets=True)
+    fleet = ansible_loader.read(options, sources, with_secrets=True)
     has_secrets = any(map(_has_a_secret, fleet.hosts.values()))
     if stamp and not has_secrets and ansible_loader.read_only_plain_files() and cache.is_literal(sources):
-        cache.remember(access, stamp, fleet, complete=True)
+        cache.remember(options, stamp, fleet, complete=True)
     return fleet
 
 
@@ -50,7 +53,7 @@ def _has_a_secret(host: Host) -> bool:
 
 
 def _load_ansible_settings() -> None:
-    """Ansible reads ansible.cfg as it is imported."""
+    """Import Ansible, which reads ansible.cfg as it is imported, and explain a failure."""
     from ansible.errors import AnsibleError
 
     try:

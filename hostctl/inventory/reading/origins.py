@@ -12,6 +12,7 @@ from ansible.errors import AnsibleError
 from hostctl.inventory.model.values import Location
 
 VAULT_HINT = "is encrypted with Ansible Vault; give the right password with --ask-vault-pass or --vault-password-file"
+_VAULT_HEADER = b"$ANSIBLE_VAULT"
 
 Position = tuple[Location, int]
 """A line and a column, both from 1."""
@@ -30,31 +31,40 @@ class TemplateInputs(NotifiableAccessContextBase):  # type: ignore[misc]
             self.values.append(value)
 
 
-def location_of(value: Any) -> Location | None:
+def find_location(value: Any) -> Location | None:
     origin = value if isinstance(value, Origin) else Origin.get_tag(value)
-    return Location(short_path(origin.path), origin.line_num) if origin and origin.path else None
+    if origin is None or not origin.path:
+        return None
+    return Location(short_path(origin.path), origin.line_num)
 
 
-def location_in(container: Any, key: Any) -> Location | None:
-    """The line of a key, or of an item of a list."""
-    tags = [Origin.get_tag(each) for each in (key, container, container[key])]
-    lines = [tag.line_num for tag in tags if tag and tag.line_num]
+def find_key_location(container: Any, key: Any) -> Location | None:
+    """Return the line of a mapping's key, or of a list's item."""
+    value = container[key]
+    key_line, container_line, value_line = map(_line_number, (key, container, value))
     # A key that overrides one merged in with << keeps the line of the anchor's, and only its value has its own.
-    overrides = len(lines) == 3 and lines[0] < lines[1] <= lines[2]
-    return (None if overrides else location_of(key)) or location_of(container[key])
+    if key_line and container_line and value_line and key_line < container_line <= value_line:
+        return find_location(value)
+    return find_location(key) or find_location(value)
 
 
-def position_of(value: Any) -> Position | None:
-    location = location_of(value)
+def _line_number(value: Any) -> int | None:
+    origin = Origin.get_tag(value)
+    return int(origin.line_num) if origin and origin.line_num else None
+
+
+def find_position(value: Any) -> Position | None:
+    location = find_location(value)
     return (location, Origin.get_tag(value).col_num) if location else None
 
 
 def short_path(path: str) -> str:
-    return _seen_from(os.getcwd(), str(path))  # noqa: PTH109 (it is asked for every key, and a Path is slow)
+    """Return the path from the working directory if it lies below that, and otherwise as it is."""
+    return _relative_if_below(os.getcwd(), str(path))  # noqa: PTH109 (it is asked for every key, and a Path is slow)
 
 
 @cache
-def _seen_from(folder: str, path: str) -> str:
+def _relative_if_below(folder: str, path: str) -> str:
     relative = os.path.relpath(path, folder)
     return path if relative.startswith("..") else relative
 
@@ -64,10 +74,11 @@ def is_vaulted(value: Any) -> bool:
 
 
 def is_from_encrypted_file(value: Any) -> bool:
-    if not (location := location_of(value)):
+    location = find_location(value)
+    if location is None:
         return False
     with Path(location.file).open("rb") as stream:
-        return stream.read(14) == b"$ANSIBLE_VAULT"
+        return stream.read(len(_VAULT_HEADER)) == _VAULT_HEADER
 
 
 def is_vault_error(error: AnsibleError) -> bool:

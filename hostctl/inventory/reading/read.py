@@ -1,7 +1,8 @@
 """Ansible's variables become the `Fleet`. The CLI and the playbook both come through here."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,39 +11,59 @@ from ansible.template import Templar
 
 from hostctl import engines
 from hostctl.engines.rules import fleet_problems
-from hostctl.inventory.model.build import UNKNOWN_KEY, HostBuilder, is_known, table_of
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.build import HostBuilder, is_known_variable, table_for_variable
+from hostctl.inventory.model.validation import UNKNOWN_KEY
+from hostctl.inventory.model.fleet import Connection, Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import Location
 from hostctl.inventory.reading.origins import VAULT_HINT, is_vault_error, short_path
 from hostctl.inventory.reading.variables import HostVariables, is_ours
-from hostctl.inventory.reading.vars_files import GROUP
+from hostctl.inventory.reading.vars_files import GROUP, read_text
 from hostctl.inventory.reading.yaml_traps import traps_in
 
 BYTE_ORDER_MARK = "\ufeff"
 
+ConnectionReader = Callable[[str, Templar], Connection]
+
+
+@dataclass(frozen=True)
+class HostReading:
+    host: Host
+    variables: HostVariables
+    wiki: Path | None
+    misread: list[Problem]
+    """What could not be read as it was meant."""
+    invalid: list[Problem]
+    """What was read, and breaks a rule."""
+
 
 def fleet_members(hostvars: Any, groups: Mapping[str, Iterable[str]]) -> list[str]:
-    for name in (name for name in hostvars if BYTE_ORDER_MARK in name):
-        raise marked_ini(hostvars.raw_get(name)["inventory_file"])
+    """Return the names of the hosts in the group gpu_hosts, or without it, of those that declare GPUs or services."""
+    for name in hostvars:
+        if BYTE_ORDER_MARK in name:
+            raise byte_order_mark_error(hostvars.raw_get(name)["inventory_file"])
     if GROUP in groups:
         return [str(name) for name in groups[GROUP]]
     return [str(name) for name in hostvars if any(map(_declares_a_host, hostvars.raw_get(name)))]
 
 
-def marked_ini(file: str) -> InvalidInventory:
+def byte_order_mark_error(file: str) -> InvalidInventory:
     message = "Ansible misreads an INI file with a byte-order mark; save it without one"
     return InvalidInventory([Problem(message, location=Location(short_path(file), 1))])
 
 
 def _declares_a_host(variable: str) -> bool:
     """A misspelt variable counts, so that it is reported."""
-    return is_ours(variable) and (table_of(variable) in ("hostctl_gpus", "hostctl_services") or not is_known(variable))
+    if not is_ours(variable):
+        return False
+    return table_for_variable(variable) in ("hostctl_gpus", "hostctl_services") or not is_known_variable(variable)
 
 
 def address_only(name: str, templar: Templar) -> Connection:
-    known = templar.available_variables
-    return Connection(address=str(templar.template(known.get("ansible_host", known.get("ansible_ssh_host", name)))))
+    """Return a connection with only the host's address, which is enough where Ansible makes the connections."""
+    variables = templar.available_variables
+    address = variables.get("ansible_host", variables.get("ansible_ssh_host", name))
+    return Connection(address=str(templar.template(address)))
 
 
 def read_fleet(
@@ -52,68 +73,97 @@ def read_fleet(
     sources: Iterable[str],
     *,
     with_secrets: bool,
-    connection_of: Callable[[str, Templar], Connection] = address_only,
+    read_connection: ConnectionReader = address_only,
 ) -> Fleet:
-    """These hosts as a fleet. Raises InvalidInventory with every problem at once."""
-    hosts, misread, invalid, readings, folders = {}, [], [], [], {}
-    for name in names:
-        raw = hostvars.raw_get(name)
-        templar = Templar(loader, {**raw, "hostvars": hostvars})
-        readings.append(variables := HostVariables(name, templar, with_secrets))
-        variables.read(raw)
-        try:
-            connection = connection_of(name, templar)
-        except (AnsibleError, ValueError) as error:
-            connection = Connection(address=name)
-            cause = f"one {VAULT_HINT}" if isinstance(error, AnsibleError) and is_vault_error(error) else error
-            misread.append(Problem(f"its connection settings cannot be read: {cause}", host=name))
-        builder = HostBuilder(name, variables.values, variables.origins, engines.NAMES, engines.flag_name)
-        project = _project_folder(raw.get("inventory_dir"))
-        hosts[name] = replace(builder.build(connection), templates=project / "templates")
-        misread += variables.problems
-        invalid += builder.problems
-        try:
-            folders[name] = project / Path(hosts[name].settings.wiki).expanduser()
-        except RuntimeError:
-            message = "starts with the home of a user that this machine does not have; write ~/ for your own"
-            misread.append(Problem(message, "hostctl_wiki", variables.origins.get(("hostctl_wiki",)), name))
-    if len(set(folders.values())) > 1:
-        where = ", ".join(f"{folder} for {name}" for name, folder in folders.items())
+    """Return these hosts as a fleet, or raise InvalidInventory with every problem at once."""
+    readings = [_read_host(name, hostvars, loader, with_secrets, read_connection) for name in names]
+    misread = [problem for reading in readings for problem in reading.misread]
+    invalid = [problem for reading in readings for problem in reading.invalid]
+    wikis = {reading.host.name: reading.wiki for reading in readings if reading.wiki}
+    if len(set(wikis.values())) > 1:
+        where = ", ".join(f"{folder} for {name}" for name, folder in wikis.items())
         misread.append(Problem(f"the fleet has one wiki, and this gives {where}; set one full path", "hostctl_wiki"))
-    fleet = Fleet(hosts=hosts, wiki=next(iter(folders.values()), None), sources=tuple(map(str, sources)))
-    problems = _first_causes(misread + _traps(readings, loader), invalid) + fleet_problems(fleet, whole=not invalid)
+    misread += _yaml_traps(readings, loader)
+
+    fleet = Fleet(
+        hosts={reading.host.name: reading.host for reading in readings},
+        wiki=next(iter(wikis.values()), None),
+        sources=tuple(map(str, sources)),
+    )
+    problems = _first_causes(misread, invalid) + fleet_problems(fleet, whole=not invalid)
     if problems:
-        raise InvalidInventory(_with_hosts(problems, readings))
+        raise InvalidInventory(_name_affected_hosts(problems, readings))
     return fleet
 
 
-def _traps(readings: list[HostVariables], loader: Any) -> list[Problem]:
-    borrowed = {position: path for each in readings for position, path in each.borrowed.items()}
-    files = {where.file for each in readings for where in each.origins.values()} | {where.file for where, _ in borrowed}
-    texts = {file: str.__str__(loader.get_text_file_contents(str(Path(file).absolute()))) for file in sorted(files)}
-    return [problem for file, text in texts.items() for problem in traps_in(file, text, borrowed)]
+def _read_host(
+    name: str, hostvars: Any, loader: Any, with_secrets: bool, read_connection: ConnectionReader
+) -> HostReading:
+    raw = hostvars.raw_get(name)
+    templar = Templar(loader, {**raw, "hostvars": hostvars})
+    variables = HostVariables(name, templar, with_secrets)
+    variables.read(raw)
+    misread = []
+    try:
+        connection = read_connection(name, templar)
+    except (AnsibleError, ValueError) as error:
+        connection = Connection(address=name)
+        cause = f"one {VAULT_HINT}" if isinstance(error, AnsibleError) and is_vault_error(error) else error
+        misread.append(Problem(f"its connection settings cannot be read: {cause}", host=name))
+    misread += variables.problems
+
+    builder = HostBuilder(name, variables.values, variables.origins, engines.NAMES, engines.flag_name)
+    project = _project_folder(raw.get("inventory_dir"))
+    host = replace(builder.build(connection), templates=project / "templates")
+    try:
+        wiki = project / Path(host.settings.wiki).expanduser()
+    except RuntimeError:
+        wiki = None
+        message = "starts with the home of a user that this machine does not have; write ~/ for your own"
+        misread.append(Problem(message, "hostctl_wiki", variables.origins.get(("hostctl_wiki",)), name))
+    return HostReading(host, variables, wiki, misread, builder.problems)
+
+
+def _yaml_traps(readings: list[HostReading], loader: Any) -> list[Problem]:
+    """Look through the text of every file that gave a value to hostctl."""
+    borrowed = {}
+    files: set[str] = set()
+    for reading in readings:
+        borrowed.update(reading.variables.borrowed)
+        files.update(location.file for location in reading.variables.origins.values())
+    files.update(location.file for location, _ in borrowed)
+    problems = []
+    for file in sorted(files):
+        problems += traps_in(file, read_text(str(Path(file).absolute()), loader), borrowed)
+    return problems
 
 
 def _first_causes(misread: list[Problem], invalid: list[Problem]) -> list[Problem]:
-    """A value that was misread is invalid too, and is reported once. Under a misspelt key it is the key that counts."""
-    places = {problem.place for problem in misread}
+    """Keep one problem for each place.
+
+    A value that was misread is often invalid too, and the misreading is the cause. But under a misspelt key, it is the
+    key that counts.
+    """
+    misread_places = {problem.place for problem in misread}
     # The flags of args are judged together, so its problem has the path of their parent.
-    places |= {replace(problem, subject=problem.subject.rpartition(".")[0]).place for problem in misread}
-    misspelt = {problem.place for problem in invalid if problem.message.startswith(UNKNOWN_KEY)}
-    return [problem for problem in misread if problem.place not in misspelt] + [
-        problem for problem in invalid if problem.place not in places - misspelt
-    ]
+    misread_places |= {replace(problem, subject=problem.subject.rpartition(".")[0]).place for problem in misread}
+    misspelt_places = {problem.place for problem in invalid if problem.message.startswith(UNKNOWN_KEY)}
+    kept = [problem for problem in misread if problem.place not in misspelt_places]
+    kept += [problem for problem in invalid if problem.place in misspelt_places or problem.place not in misread_places]
+    return kept
 
 
-def _with_hosts(problems: list[Problem], readings: list[HostVariables]) -> Iterator[Problem]:
-    """Where a line is wrong for only some of the hosts that read it, says for which."""
-    lines = {each.host: set(each.origins.values()) for each in readings}
-    failing: dict[object, set[str]] = {}
+def _name_affected_hosts(problems: list[Problem], readings: list[HostReading]) -> Iterator[Problem]:
+    """Where a line is wrong for only some of the hosts that read it, say for which."""
+    lines_read = {reading.host.name: set(reading.variables.origins.values()) for reading in readings}
+    affected: dict[object, set[str]] = defaultdict(set)
     for problem in problems:
-        failing.setdefault((problem.place, problem.message), set()).update([problem.host] if problem.host else [])
+        if problem.host:
+            affected[problem.place, problem.message].add(problem.host)
     for problem in problems:
-        hosts = failing[problem.place, problem.message]
-        if hosts and any(problem.location in lines[name] for name in lines.keys() - hosts):
+        hosts = affected[problem.place, problem.message]
+        is_right_elsewhere = any(problem.location in lines_read[name] for name in lines_read.keys() - hosts)
+        if hosts and is_right_elsewhere:
             yield replace(problem, message=f"on {', '.join(sorted(hosts))}, {problem.message}")
         else:
             yield problem

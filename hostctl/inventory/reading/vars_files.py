@@ -12,7 +12,7 @@ from ansible.errors import AnsibleError
 
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import PREFIX, Location
-from hostctl.inventory.reading.origins import VAULT_HINT, is_vault_error, location_of, short_path
+from hostctl.inventory.reading.origins import VAULT_HINT, is_vault_error, find_location, short_path
 
 GROUP = "gpu_hosts"
 LARGEST_FILE_MIB = 4
@@ -23,64 +23,83 @@ LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def check_vars_files(sources: Iterable[str], groups: Mapping[str, Iterable[str]], loader: Any) -> None:
-    """Raises InvalidInventory with what is wrong with each file of group_vars and host_vars that the fleet reads."""
+    """Raise InvalidInventory with what is wrong with each file of group_vars and host_vars that the fleet reads."""
     hosts = set(groups[GROUP if GROUP in groups else "all"])
-    owners = {"host_vars": hosts, "group_vars": {name for name in groups if not hosts.isdisjoint(groups[name])}}
+    their_groups = [name for name, members in groups.items() if not hosts.isdisjoint(members)]
     paths = [Path(source) for source in sources if "," not in source]
     roots = {(path if path.is_dir() else path.parent).resolve() for path in paths}
-    found = [
-        problem
-        for root in roots
-        for kind, names in owners.items()
-        for name in names
-        for problem in _owner_problems(root / kind, str(name), loader)
-    ]
-    if found:
-        raise InvalidInventory(found)
+    problems: list[Problem] = []
+    for root in roots:
+        for host in hosts:
+            problems += _owner_problems(root / "host_vars", str(host), loader)
+        for group in their_groups:
+            problems += _owner_problems(root / "group_vars", str(group), loader)
+    if problems:
+        raise InvalidInventory(problems)
+
+
+def read_text(file: str, loader: Any) -> str:
+    """Return a file's text, decrypted if need be, as a plain string without Ansible's tags."""
+    return str.__str__(loader.get_text_file_contents(file))
 
 
 def load_file(file: str, loader: Any) -> Any:
-    """A YAML file's data, which the loader keeps for Ansible. Raises InvalidInventory."""
+    """Return a YAML file's data, which the loader also keeps for Ansible. It raises InvalidInventory."""
     text = ""
     try:
         if Path(file).stat().st_size > LARGEST_FILE_MIB * 2**20:
             raise _invalid(f"is larger than {LARGEST_FILE_MIB} MiB; split it", file)
-        text = str.__str__(loader.get_text_file_contents(file))
+        text = read_text(file, loader)
         if stray := re.search("[\0\udc80-\udcff]", text):
-            raise _invalid("is not UTF-8 text; save it as UTF-8", file, _line_of(stray))
+            raise _invalid("is not UTF-8 text; save it as UTF-8", file, _line_number(stray))
         if line := _line_past_limits(text):
             raise _invalid(TOO_LARGE, file, line)
         return loader.load_from_file(file, cache="all", unsafe=True, trusted_as_template=True)
     except AnsibleError as error:
-        if is_vault_error(error):
-            raise _invalid(VAULT_HINT, file) from None
-        # Text that is pasted from a web page has these, and YAML takes them for letters.
-        if stray := re.search(r"^ *([\w.-]+:)?\xa0", text, re.MULTILINE):
-            raise _invalid("has a no-break space; type a plain one", file, _line_of(stray)) from None
-        line = where.line if (where := location_of(error.obj)) else None
-        # A bracket or quote that is left open is noticed only on a later line.
-        opened = getattr(error.__cause__, "context_mark", None)
-        start = f" It starts on line {opened.line + 1}." if opened and opened.line + 1 != line else ""
-        raise _invalid(f"{error}{start}", file, line) from None
+        raise _explain_load_error(error, file, text) from None
+
+
+def _explain_load_error(error: AnsibleError, file: str, text: str) -> InvalidInventory:
+    if is_vault_error(error):
+        return _invalid(VAULT_HINT, file)
+    # Text that is pasted from a web page has these, and YAML takes them for letters.
+    if stray := re.search(r"^ *([\w.-]+:)?\xa0", text, re.MULTILINE):
+        return _invalid("has a no-break space; type a plain one", file, _line_number(stray))
+    location = find_location(error.obj)
+    line = location.line if location else None
+    message = str(error)
+    # A bracket or quote that is left open is noticed only on a later line.
+    opened = getattr(error.__cause__, "context_mark", None)
+    if opened and opened.line + 1 != line:
+        message += f" It starts on line {opened.line + 1}."
+    return _invalid(message, file, line)
 
 
 def _owner_problems(folder: Path, name: str, loader: Any) -> Iterator[Problem]:
-    files = loader.find_vars_files(str(folder), name)
-    first: dict[str, Location] = {}
-    for file in files:
+    """Yield the problems of the vars files of one host or group."""
+    first_set_at: dict[str, Location] = {}
+    for file in loader.find_vars_files(str(folder), name):
         try:
             variables = load_file(file, loader) or {}
         except InvalidInventory as error:
             yield from error.problems
             continue
         if not isinstance(variables, dict):
-            yield Problem("expected lines like `name: value`", location=location_of(variables) or _at(file))
+            yield Problem("expected lines like `name: value`", location=find_location(variables) or _at(file))
             continue
-        for variable in (key for key in variables if str(key).startswith(PREFIX)):
-            where = location_of(variable) or _at(file)
-            if first.setdefault(variable, where) != where and constants.DEFAULT_HASH_BEHAVIOUR == "replace":
+        for variable in variables:
+            if not str(variable).startswith(PREFIX):
+                continue
+            where = find_location(variable) or _at(file)
+            first = first_set_at.setdefault(variable, where)
+            if first != where and constants.DEFAULT_HASH_BEHAVIOUR == "replace":
                 advice = "keep one, or give this table a suffix, like hostctl_services_more"
-                yield Problem(f"is also set at {first[variable]}, which Ansible would drop; {advice}", variable, where)
+                yield Problem(f"is also set at {first}, which Ansible would drop; {advice}", variable, where)
+    yield from _passed_over_files(folder, name)
+
+
+def _passed_over_files(folder: Path, name: str) -> Iterator[Problem]:
+    """Of NAME, NAME.yml and their like, Ansible reads only the first that exists."""
     spellings = [folder / f"{name}{extension}" for extension in ("", *constants.YAML_FILENAME_EXTENSIONS)]
     present = [path for path in spellings if path.exists()]
     for path in present[1:]:
@@ -90,8 +109,13 @@ def _owner_problems(folder: Path, name: str, loader: Any) -> Iterator[Problem]:
 
 
 def _line_past_limits(text: str) -> int | None:
-    """Counts what aliases would expand to without building anything, since YAML's loader has no limits of its own."""
-    count, sizes, opened = 0, {}, []
+    """Return the line where the text gets too large or too deep, or None.
+
+    It counts what aliases would expand to without building anything, since YAML's loader has no limits of its own.
+    """
+    count = 0
+    sizes = {}  # How many values each anchor stands for.
+    opened = []  # The anchor of each list or mapping that has not ended yet, and the count at its start.
     with suppress(yaml.YAMLError):
         for event in yaml.parse(text, Loader=LOADER):
             if isinstance(event, yaml.CollectionStartEvent):
@@ -100,13 +124,16 @@ def _line_past_limits(text: str) -> int | None:
             elif isinstance(event, yaml.CollectionEndEvent):
                 anchor, before = opened.pop()
                 sizes[anchor] = count - before
-            count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if isinstance(event, yaml.AliasEvent):
+                count += sizes.get(event.anchor, 1)
+            else:
+                count += 1
             if event.start_mark and (count > MOST_VALUES or len(opened) > DEEPEST):
                 return int(event.start_mark.line) + 1
     return None
 
 
-def _line_of(match: re.Match[str]) -> int:
+def _line_number(match: re.Match[str]) -> int:
     return match.string.count("\n", 0, match.start()) + 1
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import yaml
 
-from hostctl.inventory.model.problems import KeyPath, Problem
+from hostctl.inventory.model.problems import KeyPath, Problem, describe_key_path
 from hostctl.inventory.model.values import PREFIX, Location
 from hostctl.inventory.reading.origins import Position
 from hostctl.inventory.reading.variables import is_secret
@@ -17,6 +17,7 @@ from hostctl.inventory.reading.vars_files import LOADER
 RETYPED_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float", "tag:yaml.org,2002:timestamp")
 PLAINLY_A_NUMBER = re.compile(r"-?(0?\.\d+|\d\.\d*[eE][-+]\d+)")
 WORD_LISTS = ("args", "cmake_args", "pip_args", "run_args")
+MERGE_KEY = "<<"
 COMMA = "put quotes around a value with a comma in it"
 AS_TYPED = "write that, or put it in quotes to keep it as typed"
 
@@ -24,14 +25,16 @@ Trap = tuple[KeyPath, yaml.Node, str]
 
 
 def traps_in(file: str, text: str, borrowed: Mapping[Position, KeyPath]) -> list[Problem]:
-    """Those in hostctl's variables, and in the numbers that their templates have `borrowed` from others."""
+    """Return the traps in hostctl's variables, and in the numbers that their templates have `borrowed` from others."""
     try:
         root = yaml.compose(text, Loader=LOADER)
     except (yaml.YAMLError, UnicodeError):
         return list(_ini_traps(file, text))
+    if root is None:
+        return []
     return [
-        Problem(message, ".".join(map(str, path[1:] or path)), Location(file, node.start_mark.line + 1))
-        for path, node, message in (_Walk(file, borrowed).traps(root, ()) if root else ())
+        Problem(message, describe_key_path(path), Location(file, node.start_mark.line + 1))
+        for path, node, message in _TrapFinder(file, borrowed).traps(root, ())
     ]
 
 
@@ -43,7 +46,8 @@ def _ini_traps(file: str, text: str) -> Iterator[Problem]:
             continue
         where = Location(file, number)
         try:
-            ast.literal_eval(literal := ast.parse(value, mode="eval"))
+            literal = ast.parse(value, mode="eval")
+            ast.literal_eval(literal)
         except (SyntaxError, ValueError):
             if re.search(r"\s[#;]", value):
                 yield Problem("Ansible reads the comment as part of the value; give it a line of its own", name, where)
@@ -56,16 +60,18 @@ def _ini_traps(file: str, text: str) -> Iterator[Problem]:
 
 
 @dataclass
-class _Walk:
+class _TrapFinder:
     file: str
     borrowed: Mapping[Position, KeyPath]
     seen: set[tuple[int, bool]] = field(default_factory=set)
 
     def traps(self, node: yaml.Node, path: KeyPath) -> Iterator[Trap]:
         """`path` is empty until the walk enters a hostctl_ variable."""
-        if (id(node), bool(path)) in self.seen:
+        # An alias leads to a node again, which matters only if it is now inside such a variable for the first time.
+        visit = (id(node), bool(path))
+        if visit in self.seen:
             return
-        self.seen.add((id(node), bool(path)))
+        self.seen.add(visit)
         if isinstance(node, yaml.MappingNode):
             yield from self._mapping_traps(node, path)
         elif isinstance(node, yaml.SequenceNode):
@@ -75,7 +81,9 @@ class _Walk:
                 yield from self.traps(item, path)
         elif node.tag in RETYPED_TAGS:
             position = (Location(self.file, node.start_mark.line + 1), node.start_mark.column + 1)
-            if path := path or self.borrowed.get(position, ()):
+            if not path:
+                path = self.borrowed.get(position, ())
+            if path:
                 yield from _retyped(node, path)
 
     def _mapping_traps(self, node: yaml.MappingNode, path: KeyPath) -> Iterator[Trap]:
@@ -83,10 +91,11 @@ class _Walk:
         extends = any(key.value == "extends" for key, _ in node.value)
         for key, value in node.value:
             name = str(key.value)
-            inner = path if name == "<<" else (*path, name) if path or name.startswith(PREFIX) else ()
-            if inner and name in lines and name != "<<":
+            inner = _path_below(path, name)
+            is_empty = value.tag.endswith(":null") and value.value == ""
+            if inner and name in lines and name != MERGE_KEY:
                 yield inner, key, f"is also on line {lines[name] + 1}, which YAML would drop; keep one"
-            elif inner and value.tag.endswith(":null") and value.value == "":
+            elif inner and is_empty:
                 if node.flow_style and _follows_closely(node, key):
                     yield inner, key, f"YAML read this as a key with no value; {COMMA}"
                 elif advice := _advice_for_empty(inner, extends=extends, in_flow=bool(node.flow_style)):
@@ -95,13 +104,25 @@ class _Walk:
             yield from self.traps(value, inner)
 
 
+def _path_below(path: KeyPath, key: str) -> KeyPath:
+    if key == MERGE_KEY:
+        return path
+    if path or key.startswith(PREFIX):
+        return (*path, key)
+    return ()
+
+
 def _advice_for_empty(path: KeyPath, *, extends: bool, in_flow: bool) -> str | None:
-    """YAML reads nothing as null, which removes a key. That is seldom what a forgotten value meant."""
-    if len(path) == 4 and path[2] == "args":
+    """Say what to write for a key with no value, or return None where that is harmless.
+
+    YAML reads nothing as null, which removes the key. That is seldom what a forgotten value meant.
+    """
+    keys = path[2:]  # These are below the table and the entry's name.
+    if len(keys) == 2 and keys[0] == "args":
         return "write true for a bare flag, or null to leave it out"
-    if extends and len(path) == 3:
+    if extends and len(keys) == 1:
         return "remove the line to inherit it, or write null to drop what it inherits"
-    if in_flow or is_secret(path) or (len(path) == 4 and path[2] == "env"):
+    if in_flow or is_secret(path) or (len(keys) == 2 and keys[0] == "env"):
         return "give it one, or write null to leave it out"
     return None
 
@@ -116,19 +137,26 @@ def _only_a_comma_between(one: yaml.Node, other: yaml.Node) -> bool:
 
 def _split_words(words: yaml.SequenceNode, path: KeyPath) -> Iterator[Trap]:
     """[--tensor-split, 1,1] is three words. A list with no space after any comma is only a style."""
-    pairs = list(pairwise(words.value)) if words.flow_style else []
-    close = [(one, other) for one, other in pairs if _only_a_comma_between(one, other)]
-    for one, other in close if len(close) < len(pairs) else ():
+    if not words.flow_style:
+        return
+    pairs = list(pairwise(words.value))
+    unspaced = [(one, other) for one, other in pairs if _only_a_comma_between(one, other)]
+    if len(unspaced) == len(pairs):
+        return
+    for one, other in unspaced:
         if all(isinstance(word, yaml.ScalarNode) and not word.style for word in (one, other)):
             yield path, one, f"YAML reads {one.value},{other.value} as two words; {COMMA}, or a space after the comma"
 
 
 def _retyped(node: yaml.Node, path: KeyPath) -> Iterator[Trap]:
+    """Find a number or a date that would reach hostctl spelt differently, as 1.10 would as 1.1."""
     value = yaml.load(node.value, Loader=LOADER)
-    typed, read = node.value, value.isoformat() if node.tag.endswith("timestamp") else str(value)
+    typed = node.value
+    read = value.isoformat() if node.tag.endswith("timestamp") else str(value)
     if read == typed:
         return
+    is_meant_as_number = PLAINLY_A_NUMBER.fullmatch(typed) and ("args" in path or "shape" in path)
     if "api_key" in path or "hostctl_hf_token" in path or "secret_env" in path:
         yield path, node, "YAML reads this secret as another number; put it in quotes"
-    elif not (PLAINLY_A_NUMBER.fullmatch(typed) and {"args", "shape"} & set(path)):
+    elif not is_meant_as_number:
         yield path, node, f"YAML reads {typed} as {read}; {AS_TYPED}"
