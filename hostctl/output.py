@@ -45,7 +45,9 @@ def labelled(label: str, text: object, stream: TextIO) -> str:
     first = re.sub("`[^`]*`", lambda match: match[0].replace(" ", "\0"), first)
     margin = " " * len(click.unstyle(label) + " ")
     width = shutil.get_terminal_size().columns
-    wrapper = textwrap.TextWrapper(width, initial_indent=margin, subsequent_indent=" " * 4, break_long_words=False, break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(
+        width, initial_indent=margin, subsequent_indent=" " * 4, break_long_words=False, break_on_hyphens=False
+    )
     lines = wrapper.fill(first).removeprefix(margin).replace("\0", " ")
     return f"{label} {lines}{newline}{rest}"
 

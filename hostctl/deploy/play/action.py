@@ -13,9 +13,10 @@ from hostctl import engines
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.play.handover import Handover, take_over
 from hostctl.errors import HostctlError, InvalidInput
-from hostctl.inventory.model.build import TABLES, validator
-from hostctl.inventory.model.fleet import Fleet, Settings
+from hostctl.inventory.model.build import TABLES
+from hostctl.inventory.model.fleet import Fleet, HostSettings
 from hostctl.inventory.model.problems import InvalidInventory
+from hostctl.inventory.model.validation import validator
 from hostctl.inventory.reading.read import fleet_members, read_fleet
 from hostctl.inventory.reading.variables import RUN_VARIABLE
 from hostctl.output import plain
@@ -32,7 +33,7 @@ PREPARED = "prepare_results"
 CHANGED = "services_results"
 
 # Ansible forks for each task and host. What is built here, at import, is built once for all of them.
-for _kind in (*TABLES.values(), Settings):
+for _kind in (*TABLES.values(), HostSettings):
     validator(_kind)
 for _name in engines.NAMES:
     engines.engine_named(_name)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from hostctl.inventory.model import extends, rules
 from hostctl.inventory.model.fleet import (
+    DERIVED_KEYS,  # noqa: F401
     FORMAT_VERSION,
     Connection,
     Entry,
@@ -40,6 +41,9 @@ def table_for_variable(variable: str) -> str | None:
         if variable.startswith(f"{table}_"):
             return table
     return None
+
+
+table_of = table_for_variable
 
 
 def is_known_variable(variable: str) -> bool:

@@ -23,12 +23,12 @@ from hostctl.inventory.model.values import (
     Line,
     Location,
     Parsed,
+    PositiveSeconds,
     Reference,
     Seconds,
     Secret,
     SecretText,
     SizeMib,
-    PositiveSeconds,
     Text,
     Word,
     matching,
@@ -38,6 +38,7 @@ from hostctl.inventory.model.values import (
 )
 
 FORMAT_VERSION = 1
+DERIVED_KEYS = ("name", "origins", "host", "evidence")
 MAIN_MODEL = ""
 ENABLED = "enabled"
 DISABLED = "disabled"
@@ -168,10 +169,6 @@ class Gpu(Entry):
             memory_mib=self.memory,
             idle_mib=self.idle_memory,
         )
-
-    def for_node(self) -> dict[str, Any]:
-        identity = {"name": self.name, "vendor": self.vendor, "pci": self.pci, "uuid": self.uuid}
-        return {**identity, "unified": self.unified, "memory_mib": self.memory, "idle_mib": self.idle_memory}
 
 
 @dataclass(frozen=True, kw_only=True)

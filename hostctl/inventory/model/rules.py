@@ -80,7 +80,10 @@ def identity_faults(gpu: Gpu, gpus: Mapping[str, Gpu]) -> Faults:
     """Yield what would keep this card from being told apart from the host's others."""
     others = [other for other in gpus.values() if other.name != gpu.name]
     if not (gpu.pci or gpu.uuid) and any(other.vendor == gpu.vendor for other in others):
-        yield WHOLE_ENTRY, f"needs pci or uuid, since this host has several {gpu.vendor} cards; hostctl status shows them"
+        yield (
+            WHOLE_ENTRY,
+            f"needs pci or uuid, since this host has several {gpu.vendor} cards; hostctl status shows them",
+        )
     for key in ("pci", "uuid"):
         value = getattr(gpu, key)
         for other in others:

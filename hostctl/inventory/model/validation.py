@@ -8,11 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from hostctl.inventory.model.fleet import Container, Pipeline
+from hostctl.inventory.model.fleet import DERIVED_KEYS, Container, Pipeline
 from hostctl.inventory.model.problems import KeyPath
 from hostctl.inventory.model.values import AlreadyReported, describe, suggestion
 
-DERIVED_KEYS = ("name", "origins", "host", "evidence")
 UNKNOWN_KEY = "unknown key"
 _NESTED_CLASSES = {"pipeline": Pipeline, "container": Container}
 _EXPECTED_BY_ERROR_TYPE = {

@@ -26,7 +26,7 @@ from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.inventory.reading.origins import find_location
-from hostctl.inventory.reading.read import address_only, fleet_members, byte_order_mark_error, read_fleet
+from hostctl.inventory.reading.read import address_only, byte_order_mark_error, fleet_members, read_fleet
 from hostctl.inventory.reading.vars_files import check_vars_files, load_file
 
 

@@ -12,9 +12,9 @@ from ansible.template import Templar
 from hostctl import engines
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder, is_known_variable, table_for_variable
-from hostctl.inventory.model.validation import UNKNOWN_KEY
 from hostctl.inventory.model.fleet import Connection, Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory, Problem
+from hostctl.inventory.model.validation import UNKNOWN_KEY
 from hostctl.inventory.model.values import Location
 from hostctl.inventory.reading.origins import VAULT_HINT, is_vault_error, short_path
 from hostctl.inventory.reading.variables import HostVariables, is_ours

@@ -16,11 +16,11 @@ from hostctl.inventory.reading.origins import (
     VAULT_HINT,
     Position,
     TemplateInputs,
+    find_key_location,
+    find_position,
     is_from_encrypted_file,
     is_vault_error,
     is_vaulted,
-    find_key_location,
-    find_position,
 )
 from hostctl.inventory.reading.vars_files import DEEPEST, MOST_VALUES, TOO_LARGE
 

@@ -3,7 +3,7 @@ from dataclasses import fields
 import pytest
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.fleet import Container, Fleet, Gpu, Model, Pipeline, Runtime, Service, Settings
+from hostctl.inventory.model.fleet import Container, Fleet, Gpu, HostSettings, Model, Pipeline, Runtime, Service
 from hostctl.inventory.model.values import Secret
 from tests.unit.inventory.model.hosts import CHAT, errors, host
 
@@ -193,7 +193,7 @@ def test_any_key_takes_any_junk_without_a_crash(junk):
         return dict.fromkeys((key.name for key in fields(kind)), junk)
 
     tables = {"runtimes": Runtime, "models": Model, "gpus": Gpu, "services": Service}
-    variables = {table: {"x": filled(kind)} for table, kind in tables.items()} | filled(Settings)
+    variables = {table: {"x": filled(kind)} for table, kind in tables.items()} | filled(HostSettings)
     variables["services"]["y"] = CHAT | {"pipeline": filled(Pipeline), "container": filled(Container)}
     assert len(errors(**variables)) > 20
 
