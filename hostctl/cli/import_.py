@@ -41,7 +41,9 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
         output.print_json({"services": services, "warnings": warnings})
     elif entries.tables.services:
         click.echo(output.plain(import_.as_yaml(entries, editor)), nl=False)
-    warnings += [f"{draft.name}: {each}" for service, draft in entries.drafts for each in report.remarks(service, draft)]
+    warnings += [
+        f"{draft.name}: {each}" for service, draft in entries.drafts for each in report.remarks(service, draft)
+    ]
     # The JSON has the warnings too, but an error that follows refers to them.
     if write or not as_json or not result.services:
         for warning in warnings:

@@ -63,7 +63,7 @@ class HostEditor:
         own = own_variable(table, self.host.name)
         for variable in (table, own):
             pair = yaml_edit.find_pair(root, variable)
-            if pair and (isinstance(pair.value, yaml.MappingNode) or pair.value.tag.endswith(":null")):
+            if pair and (isinstance(pair.target, yaml.MappingNode) or pair.target.tag.endswith(":null")):
                 return variable
         if table == _SERVICES and table not in self.defined:
             return table

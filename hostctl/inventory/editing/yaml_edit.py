@@ -11,14 +11,34 @@ from hostctl.errors import InvalidInput
 from hostctl.inventory.editing.yaml_text import block, flow
 
 
+class _AliasNode(yaml.Node):
+    """An alias at its own position in the text. Its value is the node that it repeats."""
+
+
+class _AliasKeepingLoader(yaml.SafeLoader):
+    """PyYAML gives an alias as its anchor's node, which would send an edit to the anchor's line."""
+
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        node = super().compose_node(parent, index)
+        if node and isinstance(event, yaml.AliasEvent):
+            return _AliasNode(node.tag, node, event.start_mark, event.end_mark)
+        return node
+
+
 class YamlPair(NamedTuple):
     key: yaml.Node
     value: yaml.Node
 
     @property
     def is_alias(self) -> bool:
-        """Whether the value is written elsewhere. An alias has the position of its anchor, which comes earlier."""
-        return bool(self.value.start_mark.index < self.key.end_mark.index)
+        return isinstance(self.value, _AliasNode)
+
+    @property
+    def target(self) -> yaml.Node:
+        """The value, or what it repeats if it is an alias."""
+        target: yaml.Node = self.value.value if self.is_alias else self.value
+        return target
 
 
 @dataclass(frozen=True)
@@ -35,7 +55,7 @@ def parse_root(text: str) -> yaml.MappingNode | None:
     """Return the file's variables, or None if it has none yet. Raises InvalidInput or yaml.YAMLError."""
     # The C loader's positions count bytes, so this is the Python one.
     # It refuses a tab between words, which Ansible's takes.
-    root = yaml.compose(text.replace("\t", " "), Loader=yaml.SafeLoader)
+    root = yaml.compose(text.replace("\t", " "), Loader=_AliasKeepingLoader)
     if isinstance(root, yaml.MappingNode):
         return root
     if root is not None and root.value != "":
@@ -53,17 +73,16 @@ def find_pair(mapping: yaml.Node | None, name: str) -> YamlPair | None:
 
 def find_keys(root: yaml.Node | None, name: str, line: int) -> list[WrittenKey]:
     """Return the keys of this name on this line, counted from 1. What an alias repeats is not found again."""
-    keys = _written_keys(root, (), set())
+    keys = _written_keys(root, ())
     return [each for each in keys if each.path[-1] == name and each.pair.key.start_mark.line + 1 == line]
 
 
-def _written_keys(node: yaml.Node | None, path: tuple[str, ...], seen: set[int]) -> Iterator[WrittenKey]:
-    if not isinstance(node, yaml.MappingNode) or id(node) in seen:
+def _written_keys(node: yaml.Node | None, path: tuple[str, ...]) -> Iterator[WrittenKey]:
+    if not isinstance(node, yaml.MappingNode):
         return
-    seen.add(id(node))
     for key, value in node.value:
         yield WrittenKey((*path, key.value), node, YamlPair(key, value))
-        yield from _written_keys(value, (*path, key.value), seen)
+        yield from _written_keys(value, (*path, key.value))
 
 
 def with_key(text: str, path: Sequence[str], value: Any, *, after: str | None = None) -> str:
@@ -113,9 +132,9 @@ def _innermost_mapping(mapping: yaml.MappingNode, path: Sequence[str]) -> tuple[
     """Follow the path through mappings that have keys, and return the last of them with the rest of the path."""
     while len(path) > 1:
         pair = find_pair(mapping, path[0])
-        if pair is None or not isinstance(pair.value, yaml.MappingNode) or not pair.value.value:
+        if pair is None or not isinstance(pair.target, yaml.MappingNode) or not pair.target.value:
             break
-        mapping = pair.value
+        mapping = pair.target
         path = path[1:]
     return mapping, path
 

@@ -12,18 +12,18 @@ TWO_CARDS = {
 
 
 def read(text, *, files=None, environ=None, path=None, extras=()):
-    around = ImportContext((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
-    return import_text(text, around, path, extras)
+    context = ImportContext((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
+    return import_text(text, context, path, extras)
 
 
-def drafted(text, held=None, **context):
-    (found,) = read(text, **context).services
+def drafted(text, held=None, **source):
+    (found,) = read(text, **source).services
     return found, draft_of(found, name_for(found), ImportContext(), Cards(TWO_CARDS, held))
 
 
-def stated(text, **context):
+def stated(text, **source):
     """The one service of the text, as --json gives it."""
-    return report.document_of(*drafted(text, **context))
+    return report.public_json(*drafted(text, **source))
 
 
 def warns(document, *words):

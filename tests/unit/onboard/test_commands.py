@@ -5,6 +5,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from hostctl.agent.messages.discover import DiscoveredCard, Discovery
 from hostctl.cli.main import cli
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
@@ -89,12 +90,18 @@ def test_an_entry_with_a_gap_is_not_written(box, more, cause):
     assert box.read_bytes() == OWN.encode()
 
 
+def test_a_read_only_file_is_not_written(box):
+    box.chmod(0o444)
+    with pytest.raises(HostctlError, match=r"nothing was written, since .*box\.yml is read-only"):
+        hostctl("import", "-", "--write", "--host", "box", stdin=COMMAND)
+    assert box.read_bytes() == OWN.encode()
+
+
 @pytest.fixture
 def any_host(monkeypatch):
     """Every host answers, with one card and no unit."""
-    card = {"vendor": "nvidia", "model": "NVIDIA L4", "arch": "sm_89", "total_mib": 24576, "unified": False}
-    reply = {"hostname": "itself.lan", "root": True, "cards": [card | {"pci": "0000:01:00.0", "uuid": None}]}
-    reply |= {"problems": [], "mounts": [], "units": [], "processes": [], "other_files": {}}
+    card = DiscoveredCard(vendor="nvidia", pci="0000:01:00.0", model="NVIDIA L4", arch="sm_89", total_mib=24576)
+    reply = Discovery(hostname="itself.lan", root=True, cards=(card,))
     monkeypatch.setattr(description, "discover", lambda host: reply)
 
 
@@ -108,7 +115,7 @@ def test_init_takes_hosts_as_ssh_does(project, any_host):
         "itself": ("me", "192.0.2.1", None),
     }
     with pytest.raises(InvalidInput, match="is no host"):
-        workflow.plan(InventoryOptions(), ["-oProxyCommand=x"])
+        workflow.plan_init(InventoryOptions(), ["-oProxyCommand=x"])
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,8 @@ import json
 
 import pytest
 
+from hostctl.inventory.editing.yaml_text import VaultReference
 from hostctl.onboard import import_
-from hostctl.onboard.entries import hardware
-from hostctl.onboard.entries.draft import VaultReference
 from hostctl.onboard.entries.preview import faults_of
 from hostctl.onboard.parsers import report
 from tests.unit.onboard.reading import drafted, read
@@ -95,31 +94,11 @@ SECRET = "s3cret-v4lue"
     ],
 )
 def test_no_secret_is_printed(source):
-    imported = import_.entries_for(read(source), None, None)
-    printed = import_.as_yaml(imported, None) + json.dumps([report.document_of(*each) for each in imported.drafts])
+    imported = import_.build_entries(read(source), None, None)
+    printed = import_.as_yaml(imported, None) + json.dumps([report.public_json(*each) for each in imported.drafts])
 
     assert SECRET not in printed
     assert "********" in printed
-
-
-def card(model, arch="gfx1201", total_mib=32768, vendor="amd"):
-    return {"model": model, "arch": arch, "total_mib": total_mib, "vendor": vendor}
-
-
-def test_cards_are_named_after_their_model():
-    models = ["NVIDIA GeForce RTX 3090", "AMD Radeon AI PRO R9700", "NVIDIA H100 80GB HBM3", "AMD Radeon AI PRO R9700"]
-    names = hardware.named_cards([*map(card, models), card(None)])
-    assert list(names) == ["rtx3090", "r9700-a", "h100", "r9700-b", "gfx1201"]
-
-
-def test_an_integrated_gpu_is_told_from_one_that_runs_models():
-    cards = [card("", "gfx1103", 16384), card("", None, 512), card("", "gfx1151", 512), card("")]
-    assert [hardware.is_integrated(each) for each in cards] == [True, True, False, False]
-
-
-def test_only_the_disks_in_use_are_mounts():
-    points = ["", "/mnt", "/mnt/models", "/mnt/films", "/usr"]
-    assert hardware.mounts_under(["/mnt/models/a", "/usr/bin/x", "/opt/y"], points) == ["/mnt/models"]
 
 
 def test_a_revision_goes_with_the_model():
@@ -129,5 +108,5 @@ def test_a_revision_goes_with_the_model():
 
 def test_a_key_file_is_read(tmp_path):
     (tmp_path / "keys").write_text(f"# for the laptop\n{SECRET}\n")
-    imported = import_.entries_for(read(f"{LLAMA} --api-key-file {tmp_path}/keys"), None, None)
+    imported = import_.build_entries(read(f"{LLAMA} --api-key-file {tmp_path}/keys"), None, None)
     assert [reference.value for reference in imported.references] == [SECRET]

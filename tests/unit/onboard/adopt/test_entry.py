@@ -1,10 +1,11 @@
 import pytest
 
+from hostctl.agent.messages.discover import DiscoveredProcess, DiscoveredUnit, Discovery
 from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import Connection, Host
-from hostctl.onboard.adopt.difference import difference, is_stale
-from hostctl.onboard.adopt.entry import entry_for
-from hostctl.onboard.discovery import units_of
+from hostctl.onboard.adopt.difference import compare, is_edited_since_start
+from hostctl.onboard.adopt.entry import draft_from_unit
+from hostctl.onboard.discovery import read_units
 from hostctl.onboard.entries.devices import Cards
 from hostctl.onboard.entries.preview import fleet_of
 from hostctl.onboard.parsers.imported import ImportContext
@@ -16,19 +17,20 @@ LLAMA = "/opt/llama-server -m /srv/m.gguf --port 9"
 
 def adopted(lines, running=None, files=None, listening=()):
     files = files or {}
-    around = ImportContext(files.get, {}, "/", files.__contains__)
-    facts = {"name": "chat", "home": "/home/llm", "texts": {"chat.service": f"[Service]\n{lines}\n"}}
-    processes = (
-        [{"unit": "chat.service", "argv": running.split(), "held": {}, "listening": listening}] if running else []
-    )
-    (unit,) = units_of({"units": [facts], "processes": processes, "root": True, "problems": []}, around)
-    return unit, *entry_for(unit, HOST, around, Cards(TWO_CARDS), as_command=False)
+    context = ImportContext(files.get, {}, "/", files.__contains__)
+    texts = {"chat.service": f"[Service]\n{lines}\n"}
+    facts = DiscoveredUnit(name="chat", running=bool(running), boots=True, home="/home/llm", texts=texts)
+    processes = ()
+    if running:
+        processes = (DiscoveredProcess(pid=1, unit="chat.service", argv=tuple(running.split()), listening=listening),)
+    (unit,) = read_units(Discovery(hostname="box", root=True, units=(facts,), processes=processes), context)
+    return unit, *draft_from_unit(unit, HOST, context, Cards(TWO_CARDS), as_command=False)
 
 
 def changes(lines):
     _, found, draft = adopted(lines)
     fleet = fleet_of(draft, HOST)
-    return [line.sign + line.text for line in difference(found, fleet, fleet.service("chat")) if line.sign != " "]
+    return [line.sign + line.text for line in compare(found, fleet, fleet.service("chat")) if line.sign != " "]
 
 
 def test_only_what_differs_is_marked_and_a_spelling_is_no_difference():
@@ -61,7 +63,7 @@ def test_a_port_that_the_text_does_not_state_is_the_one_that_it_listens_on():
 
 def test_a_unit_that_was_edited_since_its_start_is_noticed():
     unit, found, _ = adopted(f"ExecStart={LLAMA} -c 2", running=f"{LLAMA} -c 1")
-    assert (is_stale(found, unit.running), is_stale(found, found)) == (True, False)
+    assert (is_edited_since_start(found, unit.running), is_edited_since_start(found, found)) == (True, False)
 
 
 def test_a_model_from_the_hub_is_used_where_it_was_downloaded():

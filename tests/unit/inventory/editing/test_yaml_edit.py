@@ -3,7 +3,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostctl.inventory.editing.yaml_edit import path_to, root_of, with_key, without_key
+from hostctl.inventory.editing.yaml_edit import find_keys, parse_root, with_key, without_key
 from hostctl.inventory.editing.yaml_text import block
 
 
@@ -45,8 +45,26 @@ def test_a_new_entry_changes_no_other_value_and_loses_no_comment(text):
 @pytest.mark.parametrize("entry", ["{a: 1, b: 2}  # mine", "{b: 2, a: 1}  # mine", "\n    a: 1  # mine\n    b: 2"])
 def test_a_key_is_removed_and_its_comment_stays(entry):
     text = f"services:\n  old: {entry}\n"
-    edited = without_key(text, [*path_to(root_of(text), "old", 2), "a"])
+    (old,) = find_keys(parse_root(text), "old", 2)
+    edited = without_key(text, [*old.path, "a"])
     assert (yaml.safe_load(edited), "# mine" in edited) == ({"services": {"old": {"b": 2}}}, True)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["{a: 1, gpus: *cards}", "\n  a: 1\n  gpus:\n    *cards", "\n  a: 1\n  gpus:\n  - *card"],
+    ids=["flow", "block", "in-a-list"],
+)
+def test_an_entry_that_ends_in_an_alias_is_edited_there_and_not_at_the_anchor(entry):
+    text = f"cards: &cards [&card left]\nold: {entry}\n"
+
+    def read_back(edited):
+        assert edited.startswith("cards: &cards [&card left]\nold:")
+        return yaml.safe_load(edited)["old"]
+
+    assert read_back(with_key(text, ["old", "port"], 9)) == {"a": 1, "gpus": ["left"], "port": 9}
+    assert read_back(with_key(text, ["old", "gpus"], ["right"])) == {"a": 1, "gpus": ["right"]}
+    assert read_back(without_key(text, ["old", "gpus"])) == {"a": 1}
 
 
 def test_braces_are_kept_from_ansibles_templating():

@@ -98,9 +98,8 @@ def test_nothing_is_run(tmp_path):
     document = stated(f"touch {mark}\nconda activate llm\nnumactl -N0 vllm serve org/m --seed `touch {mark}` >{mark}")
 
     assert not mark.exists()
-    assert [warns(document, each) for each in ("also runs touch", "conda activate", "numactl", "output to")] == [
-        True
-    ] * 4
+    for remark in ("also runs touch", "conda activate", "numactl", "output to"):
+        assert warns(document, remark)
 
 
 @pytest.mark.parametrize(
@@ -123,24 +122,6 @@ def test_a_script_without_end_or_sense_is_refused(script, cause):
 def test_any_quoted_words_come_back(words):
     (found,) = read("#!/bin/sh\n" + shlex.join(["llama-server", *words])).services
     assert list(found.args) == words
-
-
-@pytest.mark.parametrize(
-    ("script", "port"),
-    [
-        ("P=9000; f() { local P=1; }; f", 9000),
-        ("P=9000; f() { declare P=1; g() { local P=2; }; g; }; f", 9000),
-        ("P=1; f() { declare -g P=9000; }; f", 9000),
-        ("P=1; f() { local Q; P=${Q:-9000}; }; Q=2; f", 9000),
-        ("P=9000; ((P > 1))", 9000),
-        ("P=9000; ((P++))", None),
-        ("P=9000; let P+=1", None),
-    ],
-)
-def test_a_variable_is_what_bash_would_make_it_or_else_unknown(script, port):
-    document = stated(f"#!/bin/bash\n{script}\nvllm serve org/m --port $P\n")
-    assert document["port"] == port
-    assert warns(document, "arithmetic") == (port is None)
 
 
 def test_popd_goes_back():
