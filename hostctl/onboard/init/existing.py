@@ -11,7 +11,7 @@ from ansible.template import Templar
 
 from hostctl import engines
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.build import HostBuilder, table_of
+from hostctl.inventory.model.build import HostBuilder, table_for_variable
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.reading import ansible_loader
 from hostctl.inventory.reading.options import InventoryOptions
@@ -40,7 +40,7 @@ class NewHost:
 
     @property
     def is_described(self) -> bool:
-        return any(table_of(variable) in ("hostctl_gpus", "hostctl_services") for variable in self.variables)
+        return any(table_for_variable(variable) in ("hostctl_gpus", "hostctl_services") for variable in self.variables)
 
 
 @dataclass(frozen=True)
@@ -108,13 +108,13 @@ class ExistingInventory:
         for group in ("all", GROUP):
             for file in self.vars_files(self.root / "group_vars", group):
                 variables |= self.loader.load_from_file(file, trusted_as_template=True) or {}
-        return {key: value for key, value in variables.items() if table_of(key) != "hostctl_gpus"}
+        return {key: value for key, value in variables.items() if table_for_variable(key) != "hostctl_gpus"}
 
     def _build_host(self, name: str, variables: Mapping[str, Any]) -> Host:
         templar = Templar(self.loader, {"inventory_hostname": name, **variables})
         # The runtimes and models that it shares with others are used again, and their names avoided.
         shared = HostVariables(name, templar, with_secrets=False)
-        shared.read({key: value for key, value in variables.items() if table_of(key) in _SHARED_TABLES})
+        shared.read({key: value for key, value in variables.items() if table_for_variable(key) in _SHARED_TABLES})
         connection = ansible_loader.read_connection(self.options, False, name, templar)
         return HostBuilder(name, shared.values, {}, engines.NAMES).build(connection)
 

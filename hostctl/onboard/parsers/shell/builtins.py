@@ -23,8 +23,7 @@ def change_scope(argv: Sequence[str], scope: Scope) -> bool:
             count = int(words[0]) if words and words[0].isdecimal() else 1
             del scope.arguments[1 : 1 + count]
         case ["unset", *names]:
-            for name in names:
-                scope.unset(name)
+            scope.unset(*names)
         case ["read" | "mapfile" | "readarray" | "getopts", *names] | ["printf", "-v", *names]:
             for name in filter(str.isidentifier, names):
                 scope.set(name, unknown(f"${{{name}}} (set by {argv[0]})"))

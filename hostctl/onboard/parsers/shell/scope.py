@@ -66,8 +66,9 @@ class Scope:
         if self.export_all or name in self.caller or name == "PATH":
             self.exported.add(name)
 
-    def unset(self, name: str) -> None:
-        self.values[name] = ()
+    def unset(self, *names: str) -> None:
+        for name in names:
+            self.values[name] = ()
 
     def make_local(self, name: str) -> None:
         if self.shadowed is not None and name not in self.shadowed:
