@@ -8,8 +8,7 @@ from hostctl.agent.redact import MASK
 from hostctl.deploy.plan.manifest import build_manifest, has_secrets
 from hostctl.deploy.units.render import UnitRenderer
 from hostctl.deploy.units.templates import Templates
-from hostctl.inventory.model.build import DERIVED_KEYS
-from hostctl.inventory.model.fleet import Fleet, Gpu, Service
+from hostctl.inventory.model.fleet import DERIVED_KEYS, Fleet, Gpu, Service
 from hostctl.inventory.model.values import Secret
 
 _MEASURES = {"memory": "MiB", "size": "MiB", "shm_size": "MiB", "start_timeout": "s", "drain_timeout": "s"}
