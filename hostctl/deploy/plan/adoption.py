@@ -6,7 +6,7 @@ from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.host_state import HostState
 from hostctl.deploy.plan.change import build_change
 from hostctl.deploy.plan.differences import changed_fields
-from hostctl.deploy.plan.host_plan import Scope, plan_host
+from hostctl.deploy.plan.host_plan import PlanScope, plan_host
 from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
@@ -35,7 +35,7 @@ def plan_adoption(
     )
     # Managed services that share a card load in order, so the records of its neighbours change too.
     neighbours = {other.label for other in host.services.values() if other.name != service.name}
-    their_steps = plan_host(fleet, host.name, observed, renderer, Request(), Scope(neighbours)).steps
+    their_steps = plan_host(fleet, host.name, observed, renderer, Request(), PlanScope(neighbours)).steps
     plan = HostPlan(host, observed, [adoption, *filter(_only_reorders, their_steps)])
     plan.change = build_change(fleet, plan, renderer, request)
     return FleetPlan(request, {host.name: plan})

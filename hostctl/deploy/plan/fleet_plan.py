@@ -11,7 +11,7 @@ from hostctl.check.rules.evidence import with_observed
 from hostctl.check.rules.findings import ERROR
 from hostctl.check.rules.run import check_host
 from hostctl.deploy.plan.change import build_change
-from hostctl.deploy.plan.host_plan import Scope, finding_as_failure, plan_host
+from hostctl.deploy.plan.host_plan import PlanScope, finding_as_failure, plan_host
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.ranks import late_workers
 from hostctl.deploy.plan.request import DEPLOY, SWITCH, Request
@@ -33,21 +33,21 @@ def plan_fleet(fleet: Fleet, observations: Mapping[str, HostState], request: Req
     fleet = with_observed(fleet, observations)
     renderers = _renderers(fleet, observations)
 
-    def plan_hosts(scope: Scope) -> dict[str, HostPlan]:
+    def plan_hosts(scope: PlanScope) -> dict[str, HostPlan]:
         return {
             name: plan_host(fleet, name, each, renderers[name], request, scope) for name, each in observations.items()
         }
 
     planned = _with_whole_pipelines(fleet, request.services) or {service.label for service in fleet.services()}
     restart = _with_whole_pipelines(fleet, request.restart)
-    plans = plan_hosts(Scope(planned, restart, renew=restart))
+    plans = plan_hosts(PlanScope(planned, restart, renew=restart))
 
     # One rank cannot start alone, so the others restart with it. They all renew, or none does.
     starts = _pipeline_steps(plans, *_NEW_PROCESS)
     ranks = _with_whole_pipelines(fleet, starts)
     if ranks:
         renewing = _with_whole_pipelines(fleet, [label for label, step in starts.items() if step.renews])
-        plans = plan_hosts(Scope(planned, restart | ranks, renew=restart | renewing))
+        plans = plan_hosts(PlanScope(planned, restart | ranks, renew=restart | renewing))
 
     _refuse_busy_hosts(plans, request)
     _keep_pipelines_whole(fleet, plans, ranks)

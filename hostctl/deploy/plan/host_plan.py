@@ -17,7 +17,7 @@ from hostctl.inventory.model.fleet import Fleet, Service
 
 
 @dataclass(frozen=True)
-class Scope:
+class PlanScope:
     """The services that a plan is about, by label."""
 
     planned: set[str]
@@ -27,7 +27,7 @@ class Scope:
 
 
 def plan_host(
-    fleet: Fleet, name: str, observed: HostState, renderer: UnitRenderer, request: Request, scope: Scope
+    fleet: Fleet, name: str, observed: HostState, renderer: UnitRenderer, request: Request, scope: PlanScope
 ) -> HostPlan:
     """Return the steps, notes and refusals of one host. Its `change` is not made yet."""
     plan = HostPlan(fleet.hosts[name], observed)
@@ -55,7 +55,7 @@ def plan_host(
 
 
 def _decide_service(
-    fleet: Fleet, plan: HostPlan, service: Service, renderer: UnitRenderer, request: Request, scope: Scope
+    fleet: Fleet, plan: HostPlan, service: Service, renderer: UnitRenderer, request: Request, scope: PlanScope
 ) -> Verdict:
     wanted = build_manifest(fleet, service)
     observed = plan.observed.services[service.name]
