@@ -1,4 +1,4 @@
-"""A child process that leads to an agent: ssh, or a Python on this machine."""
+"""A child process that leads to an agent: ssh, or a shell on this machine."""
 
 import os
 import selectors

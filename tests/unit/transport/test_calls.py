@@ -19,7 +19,7 @@ from hostctl.agent.protocol import MARK, VERSION, Envelope
 from hostctl.errors import Unreadable
 from hostctl.inventory.model.fleet import Connection, Host
 from hostctl.inventory.model.values import Secret
-from hostctl.transport import bundle, local, wire
+from hostctl.transport import bundle, wire
 from hostctl.transport.calls import ask, ask_all
 from hostctl.transport.command_line import command_line, explain_failure
 from hostctl.transport.errors import AgentRefused, NeedsRoot, Unreachable
@@ -134,14 +134,6 @@ def test_a_call_that_crashes_is_an_error_and_the_next_gets_a_new_agent(echoing):
             transport.ask(echoing, ECHO, {"crash": "now"})
 
         assert transport.ask(echoing, ECHO, {})["agent"] != first["agent"]
-
-
-def test_a_driver_that_crashes_on_this_machine_does_not_take_the_command_down(monkeypatch):
-    monkeypatch.setattr(local, "_AGENT", [sys.executable, "-c", AGENT])
-
-    assert local.ask_here(ECHO, {"a": "b"})["a"] == "b"
-    with pytest.raises(Unreadable, match="driver crashed"):
-        local.ask_here(ECHO, {"crash": "now"})
 
 
 def test_no_password_is_an_argument_and_no_address_an_option():
