@@ -1,8 +1,10 @@
 """What `status` makes of the hosts' replies."""
 
 import json
+import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -21,7 +23,6 @@ from hostctl.gpus.status import HostStatus, exit_code, read_status
 from hostctl.gpus.status_json import status_json
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
 from hostctl.inventory.model.targets import parse_targets
-from hostctl.transport import local
 from hostctl.transport.errors import Unreachable
 
 GPUS = {name: Gpu(name=name, vendor="amd") for name in ("a", "b")}
@@ -112,27 +113,13 @@ def test_the_json_shows_a_pending_service_and_a_host_that_gave_no_answer(monkeyp
     assert [(each["name"], each["state"]) for each in two["gpus"]] == [("a", "unknown"), ("b", "unknown")]
 
 
-# An agent whose files are in the folder that it is given, and whose SIMULATED driver prints as amdsmi does.
-NOISY_AGENT = """
-import os, sys
-from pathlib import Path
-from hostctl.agent.gpus import occupancy
-from hostctl.agent.gpus.drivers import Card, Reading
-from hostctl.agent.main import serve
-from hostctl.agent.state.paths import Paths
-
-def read_cards(*_, **__):
-    os.write(1, b"Unable to find libamd_smi.so")
-    return Reading((Card("nvidia", "0000:01:00.0", total_mib=24576, used_mib=20000),), {})
-
-occupancy.read_cards = read_cards
-Paths.__init__.__defaults__ = (Path(sys.argv[1]),)
-serve()
-"""
-
-
 def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_printed(monkeypatch, tmp_path, capfd):
-    monkeypatch.setattr(local, "_AGENT", [sys.executable, "-c", NOISY_AGENT, str(tmp_path)])
+    def read_cards(*_, **__):
+        os.write(1, b"Unable to find libamd_smi.so")
+        return Reading((Card("nvidia", "0000:01:00.0", total_mib=24576, used_mib=20000),), {})
+
+    monkeypatch.setattr(occupancy, "read_cards", read_cards)
+    monkeypatch.setattr("hostctl.agent.main.Context", partial(Context, Paths(tmp_path)))
     here = Fleet(hosts={"desk": Host(name="desk", connection=Connection(address="localhost", kind="local"))})
 
     (found,) = read_status(here, ["localhost:01:00.0"])
