@@ -92,7 +92,7 @@ def _write(root: Path, edit: NoteEdit) -> tuple[Path, WikiProblem | None]:
 
 @_without_cycle_collector()
 def check(fleet: Fleet) -> WikiReport:
-    """WikiReport stale notes and broken links. It writes nothing, and contacts no host."""
+    """Report stale notes and broken links. It writes nothing, and contacts no host."""
     root = vault_root(wiki_folder(fleet))
     report = WikiReport()
     files = list_files(root)
