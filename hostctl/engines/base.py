@@ -1,13 +1,26 @@
-"""What every engine says about itself. The defaults suit a program that hostctl knows nothing about."""
+"""What every engine declares about how it is run. The defaults suit a program that hostctl knows nothing about."""
 
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hostctl.agent.messages.service import Metrics, Probe, ProofRequest
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.inventory.model.fleet import Service
+
+Version = tuple[int, ...]
+"""A release like (0, 19, 0), or a build number like (9222,)."""
+
+
+class InvalidKey(NamedTuple):
+    """Something in a service's entry that keeps hostctl from writing its unit."""
+
+    key: str
+    """The key at fault, or "" for the entry as a whole."""
+    message: str
+    """What is wrong, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -17,20 +30,37 @@ class KeyFile:
     flag: str
     name: str
     template: str
-    """The file's text, for printf."""
+    """The file's text, as a format for printf."""
+
+
+@dataclass(frozen=True)
+class HelpOption:
+    """How to make an engine list every flag that it takes."""
+
+    flag: str
+    timeout_s: int
 
 
 class Engine:
     name: str
+    """The name of its folder and of its template, and what the inventory calls it."""
+    title: str
+    """What its makers call it."""
+    serves_a_model = False
+    """Whether hostctl gives it a model and a port, and proves it with a request."""
+
     flags = FlagRules()
     written_flags: Mapping[str, str] = {}
-    """The flags that hostctl writes, by usual name, and the inventory key that sets each."""
+    """The flags that hostctl writes, by usual name, with the inventory key that sets each ("" if none does)."""
+    pipeline_flags: frozenset[str] = frozenset()
+    """The flags that hostctl writes for a member of a pipeline."""
+    help_option: HelpOption | None = None
+    """With this, a host checks a service's flags against its program before anything stops."""
+
     key_variable: str | None = None
     """The environment variable that takes the API key."""
     key_file: KeyFile | None = None
-    pipeline_flags: frozenset[str] = frozenset()
-    """The flags that hostctl writes for a member of a pipeline."""
-    serves_a_model = False
+
     needs_gpu_index = False
     """Whether some release of it fails on a UUID in CUDA_VISIBLE_DEVICES."""
     shares_memory = False
@@ -38,90 +68,122 @@ class Engine:
     build_pattern = r"^(?:\w+ version: )?(\d+\.\d+[\w.]*)(?:\+\S*)?$"
     """Finds the build in what `build_query` prints."""
     cmake_options: tuple[str, ...] = ()
-    """For a git runtime. A change here makes every such runtime a new one, to be built and restarted."""
+    """Options for a git runtime. A change here makes every such runtime a new one, to be built and restarted."""
 
     def program(self, service: Service) -> str | None:
-        """Its name among the programs of a pip or git runtime. With None it is named after the project."""
+        """Return its name among the programs of a pip or git runtime, or None if it is named after the project."""
         return None
 
     def command(self, service: Service, program: str) -> list[str]:
-        """The words before the arguments, given the runtime's program."""
+        """Return the words before the arguments, given the path of the runtime's program."""
         return [program, *self.subcommand(program)]
 
     def subcommand(self, program: str | None) -> list[str]:
-        """What makes this program serve. None stands for an image's own entrypoint."""
+        """Return the words that make this program serve. None stands for an image's own entrypoint."""
         return []
 
     def arguments(self, service: Service, model_path: str | None) -> list[str]:
-        """The model and the flags."""
+        """Return the model and the flags."""
         return self.flags.words(service.args)
 
     def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
-        """The same, for a member of a pipeline."""
+        """Return the model and the flags of a member of a pipeline."""
         return self.arguments(ranks.own.service, model_path)
 
-    def peers(self, ranks: Ranks) -> list[tuple[str, int]]:
-        """The addresses and ports that must be open before this rank starts."""
-        return []
-
-    def build_query(self, program: str | None) -> list[str] | None:
-        """A command that prints which build this is. In an image, where `program` is None, "" is its entrypoint."""
-        return None
-
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
-        """Defaults, which `env` overrides."""
+        """Return default variables, which the inventory's `env` overrides."""
         return {}
 
-    def given_flags(self, service: Service) -> set[str]:
-        return {flag.name for flag in self.flags.parse(self.flags.words(service.args))}
+    def added_arguments(self, service: Service) -> list[str]:
+        """Return flags that hostctl adds of its own accord. They come last, so leave out any that the user gives.
+
+        What the methods above return is hashed into the service's revision, so a change there restarts services. These
+        flags are not: a change to them is pending until the service's next restart.
+        """
+        return []
+
+    def added_environment(self, service: Service) -> dict[str, str]:
+        """Return variables that hostctl adds of its own accord. They restart nothing, and the user's `env` wins."""
+        return {}
+
+    def peers(self, ranks: Ranks) -> list[tuple[str, int]]:
+        """Return the addresses and ports that must be open before this rank starts."""
+        return []
 
     def has_api(self, service: Service) -> bool:
         return self.serves_a_model and not is_worker(service)
 
     def probe(self, service: Service) -> Probe:
-        """How a host checks the service, without knowing the engine."""
+        """Return how a host checks the service, in terms that name no engine."""
         return Probe(health=service.health)
 
-    def faults(self, service: Service) -> Iterator[tuple[str, str]]:
-        """What makes the service invalid for this engine: the key at fault, and what to do."""
+    def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
+        """Yield whatever in the entry this engine cannot run."""
         if self.serves_a_model and service.model is None:
-            yield "", "needs a model"
+            yield InvalidKey("", "needs a model")
         if self.has_api(service) and service.port is None:
-            yield "", "needs a port"
+            yield InvalidKey("", "needs a port")
 
+    def build_query(self, program: str | None) -> list[str] | None:
+        """Return a command that prints which build this is.
 
-def is_python(program: str) -> bool:
-    return re.fullmatch(r"(.*/)?python[\d.]*", program) is not None
+        In an image, `program` is None, and a first word of "" stands for the image's entrypoint.
+        """
+        return None
 
+    def parse_version(self, text: str) -> Version | None:
+        """Read a version from a runtime's `version`, a git tag or an image tag."""
+        # One digit only, since vendors number their own images by year and month.
+        match = re.match(r"v?(\d)\.(\d{1,3})(?:\.(\d{1,3}))?", text)
+        if match is None:
+            return None
+        return tuple(int(part or 0) for part in match.groups())
 
-def package_version(python: str | None, package: str) -> list[str]:
-    """Quick, and in need of no GPU, since it does not import the package."""
-    return [python or "python3", "-c", f"import importlib.metadata as m; print(m.version({package!r}))"]
+    def dry_run_arguments(self, service: Service) -> list[str] | None:
+        """Return the user's arguments for a run that checks their values and loads nothing, if it can make one."""
+        return None
+
+    def flags_in_environment(self, env: Mapping[str, str]) -> list[Flag]:
+        """Return the flags that these variables stand for."""
+        return []
+
+    def user_flags(self, service: Service) -> list[Flag]:
+        """Return the flags in the service's `args`."""
+        return self.flags.parse(self.flags.words(service.args))
+
+    def has_user_flag(self, service: Service, *names: str) -> bool:
+        return any(flag.name in names for flag in self.user_flags(service))
 
 
 def bind_address(service: Service) -> str:
-    """In a network of its own the engine takes any caller, and publishing the port applies `listen`."""
+    """Return the address for the engine's own --host.
+
+    In a container with its own network the engine takes any caller, and publishing the port applies `listen`.
+    """
     return service.listen if service.uses_host_network else "0.0.0.0"
 
 
 def served_name(service: Service) -> str:
-    """The model's name in the API: as set, else its repository if it is a whole one, else its name in the inventory."""
-    model = service.model
-    if service.served_name or model is None:
-        return service.served_name or service.name
-    return model.hf if model.hf and not model.file else model.name
+    """Return the model's name in the API: as set, else its repository if it is a whole one, else its inventory name."""
+    if service.served_name:
+        return service.served_name
+    if service.model is None:
+        return service.name
+    if service.model.hf and not service.model.file:
+        return service.model.hf
+    return service.model.name
 
 
 def openai_probe(service: Service, *request_metrics: str) -> Probe:
-    """For a server with OpenAI's API, whose requests in flight are the sum of these metrics."""
-    return Probe(service.health or "/health", _openai_completions(service), Metrics("/metrics", request_metrics))
+    """Return the probe for a server with OpenAI's API, whose requests in flight are the sum of these metrics."""
+    return Probe(service.health or "/health", _openai_requests(service), Metrics("/metrics", request_metrics))
 
 
-def _openai_completions(service: Service) -> tuple[ProofRequest, ...]:
-    """Two tokens from one, since clients queue behind it; or one result from a server that embeds or reranks."""
+def _openai_requests(service: Service) -> tuple[ProofRequest, ...]:
+    """Ask for only two tokens, since clients queue behind them; or for one result if the server embeds or reranks."""
     # A hand-written unit or an image that ignores arguments has its own name for the model, which the host asks for.
-    named = service.served_name or (service.managed and service.runtime and service.runtime.pass_args)
-    model = {"model": served_name(service)} if named else {}
+    hostctl_names_it = service.managed and service.runtime is not None and service.runtime.pass_args
+    model = {"model": served_name(service)} if service.served_name or hostctl_names_it else {}
     return (
         ProofRequest("/v1/completions", {**model, "prompt": "One", "max_tokens": 2}, "choices"),
         ProofRequest("/v1/embeddings", {**model, "input": "ready"}, "data"),

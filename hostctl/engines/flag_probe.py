@@ -1,58 +1,61 @@
 """How a host asks a service's own program, or image, whether it takes the service's flags."""
 
-from itertools import pairwise
-
 from hostctl.agent.messages.flags import FlagQuery
 from hostctl.engines import containers, engine_of
-from hostctl.engines.flag_history import DROPPED
-from hostctl.engines.flags import FLAG
+from hostctl.engines.checks import checks_for
 from hostctl.engines.launch import engine_arguments, engine_environment
 from hostctl.engines.memory import other_models
 from hostctl.engines.runtimes import container_engine, image_tag, program_path
 from hostctl.inventory.model.fleet import Container, Fleet, Service
 
-HELP = {"llamacpp": "--help", "vllm": "--help=all", "sglang": "--help"}
-# The Python engines import all of PyTorch before they print.
-TIMEOUT_S = {"llamacpp": 15, "vllm": 120, "sglang": 120}
-# Merely reading these empties a file, or connects to other hosts.
-ACTIVE_FLAGS = ("--log-file", "--log_file", "--rpc")
-# With these a unit sees other files or variables than a program that is simply run.
-SURROUNDINGS = ("Environment", "Root", "Bind", "Exec", "Runtime", "State", "Cache", "Logs", "LoadCred", "Working")
+# With a directive that starts like one of these, a unit sees other files or variables than a program that is just run.
+_CONTEXT_DIRECTIVES = (
+    "Environment", "Root", "Bind", "Exec", "Runtime", "State", "Cache", "Logs", "LoadCred", "Working",
+)  # fmt: skip
 
 
 def flag_query_for(fleet: Fleet, service: Service) -> FlagQuery | None:
-    """None where there is nothing to ask."""
-    engine, runtime = engine_of(service), service.runtime
-    if engine.name not in HELP or runtime is None or not (runtime.pass_args and service.managed):
+    """Return what to ask of the service's program, or None if hostctl does not pass it flags that it can list."""
+    engine = engine_of(service)
+    runtime = service.runtime
+    if engine.help_option is None or runtime is None or not runtime.pass_args or not service.managed:
         return None
-    settings, words = service.container or Container(), engine_arguments(fleet, service)
     if runtime.image:
-        client, name = container_engine(runtime), f"{containers.container_name(service)}.asking"
-        options = containers.asking_options(service, fleet.hosts[service.host], engine_environment(fleet, service))
-        command = [client, "run", "--name", name, *options, image_tag(runtime), *engine.subcommand(settings.entrypoint)]
-        after = [client, "rm", "--force", name]
+        client = container_engine(runtime)
+        name = f"{containers.container_name(service)}.asking"
+        options = containers.flag_probe_options(service, fleet.hosts[service.host], engine_environment(fleet, service))
+        subcommand = engine.subcommand((service.container or Container()).entrypoint)
+        command = [client, "run", "--name", name, *options, image_tag(runtime), *subcommand]
+        cleanup = [client, "rm", "--force", name]
+        timeout_s = 2 * engine.help_option.timeout_s
     else:
-        command, after = engine.command(service, program_path(service)), None
-    flags = {flag.spelling: DROPPED[engine.name].get(flag.name) for flag in engine.flags.parse(words)}
+        command = engine.command(service, program_path(service))
+        cleanup = None
+        timeout_s = engine.help_option.timeout_s
     return FlagQuery(
         command=command,
-        cleanup=after,
-        help_flag=HELP[engine.name],
-        flags={spelling: dropped.instead if dropped else None for spelling, dropped in flags.items()},
+        cleanup=cleanup,
+        help_flag=engine.help_option.flag,
+        flags=_flags_with_replacements(fleet, service),
         other_models=[name for name in other_models(service) if name.startswith("/")],
-        abbreviates=engine.name != "llamacpp",
-        dry_run=_passive(engine.flags.words(service.args))
-        if engine.name == "llamacpp" and engine.has_api(service)
-        else None,
-        timeout_s=TIMEOUT_S[engine.name] * (2 if runtime.image else 1),
-        as_in_unit=not (settings.run_args or any(k.startswith(SURROUNDINGS) for k in service.unit.get("Service", ()))),
+        abbreviates=engine.flags.abbreviates,
+        dry_run=engine.dry_run_arguments(service),
+        timeout_s=timeout_s,
+        as_in_unit=_runs_as_in_unit(service),
     )
 
 
-def _passive(words: list[str]) -> list[str]:
-    pairs = pairwise(["", *words])
-    return [
-        word
-        for before, word in pairs
-        if word not in ACTIVE_FLAGS and (before not in ACTIVE_FLAGS or FLAG.fullmatch(word))
-    ]
+def _flags_with_replacements(fleet: Fleet, service: Service) -> dict[str, str | None]:
+    engine = engine_of(service)
+    dropped_flags = checks_for(engine).dropped_flags
+    replacements = {}
+    for flag in engine.flags.parse(engine_arguments(fleet, service)):
+        dropped = dropped_flags.get(flag.name)
+        replacements[flag.spelling] = dropped.instead if dropped else None
+    return replacements
+
+
+def _runs_as_in_unit(service: Service) -> bool:
+    if service.container and service.container.run_args:
+        return False
+    return not any(directive.startswith(_CONTEXT_DIRECTIVES) for directive in service.unit.get("Service", ()))

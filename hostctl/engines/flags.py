@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 from hostctl.inventory.model.extends import bare_flag
@@ -30,53 +31,98 @@ class FlagRules:
     separators: Mapping[str, str] = field(default_factory=dict)
     """Flags whose list is one word, and what joins it."""
     lists_follow: bool = False
-    """Whether a list follows its flag as several words, or repeats the flag."""
+    """Whether a list follows its flag as several words. Otherwise the flag is repeated for each item."""
     list_exceptions: frozenset[str] = frozenset()
     """Flags whose list is written the other way."""
     negatable: frozenset[str] | None = None
-    """Where only these flags have a negation, any other is off unless it is given."""
+    """The only flags that have a --no- form, if not all have. Any other is turned off by leaving it out."""
+    abbreviates: bool = False
+    """Whether the start of a flag is taken for the whole, as Python's argparse does."""
+    size_suffixes: bool = False
+    """Whether a count may be written like 32k or 8G."""
 
     def usual_name(self, spelling: str) -> str:
         name = bare_flag(spelling)
         return self.short.get(name) or self.aliases.get(name, name)
 
     def words(self, args: Mapping[str, Any] | Sequence[str]) -> list[str]:
+        """Return a service's `args` as the words of a command line."""
         if not isinstance(args, Mapping):
             return list(args)
         return [word for key, value in args.items() for word in self._flag_words(key, value)]
 
     def parse(self, words: Sequence[str]) -> list[Flag]:
-        """Each flag with the words up to the next. Words before the first flag are left out."""
+        """Return each flag with the words up to the next. Words before the first flag are left out."""
         flags: list[Flag] = []
         for word in words:
             if match := FLAG.fullmatch(word):
-                flags.append(Flag(self.usual_name(match[1]), match[1], () if match[2] is None else (match[2],)))
+                spelling, attached = match.groups()
+                values = () if attached is None else (attached,)
+                flags.append(Flag(self.usual_name(spelling), spelling, values))
             elif flags:
-                flags[-1] = Flag(flags[-1].name, flags[-1].spelling, (*flags[-1].values, word))
+                flags[-1] = replace(flags[-1], values=(*flags[-1].values, word))
         return flags
 
-    def _flag_words(self, key: str, value: Any) -> Iterator[str]:
+    def _flag_words(self, key: str, value: Any) -> list[str]:
         name = self.usual_name(key)
-        flag = key if key.startswith("-") else f"-{key}" if key in self.short or len(key) == 1 else f"--{key}"
-        if isinstance(value, bool) and name in self.on_off:
-            yield from (flag, "on" if value else "off")
-        elif value is False and self.negatable is not None and name not in self.negatable:
-            return
-        elif isinstance(value, bool):
-            yield flag if value else _negation(flag.removeprefix("--") if flag.startswith("--") else name)
-        elif not isinstance(value, list):
-            yield from (flag, _word(value))
-        elif value and name in self.separators:
-            yield from (flag, self.separators[name].join(map(_word, value)))
-        elif value and self.lists_follow != (name in self.list_exceptions):
-            yield from (flag, *map(_word, value))
-        else:
-            yield from (word for item in value for word in (flag, _word(item)))
+        flag = self._with_dashes(key)
+        if isinstance(value, bool):
+            return self._switch_words(name, flag, is_on=value)
+        if isinstance(value, list):
+            return self._list_words(name, flag, [_as_word(item) for item in value])
+        return [flag, _as_word(value)]
+
+    def _with_dashes(self, key: str) -> str:
+        if key.startswith("-"):
+            return key
+        if key in self.short or len(key) == 1:
+            return f"-{key}"
+        return f"--{key}"
+
+    def _switch_words(self, name: str, flag: str, *, is_on: bool) -> list[str]:
+        if name in self.on_off:
+            return [flag, "on" if is_on else "off"]
+        if is_on:
+            return [flag]
+        if self.negatable is not None and name not in self.negatable:
+            return []
+        long_name = flag.removeprefix("--") if flag.startswith("--") else name
+        if long_name.startswith(("no-", "no_")):
+            return [f"--{long_name[3:]}"]
+        return [f"--no-{long_name}"]
+
+    def _list_words(self, name: str, flag: str, items: list[str]) -> list[str]:
+        if not items:
+            return []
+        if name in self.separators:
+            return [flag, self.separators[name].join(items)]
+        follows = not self.lists_follow if name in self.list_exceptions else self.lists_follow
+        if follows:
+            return [flag, *items]
+        return [word for item in items for word in (flag, item)]
 
 
-def _negation(name: str) -> str:
-    return f"--{name[3:]}" if name.startswith(("no-", "no_")) else f"--no-{name}"
+def _as_word(value: Any) -> str:
+    if isinstance(value, dict):
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return str(value)
 
 
-def _word(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False) if isinstance(value, dict) else str(value)
+def is_flag(word: str) -> bool:
+    """Whether a word of someone's command line is a flag. This is looser than FLAG, since the program is unknown."""
+    name = word.partition("=")[0]
+    return bool(re.match(r"--?[A-Za-z]|--\d", word)) and not re.search(r"\s", name)
+
+
+def flag_value(words: Sequence[str], *spellings: str) -> str | None:
+    """Return the value of the last of these flags, whether it is written `--flag value` or `--flag=value`."""
+    value = None
+    for word, following in zip_longest(words, words[1:]):
+        name, equals, attached = word.partition("=")
+        if name.replace("_", "-") not in spellings:
+            continue
+        if equals:
+            value = attached
+        elif following is not None and not is_flag(following):
+            value = following
+    return value

@@ -12,7 +12,7 @@ def hf_home(host: Host) -> str:
 
 
 def snapshot_link(model: Model, host: Host) -> str:
-    """A relative link to the model's snapshot in the cache.
+    """Return the path of a relative link to the model's snapshot in the cache.
 
     It is made once the files are whole and is never moved, so a branch that moves on changes no service.
     """
@@ -23,7 +23,11 @@ def snapshot_link(model: Model, host: Host) -> str:
 
 
 def model_path(model: Model, host: Host) -> str:
-    return model.path or "/".join(filter(None, [snapshot_link(model, host), model.file]))
+    """Return the file or folder that the engine is told to load."""
+    if model.path:
+        return model.path
+    link = snapshot_link(model, host)
+    return f"{link}/{model.file}" if model.file else link
 
 
 def model_environment(model: Model | None, host: Host) -> dict[str, str]:

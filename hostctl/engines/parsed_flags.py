@@ -5,106 +5,139 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hostctl.engines import engine_of
-from hostctl.engines.flags import Flag
+from hostctl.engines import engine_named, engine_of
+from hostctl.engines.base import Version
+from hostctl.engines.flags import Flag, FlagRules
 from hostctl.inventory.model.fleet import Runtime, Service
 
-LLAMA_VARIABLE = "LLAMA_ARG_"
-LLAMA_RENAMED = {"n-parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
 OFF = ("0", "off", "false", "disabled")
 SHORTEST_ABBREVIATION = 6
 MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "K": 2**10, "M": 2**20, "G": 2**30}
 
-Version = tuple[int, ...]
 
+class InvalidFlagValue(Exception):
+    """A flag has a value that hostctl cannot use."""
 
-class OddValue(Exception):
-    """A flag's value is not of the kind that it takes."""
+    def __init__(self, flag: str, message: str) -> None:
+        super().__init__(message)
+        self.flag = flag
 
 
 @dataclass(frozen=True)
-class Given:
+class ParsedFlags:
+    """Flags are asked for by their usual names. Several names mean one flag that releases have spelt differently.
+
+    A value is None where its flag is not given, and a value of the wrong kind raises InvalidFlagValue.
+    """
+
     flags: tuple[Flag, ...]
     env: dict[str, str]
     version: Version | None
-    uses_argparse: bool
-    """Such an engine takes the start of a flag for the whole."""
+    rules: FlagRules
 
-    def all(self, *names: str) -> list[Flag]:
+    def matching(self, *names: str) -> list[Flag]:
         return [flag for flag in self.flags if flag.name in names or self._abbreviates(flag.name, names)]
 
     def has(self, *names: str) -> bool:
-        return bool(self.all(*names))
+        return bool(self.matching(*names))
 
     def text(self, *names: str) -> str | None:
-        found = self.all(*names)
-        return found[-1].values[0] if found and found[-1].values else None
+        found = self.matching(*names)
+        if not found or not found[-1].values:
+            return None
+        return found[-1].values[0]
 
     def switch(self, name: str) -> bool | None:
-        """None where it is not given."""
-        if not (found := self.all(name, f"no-{name}")):
+        """Read `--name`, `--no-name` or `--name off`."""
+        found = self.matching(name, f"no-{name}")
+        if not found:
             return None
-        return (found[-1].name != f"no-{name}") != ("".join(found[-1].values[:1]).lower() in OFF)
+        last = found[-1]
+        says_off = bool(last.values) and last.values[0].lower() in OFF
+        if last.name == f"no-{name}":
+            return says_off
+        return not says_off
 
     def count(self, *names: str) -> int | None:
-        if (text := self.text(*names)) is None:
+        text = self.text(*names)
+        if text is None:
             return None
         match = re.fullmatch(r"(-?[0-9]{1,15}(?:\.[0-9]{1,9}(?=\D))?)([kmgKMG]?)", text.strip())
-        if not match or (match[2] and not self.uses_argparse):
-            raise self.odd(names[0], "a whole number", *names)
+        if not match or (match[2] and not self.rules.size_suffixes):
+            raise self.invalid(*names, expected="a whole number")
         return round(float(match[1]) * MULTIPLES[match[2]])
 
     def positive(self, *names: str) -> int | None:
-        """Engines take 0 or -1 to mean their own choice."""
-        return max(0, self.count(*names) or 0) or None
+        """Read a count, with None also for 0 or less, which engines take to mean their own choice."""
+        count = self.count(*names)
+        return count if count is not None and count > 0 else None
 
     def number(self, name: str) -> float | None:
-        if (text := self.text(name)) is None:
+        text = self.text(name)
+        if text is None:
             return None
         if not re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,20}|[0-9]{1,9}\.", text.strip()):
-            raise self.odd(name, "a number")
+            raise self.invalid(name, expected="a number")
         return float(text)
 
     def mapping(self, name: str) -> dict[str, Any]:
-        """One JSON word, or flags like --name.key."""
+        """Read one word of JSON, and flags like --name.key. It is empty where neither is given."""
         try:
-            whole = json.loads(self.text(name) or "{}")
+            mapping = json.loads(self.text(name) or "{}")
         except (ValueError, RecursionError):
-            whole = None
-        if not isinstance(whole, dict):
-            raise self.odd(name, "a JSON object")
-        dotted = [flag for flag in self.flags if flag.name.startswith(f"{name}.") and flag.values]
-        return whole | {flag.name.partition(".")[2].replace("-", "_"): flag.values[0] for flag in dotted}
+            mapping = None
+        if not isinstance(mapping, dict):
+            raise self.invalid(name, expected="a JSON object")
+        for flag in self.flags:
+            if flag.name.startswith(f"{name}.") and flag.values:
+                key = flag.name.partition(".")[2].replace("-", "_")
+                mapping[key] = flag.values[0]
+        return mapping
 
-    def odd(self, name: str, expected: str, *others: str) -> OddValue:
-        return OddValue(f"--{name} is {self.text(name, *others)!r:.60}, which is not {expected}")
+    def invalid(self, *names: str, expected: str) -> InvalidFlagValue:
+        """Return the error to raise for the value of this flag."""
+        return InvalidFlagValue(names[0], f"--{names[0]} is {self.text(*names)!r:.60}, which is not {expected}")
+
+    def is_before(self, version: Version) -> bool:
+        """Whether the runtime is known to be older than this."""
+        return self.version is not None and self.version < version
+
+    def is_from(self, version: Version) -> bool:
+        """Whether the runtime is known to be this version or a later one."""
+        return self.version is not None and self.version >= version
 
     def _abbreviates(self, given: str, names: tuple[str, ...]) -> bool:
-        long_enough = self.uses_argparse and len(given) >= SHORTEST_ABBREVIATION
-        return long_enough and any(name.startswith(given) for name in names)
+        if not self.rules.abbreviates or len(given) < SHORTEST_ABBREVIATION:
+            return False
+        return any(name.startswith(given) for name in names)
 
 
-def given_to(service: Service) -> Given:
-    engine, runtime = engine_of(service), service.runtime
-    env = {**(runtime.env if runtime else {}), **service.env}
-    flags = engine.flags.parse(engine.flags.words(service.args))
-    if engine.name == "llamacpp":
-        variables = {name: name.removeprefix(LLAMA_VARIABLE).lower() for name in env if name.startswith(LLAMA_VARIABLE)}
-        names = {variable: engine.flags.usual_name(name) for variable, name in variables.items()}
-        flags[:0] = [Flag(LLAMA_RENAMED.get(name, name), key, (env[key],)) for key, name in names.items()]
-    return Given(tuple(flags), env, version_of(runtime) if runtime else None, engine.name in ("vllm", "sglang"))
-
-
-def version_of(runtime: Runtime) -> Version | None:
-    """A release like (0, 19, 0), or llama.cpp's build number like (9222,). None where it cannot be read off."""
-    pinned = re.match(
-        rf"\s*{runtime.engine}(?:\[.*?\])?\s*==\s*(\S+)|.*/{runtime.engine}-(\d[^-/]*)-", runtime.pip or ""
+def parse_flags(service: Service) -> ParsedFlags:
+    """Read a service's `args`, and before them any variables that its engine takes for flags."""
+    engine = engine_of(service)
+    runtime = service.runtime
+    env = runtime.env | service.env if runtime else dict(service.env)
+    return ParsedFlags(
+        flags=(*engine.flags_in_environment(env), *engine.user_flags(service)),
+        env=env,
+        version=runtime_version(runtime) if runtime else None,
+        rules=engine.flags,
     )
-    tag = (runtime.image or "").partition("@")[0].rpartition("/")[2].partition(":")[2]
-    text = runtime.version or (pinned and (pinned[1] or pinned[2])) or runtime.ref or tag
-    if runtime.engine == "llamacpp":
-        match = re.search(r"(?:^|\bb)(\d{4,5})\b", text)
-        return (int(match[1]),) if match else None
-    # Vendors number their own images by year and month.
-    match = re.match(r"v?(\d)\.(\d{1,3})(?:\.(\d{1,3}))?", text)
-    return tuple(int(part or 0) for part in match.groups()) if match else None
+
+
+def runtime_version(runtime: Runtime) -> Version | None:
+    """Return the version that a runtime states or pins, or None if it cannot be read off."""
+    text = runtime.version or _pinned_by_pip(runtime) or runtime.ref or _image_tag(runtime)
+    return engine_named(runtime.engine).parse_version(text)
+
+
+def _pinned_by_pip(runtime: Runtime) -> str | None:
+    requirement = re.match(rf"\s*{runtime.engine}(?:\[.*?\])?\s*==\s*(\S+)", runtime.pip or "")
+    wheel = re.match(rf".*/{runtime.engine}-(\d[^-/]*)-", runtime.pip or "")
+    match = requirement or wheel
+    return match[1] if match else None
+
+
+def _image_tag(runtime: Runtime) -> str:
+    without_digest = (runtime.image or "").partition("@")[0]
+    return without_digest.rpartition("/")[2].partition(":")[2]

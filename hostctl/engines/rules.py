@@ -1,51 +1,107 @@
-"""What makes a fleet invalid for its engines."""
+"""What makes an inventory invalid for its engines, so that no command will use it."""
 
 import re
 from collections.abc import Iterator, Mapping
 
 from hostctl.agent.redact import SECRET_FLAG
 from hostctl.engines import engine_of
-from hostctl.engines.containers import container_faults
-from hostctl.engines.pipelines import pipeline_faults
+from hostctl.engines.base import InvalidKey
+from hostctl.engines.containers import invalid_container_keys
+from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 from hostctl.inventory.model.problems import Problem
 
+_HEADER_VALUE = re.compile("[!-~]([ -~]*[!-~])?")
+
 
 def fleet_problems(fleet: Fleet, *, whole: bool = True) -> list[Problem]:
-    """Unless the fleet is `whole`, a missing rank may be an entry that has errors of its own."""
-    return [
-        Problem(message, ".".join(filter(None, (service.name, key))), service.where(key), service.host)
-        for service in fleet.services()
-        for key, message in _faults(fleet, service, whole)
-    ]
+    """Return every problem of every service.
+
+    Pipelines are judged only if the fleet is `whole`, since a missing rank may be an entry with errors of its own.
+    """
+    problems = []
+    for service in fleet.services():
+        for key, message in _invalid_keys(fleet, service, whole=whole):
+            subject = f"{service.name}.{key}" if key else service.name
+            problems.append(Problem(message, subject, service.where(key), service.host))
+    return problems
 
 
-def _faults(fleet: Fleet, service: Service, whole: bool) -> Iterator[tuple[str, str]]:
+def _invalid_keys(fleet: Fleet, service: Service, *, whole: bool) -> Iterator[InvalidKey]:
     if not service.managed:
-        rules = engine_of(service).flags
-        for flag in (flag for flag in rules.parse(rules.words(service.args)) if SECRET_FLAG.fullmatch(flag.spelling)):
-            yield "args", f"{flag.spelling} holds a secret, which would be shown; remove it, and set api_key if need be"
-    elif service.state != RETIRED:
-        yield from _service_faults(service)
-        yield from pipeline_faults(fleet, service) if whole else ()
-
-
-def _service_faults(service: Service) -> Iterator[tuple[str, str]]:
+        yield from _secret_flags(service)
+        return
+    if service.state == RETIRED:
+        return
     engine = engine_of(service)
-    yield from engine.faults(service)
-    yield from container_faults(service)
-    written = {**engine.written_flags, **dict.fromkeys(engine.pipeline_flags if service.pipeline else (), "pipeline")}
-    for flag in engine.flags.parse(engine.flags.words(service.args)):
-        if (key := written.get(flag.name)) is not None:
-            remedy = f"set the key {key} instead" if key else "remove it"
-            yield "args", f"hostctl writes {flag.spelling} itself; {remedy}"
+    yield from engine.invalid_keys(service)
+    yield from invalid_container_keys(service)
+    yield from _flags_that_hostctl_decides(service)
+    yield from _repeated_flags(service)
+    if engine.serves_a_model and len({gpu.vendor for gpu in service.gpus}) > 1:
+        yield InvalidKey("gpus", "mixes vendors, and an engine is built for one; choose cards of one vendor")
+    if service.api_key and service.api_key.value and not _HEADER_VALUE.fullmatch(service.api_key.value):
+        message = "cannot be sent in an HTTP header; use one line of ASCII, with no space at either end"
+        yield InvalidKey("api_key", message)
+    if whole:
+        yield from _invalid_pipeline_keys(fleet, service)
+
+
+def _secret_flags(service: Service) -> Iterator[InvalidKey]:
+    for flag in engine_of(service).user_flags(service):
+        if SECRET_FLAG.fullmatch(flag.spelling):
+            message = f"{flag.spelling} holds a secret, which would be shown; remove it, and set api_key if need be"
+            yield InvalidKey("args", message)
+
+
+def _flags_that_hostctl_decides(service: Service) -> Iterator[InvalidKey]:
+    engine = engine_of(service)
+    written = dict(engine.written_flags)
+    if service.pipeline:
+        written |= dict.fromkeys(engine.pipeline_flags, "pipeline")
+    for flag in engine.user_flags(service):
+        if flag.name in written:
+            yield InvalidKey("args", f"hostctl writes {flag.spelling} itself; {_use_instead(written[flag.name])}")
         elif flag.name == "revision" and engine.serves_a_model and service.model and service.model.hf:
-            yield "args", f"hostctl downloads the model, so {flag.spelling} would do nothing; give the model a revision"
-    spellings: dict[str, str] = {}
-    for key in service.args if isinstance(service.args, Mapping) else ():
-        if (first := spellings.setdefault(engine.flags.usual_name(key), key)) != key:
-            yield "args", f"{first} and {key} are the same flag; write {first} in place of {key}, or keep only one"
-    if len({gpu.vendor for gpu in service.gpus}) > 1 and engine.serves_a_model:
-        yield "gpus", "mixes vendors, and an engine is built for one; choose cards of one vendor"
-    if service.api_key and not re.fullmatch("[!-~]([ -~]*[!-~])?", service.api_key.value or "unread"):
-        yield "api_key", "cannot be sent in an HTTP header; use one line of ASCII, with no space at either end"
+            message = f"hostctl downloads the model, so {flag.spelling} would do nothing; give the model a revision"
+            yield InvalidKey("args", message)
+
+
+def _use_instead(key: str) -> str:
+    return f"set the key {key} instead" if key else "remove it"
+
+
+def _repeated_flags(service: Service) -> Iterator[InvalidKey]:
+    if not isinstance(service.args, Mapping):
+        return
+    rules = engine_of(service).flags
+    first_spellings: dict[str, str] = {}
+    for key in service.args:
+        first = first_spellings.setdefault(rules.usual_name(key), key)
+        if first != key:
+            message = f"{first} and {key} are the same flag; write {first} in place of {key}, or keep only one"
+            yield InvalidKey("args", message)
+
+
+def _invalid_pipeline_keys(fleet: Fleet, service: Service) -> Iterator[InvalidKey]:
+    ranks = ranks_of(fleet, service)
+    if service.pipeline is None or ranks is None:
+        return
+    name = service.pipeline.name
+    others = [rank for rank in ranks.members if rank.service.label != service.label]
+    twins = [rank for rank in others if rank.number == ranks.own.number]
+    if not others:
+        message = f"no other service is in the pipeline {name}; add its other ranks, or remove this key"
+        yield InvalidKey("pipeline", message)
+    elif twins:
+        message = f"{twins[0].service.label} is also rank {ranks.own.number} of {name}; number them 0, 1 and so on"
+        yield InvalidKey("pipeline", message)
+    elif ranks.own.number >= len(ranks.members):
+        message = f"{name} has {len(ranks.members)} members; number them from 0, the head, with no gap"
+        yield InvalidKey("pipeline", message)
+    head = ranks.head.service
+    if head.runtime and service.runtime and head.runtime.engine != service.runtime.engine:
+        message = f"is {service.runtime.engine}, and the head of {name} is {head.runtime.engine}; use one engine"
+        yield InvalidKey("runtime", message)
+    if service.container and service.container.network not in (None, "host"):
+        yield InvalidKey("container", "the ranks of a pipeline need the host's network; remove network")

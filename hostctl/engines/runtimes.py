@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from hostctl.inventory.model.fleet import Gpu, Runtime, Service
 RUNTIMES = "/opt/hostctl/runtimes"
 TOOLKIT = {"nvidia": "/usr/local/cuda", "amd": "/opt/rocm"}
 TOOLKIT_LIBRARIES = {"nvidia": "/usr/local/cuda/lib64", "amd": "/opt/rocm/lib"}
-# The part of a runtime's env that reaches its build. The rest can change without a new one.
+# Only these variables of a runtime's env reach its build, so the others can change without a new one.
 BUILD_VARIABLE = re.compile(r"(UV|CMAKE)_\w+|CC|CXX|(C|CXX|LD)FLAGS|CUDA(CXX|HOSTCXX|_HOME)|HIPCXX|(HIP|ROCM)_PATH")
 
 
@@ -23,33 +24,31 @@ class Build:
     """A pip or git runtime, as one service needs it."""
 
     recipe: dict[str, Any]
+    """All that goes into it. Its hash names the folder, so a new key would rebuild and restart every service."""
     folder: str
     program: str
     search_paths: dict[str, list[str]]
+    """Folders to put at the front of variables like PATH."""
 
 
 def build_of(service: Service) -> Build | None:
+    """Return what the host must install or compile for the service, or None if its runtime is a path or an image."""
     runtime = service.runtime
     if runtime is None or not (runtime.pip or runtime.git):
         return None
-    engine = engine_of(service)
-    vendors = sorted({gpu.vendor for gpu in service.gpus})
-    if runtime.pip:
-        recipe: dict[str, Any] = {"kind": "pip", "requirement": runtime.pip, "args": list(runtime.pip_args)}
-    else:
-        options = [*engine.cmake_options, *gpu_targets(service.gpus), *runtime.cmake_args]
-        recipe = {"kind": "git", "url": runtime.git, "ref": runtime.ref, "args": options}
-    recipe["env"] = {name: value for name, value in runtime.env.items() if BUILD_VARIABLE.fullmatch(name)}
+    recipe = _recipe(service, runtime)
     project, version = _project_and_version(runtime)
     folder = f"{RUNTIMES}/{place_name(f'{project}-{version}', recipe)}"
+    vendors = gpu_vendors(service.gpus)
     if runtime.pip:
         # Engines compile kernels as they start, with programs from their environment and the vendor's toolkit.
         programs = f"{folder}/bin"
-        paths = {"PATH": [programs, *(f"{TOOLKIT[vendor]}/bin" for vendor in vendors)]}
+        search_paths = {"PATH": [programs, *(f"{TOOLKIT[vendor]}/bin" for vendor in vendors)]}
     else:
         programs = f"{folder}/build/bin"
-        paths = {"LD_LIBRARY_PATH": [programs, *(TOOLKIT_LIBRARIES[vendor] for vendor in vendors)]}
-    return Build(recipe, folder, f"{programs}/{runtime.program or engine.program(service) or project}", paths)
+        search_paths = {"LD_LIBRARY_PATH": [programs, *(TOOLKIT_LIBRARIES[vendor] for vendor in vendors)]}
+    program = runtime.program or engine_of(service).program(service) or project
+    return Build(recipe, folder, f"{programs}/{program}", search_paths)
 
 
 def container_engine(runtime: Runtime) -> str:
@@ -57,12 +56,14 @@ def container_engine(runtime: Runtime) -> str:
 
 
 def image_tag(runtime: Runtime) -> str:
-    """A local tag that is given to the image once and never moved, so a later pull of `latest` changes no service."""
+    """Return a local tag for the image. It is given once and never moved, so a later pull changes no service."""
     assert runtime.image is not None
-    return f"localhost/hostctl:{place_name(runtime.image.rpartition('/')[2][:100], runtime.image).lstrip('-')}"
+    label = runtime.image.rpartition("/")[2][:100]
+    return f"localhost/hostctl:{place_name(label, runtime.image).lstrip('-')}"
 
 
 def program_path(service: Service) -> str:
+    """Return where the service's program is on its host. Raises InvalidInput for an image."""
     assert service.runtime is not None
     if build := build_of(service):
         return build.program
@@ -72,40 +73,64 @@ def program_path(service: Service) -> str:
 
 
 def with_search_paths(service: Service, env: dict[str, str]) -> dict[str, str]:
-    """`env`, with the runtime's own folders put before any that it names."""
+    """Return `env` with the runtime's own folders put before any that it names."""
+    result = dict(env)
     build = build_of(service)
-    given = {"PATH": SYSTEM_PATH, **env}
-    paths = build.search_paths if build else {}
-    return env | {name: ":".join(filter(None, [*folders, given.get(name)])) for name, folders in paths.items()}
+    if build is None:
+        return result
+    current = {"PATH": SYSTEM_PATH, **env}
+    for name, folders in build.search_paths.items():
+        result[name] = ":".join(folders)
+        if current.get(name):
+            result[name] += f":{current[name]}"
+    return result
 
 
-def gpu_targets(gpus: tuple[Gpu, ...]) -> list[str]:
-    """CMake options for these cards. Where one has no `arch`, the compiler looks at the cards that it finds."""
+def gpu_vendors(gpus: Iterable[Gpu]) -> list[str]:
+    return sorted({gpu.vendor for gpu in gpus})
+
+
+def place_name(label: str, identity: Any) -> str:
+    """Return a file name that a person can read, and that differs whenever `identity` does."""
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
+    readable = re.sub(r"[^A-Za-z0-9_.-]+", "-", label)[:160].strip("-.")
+    return f"{readable}-{digest}"
+
+
+def _recipe(service: Service, runtime: Runtime) -> dict[str, Any]:
+    env = {name: value for name, value in runtime.env.items() if BUILD_VARIABLE.fullmatch(name)}
+    if runtime.pip:
+        return {"kind": "pip", "requirement": runtime.pip, "args": list(runtime.pip_args), "env": env}
+    options = [*engine_of(service).cmake_options, *_ggml_options(service.gpus), *runtime.cmake_args]
+    return {"kind": "git", "url": runtime.git, "ref": runtime.ref, "args": options, "env": env}
+
+
+def _ggml_options(gpus: tuple[Gpu, ...]) -> list[str]:
+    """Return the CMake options that build any ggml project for these cards. Other projects ignore them.
+
+    Where a card has no `arch`, the compiler looks at the cards that it finds.
+    """
     options = []
-    for vendor in sorted({gpu.vendor for gpu in gpus}):
+    for vendor in gpu_vendors(gpus):
         archs = sorted({(gpu.arch or "").removeprefix("sm_") for gpu in gpus if gpu.vendor == vendor})
         targets = ";".join(archs) if all(archs) else None
         if vendor == "nvidia":
             options += ["-DGGML_CUDA=ON", f"-DCMAKE_CUDA_ARCHITECTURES={targets or 'native'}"]
-        else:
+            continue
+        options.append("-DGGML_HIP=ON")
+        if targets:
             # The variable has been renamed twice, and forks date from all three times.
-            names = ("AMDGPU_TARGETS", "GPU_TARGETS", "CMAKE_HIP_ARCHITECTURES") if targets else ()
-            options += ["-DGGML_HIP=ON", *(f"-D{name}={targets}" for name in names)]
+            options += [f"-D{name}={targets}" for name in ("AMDGPU_TARGETS", "GPU_TARGETS", "CMAKE_HIP_ARCHITECTURES")]
     return options
-
-
-def place_name(label: str, identity: Any) -> str:
-    """A file name that a person can read, and that differs whenever `identity` does."""
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
-    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', label)[:160].strip('-.')}-{digest}"
 
 
 def _project_and_version(runtime: Runtime) -> tuple[str, str]:
     if runtime.git:
-        return re.split("[/:]", runtime.git.rstrip("/").removesuffix(".git").rstrip("/"))[-1], runtime.ref or ""
+        address = runtime.git.rstrip("/").removesuffix(".git").rstrip("/")
+        return re.split("[/:]", address)[-1], runtime.ref or ""
     requirement = (runtime.pip or "").strip()
     if named := re.match(r"([A-Za-z0-9][\w.-]*)\s*(?:\[.*?\])?\s*(?:==\s*([\w.+!]+)|[<>=!~@;]|$)", requirement):
         return named[1], named[2] or ""
-    # A wheel, by its path or address.
+    # Anything else is the path or address of a wheel.
     project, _, rest = requirement.rstrip("/").rpartition("/")[2].partition("-")
     return project.replace("_", "-"), rest.partition("-")[0]

@@ -1,119 +1,190 @@
-"""What `hostctl fit` prints."""
+"""What `hostctl fit` prints for a person."""
 
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import click
 
 from hostctl import output
 from hostctl.check.rules.evidence import MEASURED, PREDICTED
 from hostctl.check.rules.memory import gib
-from hostctl.cli.check import show
+from hostctl.check.rules.view import show_finding
 from hostctl.engines import engine_of
-from hostctl.engines.memory.estimate import FITS, NO, PARTS, TIGHT, Share
+from hostctl.engines.memory.estimate import COMPUTE, FITS, KV_CACHE, NO, OVERHEAD, STATE, TIGHT, WEIGHTS, GpuEstimate
 from hostctl.fit.placement import Fit, Placement
 
+
+class BarStyle(NamedTuple):
+    label: str
+    unicode_mark: str
+    ascii_mark: str
+    colour: str | None = None
+
+    @property
+    def mark(self) -> str:
+        has_unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+        return output.styled(self.unicode_mark if has_unicode else self.ascii_mark, self.colour)
+
+
+PART_STYLES = {
+    WEIGHTS: BarStyle("weights", "█", "#", "blue"),
+    KV_CACHE: BarStyle("KV cache", "▓", "=", "cyan"),
+    STATE: BarStyle("state", "▚", "%", "magenta"),
+    COMPUTE: BarStyle("compute", "▒", "+", "yellow"),
+    OVERHEAD: BarStyle("overhead", "░", ":", "white"),
+}
+CLAIMED = BarStyle("claimed and unused", "-", "-")
+FREE = BarStyle("free", "·", ".")
 BAR_WIDTH = 36
-LABELS = ("weights", "KV cache", "state", "compute", "overhead")
-COLOURS = ("blue", "cyan", "magenta", "yellow", "white")
-# One mark for each part, and then for what is claimed and unused, and for what is free.
-MARKS, ASCII_MARKS = "█▓▚▒░-·", "#=%+:-."
+HEADINGS = ("", "HOST", "GPUS", "VERDICT", "CLAIMS", "MAX CONTEXT", "MUST STOP")
 VERDICT_COLOURS = {FITS: "green", TIGHT: "yellow", NO: "red"}
 
 
 def show_fit(fit: Fit) -> None:
-    service, estimate, place = fit.service, fit.estimate, fit.shown_on
-    marks = MARKS if (sys.stdout.encoding or "").lower().startswith("utf") else ASCII_MARKS
-    facts = [engine_of(service).name, service.model.name if service.model else None]
-    facts += [f"{estimate.context:,} tokens"] if estimate.context else []
-    title = service.label if service.host else service.name
-    click.echo(f"{output.styled(title, bold=True)}: {output.plain(', '.join(filter(None, facts)))}\n")
-    need = estimate.need
-    for part, label, mark, colour in zip(PARTS, LABELS, marks, COLOURS, strict=False):
-        if need.part(part) != 0:
-            click.echo(f"  {output.styled(mark, colour)} {label:<9}{_mib(need.part(part)):>12}")
-    floor = f"  at least {need.at_least:,.0f} MiB" * bool(need.total is None and need.at_least)
-    click.echo(f"    {'total':<9}{_mib(need.total):>12}{floor}{_beside(fit)}")
-    if estimate.host_mib:
-        click.echo(f"    {'on CPU':<9}{_mib(estimate.host_mib):>12}")
-    click.echo()
-    names = [f"{place.host}:{gpu.name}" for gpu in place.gpus] if place else []
-    for name, share in zip(names, estimate.shares, strict=False):
-        if share.card.memory and share.need.at_least:
-            click.echo(f"  {output.plain(name):<{max(map(len, names))}} {_bar(share, marks)}")
-    _table(fit.placements)
-    _list("Unknown", estimate.gaps)
-    _list("Assumed", estimate.assumptions)
-    click.echo(nl=bool(fit.findings))
+    _show_title(fit)
+    _show_need(fit)
+    _show_bars(fit)
+    _show_table(fit.placements)
+    _show_list("Unknown", fit.estimate.gaps)
+    _show_list("Assumed", fit.estimate.assumptions)
+    if fit.findings:
+        click.echo()
     for finding in fit.findings:
-        show(finding, with_subject=False)
+        show_finding(finding, with_subject=False)
 
 
-def _mib(mib: float | None) -> str:
-    return "unknown" if mib is None else f"{mib:,.0f} MiB"
+def _show_title(fit: Fit) -> None:
+    service = fit.service
+    details = [engine_of(service).name]
+    if service.model and service.model.name:
+        details.append(service.model.name)
+    if fit.estimate.context:
+        details.append(f"{fit.estimate.context:,} tokens")
+    title = service.label if service.host else service.name
+    click.echo(f"{output.styled(title, bold=True)}: {output.plain(', '.join(details))}\n")
 
 
-def _beside(fit: Fit) -> str:
-    evidence, lines = fit.service.evidence, []
-    if evidence.measured_mib:
-        is_used = fit.shown_on and fit.shown_on.basis == MEASURED
-        use = "used instead" if is_used else "not used" if evidence.is_current else "with other settings"
-        day = output.plain((evidence.measured_at or "")[:10])
-        lines.append(f"{'measured':<9}{_mib(sum(evidence.measured_mib.values())):>12}  at its start on {day}; {use}")
+def _show_need(fit: Fit) -> None:
+    need = fit.estimate.need
+    for part, style in PART_STYLES.items():
+        if need.part(part) != 0:
+            _show_figure(style.label, need.part(part), mark=style.mark)
+    has_lower_bound = need.total is None and need.at_least > 0
+    _show_figure("total", need.total, f"at least {need.at_least:,.0f} MiB" if has_lower_bound else "")
+    if measured := fit.service.evidence.measured_mib:
+        _show_figure("measured", sum(measured.values()), _describe_measurement(fit))
     if fit.service.memory is not None:
-        lines.append(f"{'memory':<9}{_mib(fit.service.memory):>12}  on each GPU, from the inventory; used in its place")
-    return "".join(f"\n    {line}" for line in lines)
+        _show_figure("memory", fit.service.memory, "on each GPU, from the inventory; used in its place")
+    if fit.estimate.host_mib:
+        _show_figure("on CPU", fit.estimate.host_mib)
+    click.echo()
 
 
-def _bar(share: Share, marks: str) -> str:
-    """The GPU ends at the closing bracket, so what does not fit runs past it."""
-    memory, need = share.card.memory or 1, share.need
-    scale = BAR_WIDTH / max(memory, need.at_least)
+def _show_figure(label: str, mib: float | None, remark: str = "", *, mark: str = " ") -> None:
+    amount = "unknown" if mib is None else f"{mib:,.0f} MiB"
+    click.echo(f"  {mark} {label:<9}{amount:>12}  {remark}".rstrip())
+
+
+def _describe_measurement(fit: Fit) -> str:
+    evidence = fit.service.evidence
+    if fit.shown_on and fit.shown_on.basis == MEASURED:
+        use = "used instead"
+    elif evidence.is_current:
+        use = "not used"
+    else:
+        use = "with other settings"
+    day = output.plain((evidence.measured_at or "")[:10])
+    return f"at its start on {day}; {use}"
+
+
+def _show_bars(fit: Fit) -> None:
+    if fit.shown_on is None:
+        return
+    names = [f"{fit.shown_on.host}:{gpu.name}" for gpu in fit.shown_on.gpus]
+    width = max(len(name) for name in names)
+    for name, on_gpu in zip(names, fit.estimate.per_gpu, strict=True):
+        memory = on_gpu.device.memory
+        if memory and on_gpu.need.at_least:
+            click.echo(f"  {output.plain(name):<{width}} {_bar(on_gpu, memory)} {_bar_caption(on_gpu, memory)}")
+
+
+def _bar(on_gpu: GpuEstimate, memory: int) -> str:
+    """Draw the need. The GPU ends at the closing bracket, so what does not fit runs past it."""
+    scale = BAR_WIDTH / max(memory, on_gpu.need.at_least)
     cells: list[str] = []
+
+    def fill_up_to(mib: float, style: BarStyle) -> None:
+        while len(cells) < round(mib * scale):
+            cells.append(style.mark)
+
     filled = 0.0
-    for part, mark, colour in zip(PARTS, marks, COLOURS, strict=False):
-        filled += need.mib[part]
-        cells += [output.styled(mark, colour)] * (round(filled * scale) - len(cells))
-    cells += [marks[-2]] * (round(min(share.claims or 0, memory) * scale) - len(cells))
+    for part, style in PART_STYLES.items():
+        filled += on_gpu.need.mib[part]
+        fill_up_to(filled, style)
+    fill_up_to(min(on_gpu.claims or 0, memory), CLAIMED)
+    fill_up_to(memory, FREE)
     end = round(memory * scale)
-    cells += [marks[-1]] * (end - len(cells))
-    allowed = f", in a share of {gib(share.budget)}" if share.budget and share.budget != memory else ""
-    amount = f"{'at least ' * (need.total is None)}{need.at_least / 1024:.1f} of {gib(memory)}{allowed}"
-    return f"[{''.join(cells[:end])}]{''.join(cells[end:])} {amount}"
+    return f"[{''.join(cells[:end])}]{''.join(cells[end:])}"
 
 
-def _table(placements: list[Placement]) -> None:
+def _bar_caption(on_gpu: GpuEstimate, memory: int) -> str:
+    caption = f"{on_gpu.need.at_least / 1024:.1f} of {gib(memory)}"
+    if on_gpu.need.total is None:
+        caption = f"at least {caption}"
+    if on_gpu.budget and on_gpu.budget != memory:
+        caption += f", in a share of {gib(on_gpu.budget)}"
+    return caption
+
+
+def _show_table(placements: list[Placement]) -> None:
     if not placements:
         click.echo("The inventory declares no GPU to try it on. `hostctl init HOST` writes one that does.")
         return
-    rows = [("", "HOST", "GPUS", "VERDICT", "CLAIMS", "MAX CONTEXT", "MUST STOP"), *map(_row, placements)]
+    rows = [HEADINGS, *(_row(placement) for placement in placements)]
+    colours = [None, *(VERDICT_COLOURS.get(placement.verdict) for placement in placements)]
     widths = [max(len(output.plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    verdict_column = HEADINGS.index("VERDICT")
     click.echo()
-    for row in rows:
+    for row, colour in zip(rows, colours, strict=True):
         cells = [output.plain(cell).ljust(width) for cell, width in zip(row, widths, strict=True)]
-        cells[3] = output.styled(cells[3], VERDICT_COLOURS.get(row[3].partition(" ")[0]))
+        cells[verdict_column] = output.styled(cells[verdict_column], colour)
         click.echo(f"{cells[0] or ' '} {'  '.join(cells[1:])}".rstrip())
 
 
 def _row(placement: Placement) -> tuple[str, ...]:
-    claims = " + ".join("unknown" if mib is None else f"{mib / 1024:.1f}" for mib in placement.claims)
-    basis = f" ({placement.basis})" * (placement.basis != PREDICTED)
-    longest = placement.longest_context
     return (
-        "*" * placement.is_own,
+        "*" if placement.is_own else "",
         placement.host,
         ",".join(gpu.name for gpu in placement.gpus),
         placement.verdict + "".join(f" ({note})" for note in placement.notes),
-        "unknown" if None in placement.claims else f"{claims} GiB{basis}",
-        "unknown" if longest is None else f"{longest:,}" if longest else "none",
+        _claims_cell(placement),
+        _context_cell(placement.longest_context),
         ", ".join(placement.must_stop) or "-",
     )
 
 
-def _list(heading: str, items: Iterable[str]) -> None:
+def _claims_cell(placement: Placement) -> str:
+    known = [mib for mib in placement.claims if mib is not None]
+    if len(known) < len(placement.claims):
+        return "unknown"
+    text = " + ".join(f"{mib / 1024:.1f}" for mib in known) + " GiB"
+    return text if placement.basis == PREDICTED else f"{text} ({placement.basis})"
+
+
+def _context_cell(tokens: int | None) -> str:
+    if tokens is None:
+        return "unknown"
+    return f"{tokens:,}" if tokens else "none"
+
+
+def _show_list(heading: str, items: Sequence[str]) -> None:
+    if not items:
+        return
     width = max(60, shutil.get_terminal_size((120, 0)).columns)
     wrapper = textwrap.TextWrapper(width, "  - ", "    ", break_on_hyphens=False, break_long_words=False)
-    if lines := [wrapper.fill(output.plain(item)) for item in items]:
-        click.echo("\n".join([f"\n{heading}:", *lines]))
+    click.echo(f"\n{heading}:")
+    for item in items:
+        click.echo(wrapper.fill(output.plain(item)))

@@ -9,15 +9,20 @@ from hostctl.inventory.model.fleet import Fleet, Gpu, Host, Service
 
 
 def need_mib(service: Service, gpu: Gpu) -> int | None:
-    """Its `memory`; else what it took at its last start, if its settings are unchanged; else the prediction."""
+    """Return the service's need on a GPU, or None if that is unknown.
+
+    It is its `memory`; else what it took at its last start, if its settings are unchanged; else the prediction.
+    """
     settled = settled_need(service, gpu)
-    return settled[0] if settled else predicted_need(service, gpu)
+    return settled.mib if settled else predicted_need(service, gpu)
 
 
 def share_a_port(one: Service, other: Service) -> bool:
     if one.port is None or one.port != other.port or not (one.is_published and other.is_published):
         return False
-    return one.listen == other.listen or any(ipaddress.ip_address(s.listen).is_unspecified for s in (one, other))
+    if one.listen == other.listen:
+        return True
+    return any(ipaddress.ip_address(service.listen).is_unspecified for service in (one, other))
 
 
 def fit_together(services: Iterable[Service], gpu: Gpu) -> bool | None:
@@ -26,17 +31,19 @@ def fit_together(services: Iterable[Service], gpu: Gpu) -> bool | None:
     known = sum(need for need in needs if need is not None)
     if gpu.memory is not None and known >= gpu.memory:
         return False
-    return None if gpu.memory is None or None in needs else True
+    if gpu.memory is None or None in needs:
+        return None
+    return True
 
 
 def conflict(one: Service, other: Service) -> bool:
-    """Whether they cannot be known to run together. An unknown need is the whole GPU."""
+    """Whether one must stop for the other to run. An unknown need counts as the whole GPU."""
     shared = [gpu for gpu in one.gpus if gpu in other.gpus]
     return share_a_port(one, other) or any(not fit_together((one, other), gpu) for gpu in shared)
 
 
 def must_stop(host: Host, incoming: list[Service]) -> list[Service]:
-    """The enabled services that have to go, for these to run."""
+    """Return the enabled services that have to stop for these to run."""
     names = {service.name for service in incoming}
     running = [service for service in host.services.values() if service.enabled and service.name not in names]
     leaving = [old for old in running if any(conflict(old, new) for new in incoming)]
@@ -66,7 +73,8 @@ def gpu_conflicts(fleet: Fleet, host: Host) -> Iterator[Finding]:
             continue
         *others, service = sharing
         shared = f"shares {gpu.name} with {', '.join(other.name for other in others)}"
-        if (fits := fit_together(sharing, gpu)) is None:
+        fits = fit_together(sharing, gpu)
+        if fits is None:
             message = f"{shared}, and it is not known whether they fit together"
             yield about(service, "gpu-conflict", message, "set memory on each of them and on the GPU", WARNING)
         elif not fits:

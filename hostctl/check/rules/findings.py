@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 
+from hostctl.engines.checks import ERROR, WARNING, EngineFinding
 from hostctl.inventory.model.fleet import Service
 
-ERROR, WARNING = "error", "warning"
+__all__ = ["ERROR", "WARNING", "Finding", "about", "from_engine"]
 
 
 @dataclass(frozen=True)
 class Finding:
     code: str
+    """One of FINDING_CODES, by which `ignore` silences it."""
     severity: str
     host: str
     service: str | None
@@ -25,5 +27,9 @@ class Finding:
 
 
 def about(service: Service, code: str, message: str, fix: str, severity: str = ERROR) -> Finding:
-    """A service that is not enabled gets warnings only."""
+    """Return a finding about a service. It is only a warning if the service is not enabled."""
     return Finding(code, severity if service.enabled else WARNING, service.host, service.name, message, fix)
+
+
+def from_engine(service: Service, code: str, found: EngineFinding) -> Finding:
+    return about(service, code, found.message, found.fix, found.severity)

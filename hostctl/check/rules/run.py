@@ -1,4 +1,4 @@
-"""Runs every check that contacts no host."""
+"""Runs every rule that contacts no host. A new rule goes into one of the three lists."""
 
 from collections.abc import Iterable
 
@@ -6,10 +6,10 @@ from hostctl.check.rules import conflicts, flags, formats, memory, network
 from hostctl.check.rules.findings import Finding
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
 
-OF_A_HOST = (conflicts.port_conflicts, conflicts.gpu_conflicts)
-OF_ANY_SERVICE = (memory.does_not_fit, network.open_endpoint, network.pipeline_split)
-# The inventory does not say how a hand-written unit starts its engine.
-OF_A_MANAGED_SERVICE = (
+HOST_RULES = (conflicts.port_conflicts, conflicts.gpu_conflicts)
+SERVICE_RULES = (memory.does_not_fit, network.open_endpoint, network.pipeline_split)
+# These leave out hand-written units, since the inventory does not say how those start their engines.
+MANAGED_SERVICE_RULES = (
     memory.unified_share_unset,
     formats.model_damaged,
     formats.runtime_formats,
@@ -20,25 +20,33 @@ OF_A_MANAGED_SERVICE = (
 )
 
 
-def check_service(fleet: Fleet, service: Service) -> list[Finding]:
-    checks = () if service.state == RETIRED else (*OF_ANY_SERVICE, *(OF_A_MANAGED_SERVICE if service.managed else ()))
-    return [finding for check in checks for finding in check(fleet, service) if finding.code not in service.ignore]
-
-
-def check_host(fleet: Fleet, host: Host) -> list[Finding]:
-    shared = not_ignored(host, (finding for check in OF_A_HOST for finding in check(fleet, host)))
-    return shared + [finding for service in host.services.values() for finding in check_service(fleet, service)]
-
-
 def check_fleet(fleet: Fleet) -> list[Finding]:
     return [finding for host in fleet.hosts.values() for finding in check_host(fleet, host)]
 
 
+def check_host(fleet: Fleet, host: Host) -> list[Finding]:
+    findings = []
+    for rule in HOST_RULES:
+        findings += not_ignored(host, rule(fleet, host))
+    for service in host.services.values():
+        findings += check_service(fleet, service)
+    return findings
+
+
+def check_service(fleet: Fleet, service: Service) -> list[Finding]:
+    if service.state == RETIRED:
+        return []
+    rules = SERVICE_RULES + MANAGED_SERVICE_RULES if service.managed else SERVICE_RULES
+    return [finding for rule in rules for finding in rule(fleet, service) if finding.code not in service.ignore]
+
+
 def not_ignored(host: Host, findings: Iterable[Finding]) -> list[Finding]:
-    """A finding about no service of the inventory is silenced by the `ignore` of any service of its host."""
+    """Return the findings that no `ignore` silences."""
+    return [finding for finding in findings if not _is_ignored(host, finding)]
 
-    def is_ignored(finding: Finding) -> bool:
-        own = host.services.get(finding.service or "")
-        return any(finding.code in service.ignore for service in ([own] if own else host.services.values()))
 
-    return [finding for finding in findings if not is_ignored(finding)]
+def _is_ignored(host: Host, finding: Finding) -> bool:
+    if finding.service in host.services:
+        return finding.code in host.services[finding.service].ignore
+    # It is about no service of the inventory, so any service of the host may silence it.
+    return any(finding.code in service.ignore for service in host.services.values())

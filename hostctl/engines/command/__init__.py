@@ -1,1 +1,1 @@
-"""All that hostctl knows about a plain command."""
+"""The fallback engine, which runs any program with its arguments as they are."""

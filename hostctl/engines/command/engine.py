@@ -3,9 +3,10 @@
 from hostctl.engines.base import Engine
 
 
-class Command(Engine):
+class PlainCommand(Engine):
     name = "command"
+    title = "command"
     key_variable = "API_KEY"
 
 
-ENGINE = Command()
+ENGINE = PlainCommand()

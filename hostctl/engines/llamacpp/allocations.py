@@ -1,23 +1,21 @@
-"""llama.cpp's memory: a sum of fixed allocations, each on the device that its layer was given."""
+"""What llama.cpp allocates for one model: a sum of fixed buffers, each on the device that its layer was given.
+
+A device is the index of a GPU, or None for the host. Sizes are in bytes.
+"""
 
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
-from hostctl.engines.memory.estimate import COMPUTE, KV_CACHE, MIB, STATE, WEIGHTS, Need, padded
-from hostctl.engines.memory.model_info import Facts
+from hostctl.engines.llamacpp.settings import CELL_PADDING, ServerSettings, TensorOverride
+from hostctl.engines.memory.estimate import COMPUTE, KV_CACHE, MIB, STATE, WEIGHTS, Need, round_up
+from hostctl.engines.memory.model_info import ModelInfo
 from hostctl.engines.memory.shape import Attention, Shape
 
-CACHE_BYTES = {
-    "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q6_0": 26 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32,
-    "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
-}  # fmt: skip
-CELL_PADDING = 256
-# What a graph takes beside its mask or its logits. Fitted to logs.
+# A graph takes this much beside its mask or its logits. Both figures were fitted to logs.
 GRAPH_BYTES = 50 * MIB
 ACTIVATIONS_PER_HIDDEN = 13
 # Across GPUs, each holds several copies of the graph's inputs.
@@ -25,147 +23,158 @@ PIPELINE_COPIES = 4
 SMALLEST_EMBEDDING_BYTES = 18 / 32
 BLOCK = re.compile(r"blk\.(\d{1,6})\.")
 
-Overrides = tuple[tuple[re.Pattern[str], int | None], ...]
 
+def allocate(model: ModelInfo, settings: ServerSettings) -> tuple[list[Need], Need]:
+    """Return what each GPU holds, and what the host does. The runtime's own overhead is not included."""
+    gpus = [Need() for _ in settings.split]
+    host = Need()
+    needs: dict[int | None, Need] = {None: host, **dict(enumerate(gpus))}
+    devices = _layer_devices(_block_count(model) or 1, settings)
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    context: int | None
-    slots: int = 4
-    unified: bool = True
-    key_bytes: float = 2
-    value_bytes: float = 2
-    ubatch: int = 512
-    flash_attention: bool = True
-    swa_full: bool = False
-    rollback_copies: int = 0
-    gpu_layers: int | None = None
-    """None is all."""
-    split: tuple[float, ...] = (1,)
-    """Each GPU's proportion of the layers."""
-    overrides: Overrides = ()
-    """Tensors that go to a GPU of their own, or with None to the host. The first match decides."""
-    cache_on_gpu: bool = True
-    latent_has_values: bool = False
-    reserves_all_logits: bool = True
+    if weights_are_known(model, settings):
+        for device, size in _weights_by_device(model, settings, devices):
+            needs[device].add_bytes(WEIGHTS, size)
+    if model.shape:
+        for layer, device in zip(model.shape.layers, devices, strict=False):
+            holder = needs[device] if settings.cache_on_gpu else host
+            if layer.attention:
+                holder.add_bytes(KV_CACHE, cache_bytes(layer.attention, model.shape, settings))
+            if layer.state:
+                elements = layer.state.conv_width * layer.state.conv_steps + layer.state.ssm
+                holder.add_bytes(STATE, elements * 4 * settings.slots * (1 + settings.rollback_copies))
 
-    @property
-    def streams(self) -> int:
-        return 1 if self.unified else self.slots
-
-    @property
-    def cells(self) -> int:
-        """Of each stream."""
-        return padded(padded(self.context or 0, CELL_PADDING) // self.streams, CELL_PADDING)
-
-    @property
-    def tokens_at_once(self) -> int:
-        return min(self.ubatch, self.context or self.ubatch)
-
-
-def allocations(facts: Facts, settings: Settings) -> tuple[list[Need], Need]:
-    """What each GPU holds, and what the host does. The runtime's own overhead is not among it."""
-    gpus, host = [Need() for _ in settings.split], Need()
-    shape = facts.shape
-    blocks = len(shape.layers) + shape.mtp_layers if shape else _blocks_among(facts)
-    devices = _devices(blocks or 1, settings)
-
-    def on(device: int | None) -> Need:
-        return host if device is None else gpus[device]
-
-    divisible = facts.tensors or not (settings.overrides or (not blocks and settings.gpu_layers is not None))
-    if facts.size and divisible:
-        exact = _by_tensor(tuple(facts.tensors.items()), settings.overrides, tuple(devices))
-        for device, size in exact or _by_size(facts, settings, devices):
-            on(device).add(WEIGHTS, size)
-    for index, layer in enumerate(shape.layers if shape else ()):
-        assert shape is not None
-        holder = on(devices[index] if settings.cache_on_gpu else None)
-        if layer.attention:
-            holder.add(KV_CACHE, cache_bytes(layer.attention, shape, settings))
-        if state := layer.state:
-            elements = state.conv_width * state.conv_steps + state.ssm
-            holder.add(STATE, elements * 4 * settings.slots * (1 + settings.rollback_copies))
     used = {device for device in devices if device is not None} or {0}
     for device, need in enumerate(gpus):
-        compute = shape and compute_bytes(shape, settings, output=device == max(used), across=len(used) > 1)
-        need.add(COMPUTE, (compute or 0) * (device in used))
-        need.unknown |= set() if facts.size and divisible else {WEIGHTS}
-        need.unknown |= {KV_CACHE, STATE} if shape is None else set() if settings.context else {KV_CACHE}
-        need.unknown |= set() if compute and settings.context else {COMPUTE}
+        compute = None
+        if model.shape:
+            compute = compute_bytes(model.shape, settings, has_output=device == max(used), across_gpus=len(used) > 1)
+        if compute and device in used:
+            need.add_bytes(COMPUTE, compute)
+        if not compute or not settings.context:
+            need.unknown.add(COMPUTE)
+        need.unknown |= _unknown_parts(model, settings)
     return gpus, host
 
 
-def cache_bytes(attention: Attention, shape: Shape, settings: Settings) -> float:
+def cache_bytes(attention: Attention, shape: Shape, settings: ServerSettings) -> float:
+    """Return the size of one layer's KV cache."""
     cells = settings.cells
     if attention.window and not settings.swa_full:
-        reach = attention.window * (settings.slots if settings.unified else 1) + settings.tokens_at_once
-        cells = padded(min(cells, reach), CELL_PADDING)
+        sequences = settings.slots if settings.slots_share_cache else 1
+        reach = attention.window * sequences + settings.tokens_at_once
+        cells = round_up(min(cells, reach), CELL_PADDING)
     value_dim = shape.latent_rank if shape.latent_rank and settings.latent_has_values else attention.value_dim
     row = attention.kv_heads * (attention.key_dim * settings.key_bytes + value_dim * settings.value_bytes)
     return cells * settings.streams * row
 
 
-def compute_bytes(shape: Shape, settings: Settings, *, output: bool = True, across: bool = False) -> float | None:
-    """The larger of attention's working memory and the logits, which reuse one buffer."""
-    if not (shape.hidden and shape.vocabulary and (settings.flash_attention or shape.heads)):
+def compute_bytes(
+    shape: Shape, settings: ServerSettings, *, has_output: bool = True, across_gpus: bool = False
+) -> float | None:
+    """Return the size of one GPU's compute buffer, or None if the shape lacks a figure that it depends on.
+
+    Attention's working memory and the logits reuse one buffer, so it is the larger of the two.
+    """
+    if not shape.hidden or not shape.vocabulary or not (settings.flash_attention or shape.heads):
         return None
-    tokens, copies = settings.tokens_at_once, PIPELINE_COPIES if across else 1
-    pairs = tokens * settings.cells * any(layer.attention for layer in shape.layers)
+    tokens = settings.tokens_at_once
+    copies = PIPELINE_COPIES if across_gpus else 1
+    has_attention = any(layer.attention for layer in shape.layers)
+    mask_elements = tokens * settings.cells if has_attention else 0
     if not settings.flash_attention:
-        attention = pairs * 4 * ((shape.heads or 0) + copies) + GRAPH_BYTES
+        attention = mask_elements * 4 * ((shape.heads or 0) + copies) + GRAPH_BYTES
     elif settings.reserves_all_logits:
-        attention = pairs * (4 * copies + 2) + GRAPH_BYTES
+        attention = mask_elements * (4 * copies + 2) + GRAPH_BYTES
     else:
-        attention = pairs * 2 * copies + tokens * shape.hidden * 4 * ACTIVATIONS_PER_HIDDEN
-    logits = tokens * (shape.vocabulary + shape.hidden) * 4 if output and settings.reserves_all_logits else 0
-    return max(attention, logits)
+        attention = mask_elements * 2 * copies + tokens * shape.hidden * 4 * ACTIVATIONS_PER_HIDDEN
+    if has_output and settings.reserves_all_logits:
+        logits = tokens * (shape.vocabulary + shape.hidden) * 4
+        return max(attention, logits)
+    return attention
 
 
-def expanded_cache_bytes(shape: Shape, settings: Settings) -> float:
-    """Flash attention works on a 16-bit copy of one layer's quantised cache."""
+def expanded_cache_bytes(shape: Shape, settings: ServerSettings) -> float:
+    """Return the size of the 16-bit copy of one layer's quantised cache, which flash attention works on."""
     layer = shape.full_attention
     if layer is None or not settings.flash_attention:
         return 0
-    dims = layer.key_dim * (settings.key_bytes < 2) + layer.value_dim * (settings.value_bytes < 2)
+    dims = 0
+    if settings.key_bytes < 2:
+        dims += layer.key_dim
+    if settings.value_bytes < 2:
+        dims += layer.value_dim
     return settings.cells * settings.streams * layer.kv_heads * dims * 2 * 1.05
 
 
-def _devices(blocks: int, settings: Settings) -> list[int | None]:
-    """The GPU of each block and then of the output layer. The last go to the GPUs first."""
-    count = blocks + 1 if settings.gpu_layers is None else min(blocks + 1, settings.gpu_layers)
+def _block_count(model: ModelInfo) -> int:
+    if model.shape:
+        return len(model.shape.layers) + model.shape.mtp_layers
+    return len({match[1] for match in map(BLOCK.match, model.tensors) if match})
+
+
+def _layer_devices(blocks: int, settings: ServerSettings) -> list[int | None]:
+    """Return the device of each block, and then of the output layer. The last layers go to the GPUs first."""
+    layers = blocks + 1
+    on_gpus = layers if settings.gpu_layers is None else min(layers, settings.gpu_layers)
     bounds = [part / sum(settings.split) for part in accumulate(settings.split)]
-    return [None] * (blocks + 1 - count) + [bisect_right(bounds, index / count) for index in range(count)]
+    return [None] * (layers - on_gpus) + [bisect_right(bounds, index / on_gpus) for index in range(on_gpus)]
 
 
-def _blocks_among(facts: Facts) -> int:
-    return len({match[1] for name in facts.tensors if (match := BLOCK.match(name))})
+def weights_are_known(model: ModelInfo, settings: ServerSettings) -> bool:
+    """Whether enough is known of the model to say which of its weights go to which device."""
+    if not model.size:
+        return False
+    if model.tensors:
+        return True
+    if settings.overrides:
+        return False
+    return settings.gpu_layers is None or _block_count(model) > 0
+
+
+def _unknown_parts(model: ModelInfo, settings: ServerSettings) -> set[str]:
+    unknown = set()
+    if not weights_are_known(model, settings):
+        unknown.add(WEIGHTS)
+    if model.shape is None:
+        unknown |= {KV_CACHE, STATE}
+    elif not settings.context:
+        unknown.add(KV_CACHE)
+    return unknown
+
+
+def _weights_by_device(
+    model: ModelInfo, settings: ServerSettings, devices: Sequence[int | None]
+) -> Iterable[tuple[int | None, float]]:
+    if model.tensors:
+        return _place_tensors(tuple(model.tensors.items()), settings.overrides, tuple(devices))
+    size = model.size or 0
+    shape = model.shape
+    if shape is None:
+        return [(device, size * part / sum(settings.split)) for device, part in enumerate(settings.split)]
+    elements = 0 if shape.tied_embedding else (shape.vocabulary or 0) * (shape.hidden or 0)
+    embedding = min(elements * SMALLEST_EMBEDDING_BYTES, size / 4)
+    layer_size = (size - embedding) / len(devices)
+    return [(None, embedding), *((device, layer_size) for device in devices)]
 
 
 # The search for the longest context asks this many times over.
 @lru_cache(maxsize=16)
-def _by_tensor(
-    tensors: tuple[tuple[str, int], ...], overrides: Overrides, devices: tuple[int | None, ...]
+def _place_tensors(
+    tensors: tuple[tuple[str, int], ...], overrides: tuple[TensorOverride, ...], devices: tuple[int | None, ...]
 ) -> tuple[tuple[int | None, float], ...]:
+    has_output_matrix = any(name == "output.weight" for name, _ in tensors)
     held: Counter[int | None] = Counter()
     for name, size in tensors:
         block = BLOCK.match(name)
         device = devices[min(int(block[1]), len(devices) - 1)] if block else devices[-1]
         if name == "token_embd.weight":
-            # The input embedding stays on the host. With no output matrix, a copy of it serves as that.
-            if device is not None and "output.weight" not in dict(tensors):
+            # The input embedding stays on the host. If there is no output matrix, a copy of it serves as that.
+            if device is not None and not has_output_matrix:
                 held[device] += size
             device = None
-        held[next((place for pattern, place in overrides if pattern.search(name)), device)] += size
+        for pattern, overriding_device in overrides:
+            if pattern.search(name):
+                device = overriding_device
+                break
+        held[device] += size
     return tuple(held.items())
-
-
-def _by_size(facts: Facts, settings: Settings, devices: Sequence[int | None]) -> Iterator[tuple[int | None, float]]:
-    shape, size = facts.shape, facts.size or 0
-    if shape is None:
-        yield from ((device, size * part / sum(settings.split)) for device, part in enumerate(settings.split))
-        return
-    elements = 0 if shape.tied_embedding else (shape.vocabulary or 0) * (shape.hidden or 0)
-    embedding = min(elements * SMALLEST_EMBEDDING_BYTES, size / 4)
-    yield None, embedding
-    yield from ((device, (size - embedding) / len(devices)) for device in devices)

@@ -2,12 +2,13 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from hostctl.agent.messages.service import Probe
-from hostctl.engines.base import Engine, bind_address, openai_probe, served_name
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.base import Engine, HelpOption, InvalidKey, Version, bind_address, openai_probe, served_name
+from hostctl.engines.flags import FLAG, Flag, FlagRules
 from hostctl.engines.pipelines import Rank, Ranks, is_worker
 from hostctl.inventory.model.fleet import Service
 
@@ -61,10 +62,16 @@ SHORT = {
 }
 DEVICE_PREFIX = {"nvidia": "CUDA", "amd": "ROCm"}
 RPC_PORT = 50052
+VARIABLE_PREFIX = "LLAMA_ARG_"
+# These variables are not named exactly after their flags.
+FLAG_BY_VARIABLE = {"n-parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
+# Merely reading one of these flags empties a file, or connects to other hosts.
+FLAGS_WITH_SIDE_EFFECTS = ("--log-file", "--log_file", "--rpc")
 
 
 class LlamaCpp(Engine):
     name = "llamacpp"
+    title = "llama.cpp"
     serves_a_model = True
     key_variable = "LLAMA_API_KEY"
     flags = FlagRules(
@@ -84,72 +91,111 @@ class LlamaCpp(Engine):
         "hf-token": "secret_env",
         "metrics": "",
     }
-    # By its commit: the number before that only counts the commits in the clone that it was built from.
-    build_pattern = r"^version: .*?\b([0-9a-f]{7})[0-9a-f]*\)"
     pipeline_flags = frozenset({"rpc"})
+    help_option = HelpOption("--help", timeout_s=15)
+    # A build is known by its commit. The number before that only counts the commits in the clone that it came from.
+    build_pattern = r"^version: .*?\b([0-9a-f]{7})[0-9a-f]*\)"
     cmake_options = ("-DGGML_RPC=ON", "-DLLAMA_CURL=OFF", "-DLLAMA_BUILD_TESTS=OFF", "-DLLAMA_BUILD_EXAMPLES=OFF")
 
     def program(self, service: Service) -> str:
         return "rpc-server" if is_worker(service) else "llama-server"
 
     def command(self, service: Service, program: str) -> list[str]:
+        """A worker whose runtime names llama-server runs the rpc-server beside it."""
         folder, _, name = program.rpartition("/")
-        return [f"{folder}/{self.program(service)}" if name == "llama-server" else program]
+        if name == "llama-server":
+            return [f"{folder}/{self.program(service)}"]
+        return [program]
 
     def arguments(self, service: Service, model_path: str | None) -> list[str]:
         return self._server_arguments(service, model_path, _devices(service))
 
     def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
-        service, workers = ranks.own.service, ranks.members[1:]
+        service = ranks.own.service
         if is_worker(service):
-            address = ("--host", service.listen, "--port", str(ranks.own.port or RPC_PORT))
-            return [*address, "--device", ",".join(_devices(service)) or "CPU", *self.flags.words(service.args)]
-        remote = [f"RPC{index}" for index in range(sum(len(worker.service.gpus) or 1 for worker in workers))]
-        # The remote devices exist only once --rpc has been read.
-        rpc = ("--rpc", ",".join(_as_bound(worker).endpoint(RPC_PORT) for worker in workers))
-        return [*rpc, *self._server_arguments(service, model_path, [*remote, *_devices(service)])]
+            words = ["--host", service.listen, "--port", str(ranks.own.port or RPC_PORT)]
+            words += ["--device", ",".join(_devices(service)) or "CPU"]
+            return words + self.flags.words(service.args)
+        remote_count = sum(len(worker.service.gpus) or 1 for worker in ranks.workers)
+        devices = [f"RPC{index}" for index in range(remote_count)] + _devices(service)
+        endpoints = [_as_bound(worker).endpoint(RPC_PORT) for worker in ranks.workers]
+        # The remote devices exist only once --rpc has been read, so it comes first.
+        return ["--rpc", ",".join(endpoints), *self._server_arguments(service, model_path, devices)]
 
     def peers(self, ranks: Ranks) -> list[tuple[str, int]]:
-        """The head gives up at once on a worker that is not there yet."""
-        workers = () if ranks.own.number else map(_as_bound, ranks.members[1:])
-        return [(worker.address, worker.port or RPC_PORT) for worker in workers]
-
-    def build_query(self, program: str | None) -> list[str]:
-        return [re.sub(r"(ggml-)?rpc-server$", "llama-server", program or ""), "--version"]
+        """The head waits for its workers, since it gives up at once on one that is not there yet."""
+        if is_worker(ranks.own.service):
+            return []
+        return [(_as_bound(worker).address, worker.port or RPC_PORT) for worker in ranks.workers]
 
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()
         return openai_probe(service, "llamacpp:requests_processing", "llamacpp:requests_deferred")
 
-    def faults(self, service: Service) -> Iterator[tuple[str, str]]:
-        if not is_worker(service):
-            yield from super().faults(service)
-            if service.api_key and "," in (service.api_key.value or ""):
-                yield "api_key", "llama.cpp would read a comma as the start of a second key; choose another"
+    def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
+        if is_worker(service):
+            yield from _invalid_worker_keys(service)
             return
-        if service.port is not None:
-            yield "port", f"an RPC worker has no HTTP port; remove it, or set pipeline.port in place of {RPC_PORT}"
-        if service.api_key:
-            yield "api_key", "an RPC worker checks no key; remove it, and keep the worker on a network that you trust"
-        if ipaddress.ip_address(service.listen).is_loopback:
-            yield "listen", "the head cannot reach a worker on loopback; set listen to its address on a trusted network"
+        yield from super().invalid_keys(service)
+        if service.api_key and "," in (service.api_key.value or ""):
+            yield InvalidKey("api_key", "llama.cpp would read a comma as the start of a second key; choose another")
+
+    def build_query(self, program: str | None) -> list[str]:
+        return [re.sub(r"(ggml-)?rpc-server$", "llama-server", program or ""), "--version"]
+
+    def parse_version(self, text: str) -> Version | None:
+        """Its versions are build numbers, like b9222."""
+        match = re.search(r"(?:^|\bb)(\d{4,5})\b", text)
+        return (int(match[1]),) if match else None
+
+    def dry_run_arguments(self, service: Service) -> list[str] | None:
+        if not self.has_api(service):
+            return None
+        words = []
+        for previous, word in pairwise(["", *self.flags.words(service.args)]):
+            is_their_value = previous in FLAGS_WITH_SIDE_EFFECTS and not FLAG.fullmatch(word)
+            if word not in FLAGS_WITH_SIDE_EFFECTS and not is_their_value:
+                words.append(word)
+        return words
+
+    def flags_in_environment(self, env: Mapping[str, str]) -> list[Flag]:
+        flags = []
+        for variable, value in env.items():
+            if variable.startswith(VARIABLE_PREFIX):
+                name = self.flags.usual_name(variable.removeprefix(VARIABLE_PREFIX).lower())
+                flags.append(Flag(FLAG_BY_VARIABLE.get(name, name), variable, (value,)))
+        return flags
 
     def _server_arguments(self, service: Service, model_path: str | None, devices: list[str]) -> list[str]:
-        return [
-            *("--model", str(model_path), "--alias", served_name(service)),
-            *("--host", bind_address(service), "--port", str(service.port)),
-            *("--device", ",".join(devices) or "none", "--metrics"),
-            *self.flags.words(service.args),
-        ]
+        words = ["--model", str(model_path), "--alias", served_name(service)]
+        words += ["--host", bind_address(service), "--port", str(service.port)]
+        words += ["--device", ",".join(devices) or "none", "--metrics"]
+        return words + self.flags.words(service.args)
+
+
+def _invalid_worker_keys(service: Service) -> Iterator[InvalidKey]:
+    if service.port is not None:
+        message = f"an RPC worker has no HTTP port; remove it, or set pipeline.port in place of {RPC_PORT}"
+        yield InvalidKey("port", message)
+    if service.api_key:
+        message = "an RPC worker checks no key; remove it, and keep the worker on a network that you trust"
+        yield InvalidKey("api_key", message)
+    if ipaddress.ip_address(service.listen).is_loopback:
+        message = "the head cannot reach a worker on loopback; set listen to its address on a trusted network"
+        yield InvalidKey("listen", message)
 
 
 def _devices(service: Service) -> list[str]:
-    """Only its own cards are visible, so they count from 0. Unnamed, a missing one would mean a fall to the CPU."""
+    """Name the service's cards, which count from 0 since it sees no others.
+
+    If they were not named, a missing card would mean a silent fall to the CPU.
+    """
     return [f"{DEVICE_PREFIX[gpu.vendor]}{index}" for index, gpu in enumerate(service.gpus)]
 
 
 def _as_bound(worker: Rank) -> Rank:
+    """Return the worker with the address that it listens on, unless it listens on all."""
     listen = worker.service.listen
     return worker if ipaddress.ip_address(listen).is_unspecified else replace(worker, address=listen)
 

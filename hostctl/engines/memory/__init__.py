@@ -1,86 +1,71 @@
-"""Each engine's memory rule: a module of its name, with `estimate(case)` and `other_models(given)`."""
+"""Predicts a service's memory, by giving its flags, model and GPUs to the memory rule of its engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import Any
+from dataclasses import replace
 
 from hostctl.engines import engine_of
-from hostctl.engines.memory.estimate import Card, Estimate, unknown_estimate
-from hostctl.engines.memory.model_info import Facts, facts_from
-from hostctl.engines.parsed_flags import Given, OddValue, given_to
+from hostctl.engines.memory.estimate import Device, Estimate, unknown_estimate
+from hostctl.engines.memory.model_info import ModelInfo, build_model_info
+from hostctl.engines.memory.rule import EstimateInput, memory_rule_for
+from hostctl.engines.parsed_flags import InvalidFlagValue, parse_flags
 from hostctl.inventory.model.fleet import MAIN_MODEL, Gpu, Service
 
-RULES = ("llamacpp", "vllm", "sglang")
 
+def predict(service: Service, gpus: Sequence[Gpu], nodes: int | None = None, context: int | None = None) -> Estimate:
+    """Return what the service would need on these GPUs.
 
-@dataclass(frozen=True)
-class Case:
-    given: Given
-    model: Facts
-    others: dict[str, Facts]
-    """Projectors, adapters and drafts, by the word that names each."""
-    cards: tuple[Card, ...]
-    rank: int = 0
-    nodes: int = 1
-    context: int | None = None
-    """In place of the one that the flags give."""
-    flags_are_hidden: bool = False
-
-    @property
-    def is_on_cpu(self) -> bool:
-        return self.cards[0].vendor is None
-
-
-def case_of(service: Service, gpus: Sequence[Gpu], nodes: int | None = None) -> Case:
-    """`nodes` is the number of services in its pipeline."""
-    given, rank = given_to(service), service.pipeline.rank if service.pipeline else 0
-    return Case(
-        given=given,
-        model=facts_of(service),
-        others={name: facts_from(service.evidence.headers.get(name)) for name in other_models(service)},
-        cards=tuple(Card(gpu.vendor, gpu.memory, gpu.unified) for gpu in gpus) or (Card(),),
-        rank=rank,
-        nodes=nodes or (max(2, rank + 1) if service.pipeline else 1),
-        flags_are_hidden=bool(service.runtime and not service.runtime.pass_args),
-    )
-
-
-def estimate(service: Service, gpus: Sequence[Gpu], nodes: int | None = None, context: int | None = None) -> Estimate:
-    case = replace(case_of(service, gpus, nodes), context=context)
-    if (rule := _rule(service)) is None:
-        return unknown_estimate(case.cards, "everything, since hostctl has no rule for this program; set `memory`")
+    `nodes` is the number of services in its pipeline, and `context` replaces the length that its flags give.
+    """
+    inputs = replace(estimate_input(service, gpus, nodes), context=context)
+    rule = memory_rule_for(engine_of(service))
+    if rule is None:
+        return unknown_estimate(inputs.devices, "everything, since hostctl has no rule for this program; set `memory`")
     if not service.managed:
-        return unknown_estimate(case.cards, "everything, since a hand-written unit has its own flags; set `memory`")
+        return unknown_estimate(inputs.devices, "everything, since a hand-written unit has its own flags; set `memory`")
     try:
-        result: Estimate = rule.estimate(case)
-    except OddValue as odd:
-        return unknown_estimate(case.cards, f"everything, since {odd}")
-    unread = [f"what {name} adds, since it was not read" for name, facts in case.others.items() if not facts.size]
+        estimate = rule.estimate(inputs)
+    except InvalidFlagValue as invalid:
+        return unknown_estimate(inputs.devices, f"everything, since {invalid}")
+    model = inputs.model
+    unread = [name for name, other in inputs.other_models.items() if not other.size]
     return replace(
-        result,
-        trained_context=case.model.shape.trained_context if case.model.shape else None,
-        assumptions=(*case.model.sources, *dict.fromkeys(result.assumptions)),
-        gaps=(*case.model.gaps, *dict.fromkeys(result.gaps), *unread),
+        estimate,
+        trained_context=model.shape.trained_context if model.shape else None,
+        assumptions=(*model.sources, *estimate.assumptions),
+        gaps=(*model.gaps, *estimate.gaps, *(f"what {name} adds, since it was not read" for name in unread)),
     )
 
 
-def facts_of(service: Service) -> Facts:
-    header, model = service.evidence.headers.get(MAIN_MODEL), service.model
+def estimate_input(service: Service, gpus: Sequence[Gpu], nodes: int | None = None) -> EstimateInput:
+    rank = service.pipeline.rank if service.pipeline else 0
+    if not nodes:
+        nodes = max(2, rank + 1) if service.pipeline else 1
+    return EstimateInput(
+        flags=parse_flags(service),
+        model=model_info_for(service),
+        other_models={name: build_model_info(service.evidence.headers.get(name)) for name in other_models(service)},
+        devices=tuple(Device(gpu.vendor, gpu.memory, gpu.unified) for gpu in gpus) or (Device(),),
+        rank=rank,
+        nodes=nodes,
+        flags_are_hidden=service.runtime is not None and not service.runtime.pass_args,
+    )
+
+
+def model_info_for(service: Service) -> ModelInfo:
+    """Return what the headers that were read, and the inventory, say of the service's model."""
+    header = service.evidence.headers.get(MAIN_MODEL)
+    model = service.model
     if model is None:
-        return facts_from(header)
-    return replace(facts_from(header, size_mib=model.size, shape=model.shape), stated_format=model.format)
+        return build_model_info(header)
+    return replace(build_model_info(header, size_mib=model.size, shape=model.shape), stated_format=model.format)
 
 
 def other_models(service: Service) -> list[str]:
-    """The paths and repositories that its flags name beside its model."""
-    rule = _rule(service)
-    try:
-        return list(rule.other_models(given_to(service))) if rule else []
-    except OddValue:
+    """Return the paths and repositories that the service's flags name beside its model."""
+    rule = memory_rule_for(engine_of(service))
+    if rule is None:
         return []
-
-
-def _rule(service: Service) -> Any:
-    name = engine_of(service).name
-    return import_module(f"hostctl.engines.{name}.memory") if name in RULES else None
+    try:
+        return rule.other_models(parse_flags(service))
+    except InvalidFlagValue:
+        return []

@@ -5,17 +5,34 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 MIB = 1 << 20
-WEIGHTS, KV_CACHE, STATE, COMPUTE, OVERHEAD = PARTS = ("weights", "kv_cache", "state", "compute", "overhead")
-FITS, TIGHT, UNKNOWN, NO = VERDICTS = ("fits", "tight", "unknown", "no")
-# With less than this part of a GPU to spare, the rules' errors could decide. Unified memory also holds the system.
-MARGIN, UNIFIED_MARGIN = 0.05, 0.08
+
+WEIGHTS = "weights"
+KV_CACHE = "kv_cache"
+STATE = "state"
+COMPUTE = "compute"
+OVERHEAD = "overhead"
+PARTS = (WEIGHTS, KV_CACHE, STATE, COMPUTE, OVERHEAD)
+
+FITS = "fits"
+TIGHT = "tight"
+UNKNOWN = "unknown"
+NO = "no"
+VERDICTS = (FITS, TIGHT, UNKNOWN, NO)
+"""From the best to the worst."""
+
+# With less than this part of a GPU to spare, the errors of the rules could decide whether a service fits.
+MARGIN = 0.05
+# Unified memory needs more to spare, since it also holds the system.
+UNIFIED_MARGIN = 0.08
 # A driver keeps up to this part of what a card is sold as.
-RESERVED = 0.02
+DRIVER_RESERVE = 0.02
 CONTEXT_STEP = 256
 
 
 @dataclass(frozen=True)
-class Card:
+class Device:
+    """A GPU, or the CPU if it has no vendor."""
+
     vendor: str | None = None
     memory: int | None = None
     unified: bool = False
@@ -23,13 +40,13 @@ class Card:
 
 @dataclass
 class Need:
-    """Of a part that is `unknown`, `mib` holds only what is certain."""
+    """Memory by part. For a part that is `unknown`, `mib` holds only as much as is certain."""
 
     mib: dict[str, float] = field(default_factory=lambda: dict.fromkeys(PARTS, 0.0))
     unknown: set[str] = field(default_factory=set)
 
-    def add(self, part: str, size_bytes: float) -> None:
-        self.mib[part] += size_bytes / MIB
+    def add_bytes(self, part: str, size: float) -> None:
+        self.mib[part] += size / MIB
 
     def include(self, other: "Need") -> None:
         for part in PARTS:
@@ -48,14 +65,14 @@ class Need:
         return None if self.unknown else self.at_least
 
 
-@dataclass(frozen=True)
-class Share:
-    """One GPU's part of a service."""
+@dataclass(frozen=True, kw_only=True)
+class GpuEstimate:
+    """One GPU's part of a service. A figure is None where it is unknown."""
 
-    card: Card
+    device: Device
     need: Need
     claims: float | None
-    """What it takes from others."""
+    """What it takes from other services."""
     budget: float | None
     """What it may use: the GPU, or the part of it that its flags allow."""
     least: float
@@ -69,26 +86,28 @@ class Share:
 
     @property
     def verdict(self) -> str:
-        memory = self.card.memory
-        limit = min(filter(None, (self.budget, memory)), default=None)
-        if limit is not None and self.least > limit:
+        memory = self.device.memory
+        if any(limit and self.least > limit for limit in (self.budget, memory)):
             return NO
         if memory is None or self.budget is None or self.wanted is None:
             return UNKNOWN
-        starves_the_host = self.card.unified and (self.claims or 0) > memory * (1 - UNIFIED_MARGIN)
-        return TIGHT if starves_the_host or self.wanted + memory * MARGIN > self.budget else FITS
+        starves_the_host = self.device.unified and (self.claims or 0) > memory * (1 - UNIFIED_MARGIN)
+        if starves_the_host or self.wanted + memory * MARGIN > self.budget:
+            return TIGHT
+        return FITS
 
     @property
     def holds_the_context(self) -> bool | None:
-        if self.card.memory is None or self.budget is None or self.wanted is None:
+        memory = self.device.memory
+        if memory is None or self.budget is None or self.wanted is None:
             return None
-        spare = self.card.memory * (UNIFIED_MARGIN if self.card.unified else RESERVED)
-        return self.wanted <= min(self.budget, self.card.memory - spare)
+        spare = memory * (UNIFIED_MARGIN if self.device.unified else DRIVER_RESERVE)
+        return self.wanted <= min(self.budget, memory - spare)
 
 
 @dataclass(frozen=True)
 class Estimate:
-    shares: tuple[Share, ...]
+    per_gpu: tuple[GpuEstimate, ...]
     context: int | None = None
     trained_context: int | None = None
     host_mib: float = 0
@@ -96,40 +115,51 @@ class Estimate:
     assumptions: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     """What is unknown, and why."""
-    adapts: bool = False
+    spills_to_cpu: bool = False
     """Whether the engine was asked to move to the CPU what does not fit."""
 
     @property
     def need(self) -> Need:
-        """On all its GPUs together."""
+        """The need on all its GPUs together."""
         whole = Need()
-        for share in self.shares:
-            whole.include(share.need)
+        for on_gpu in self.per_gpu:
+            whole.include(on_gpu.need)
         return whole
 
     @property
     def verdict(self) -> str:
-        return worst(share.verdict for share in self.shares)
+        return worst_verdict(on_gpu.verdict for on_gpu in self.per_gpu)
 
 
-def worst(verdicts: Iterable[str]) -> str:
+def worst_verdict(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=VERDICTS.index, default=UNKNOWN)
 
 
-def unknown_estimate(cards: Iterable[Card], why: str) -> Estimate:
-    shares = (Share(card, Need(unknown=set(PARTS)), None, card.memory, 0, None) for card in cards)
-    return Estimate(tuple(shares), gaps=(why,))
+def unknown_estimate(devices: Iterable[Device], why: str) -> Estimate:
+    per_gpu = [
+        GpuEstimate(
+            device=device, need=Need(unknown=set(PARTS)), claims=None, budget=device.memory, least=0, wanted=None
+        )
+        for device in devices
+    ]
+    return Estimate(tuple(per_gpu), gaps=(why,))
 
 
-def longest_context(estimate: Estimate, at: Callable[[int], Estimate]) -> int | None:
-    """Up to what the model was trained for, or what was asked for if that is more. 0 if none fits."""
+def longest_context(estimate: Estimate, estimate_at: Callable[[int], Estimate]) -> int | None:
+    """Return the longest context that fits: 0 if none does, and None if that cannot be known.
+
+    The search ends at what the model was trained for, or at what was asked for if that is more.
+    """
     ceiling = max(estimate.context or 0, estimate.trained_context or 0)
-    if not ceiling or any(share.holds_the_context is None for share in estimate.shares):
+    if not ceiling or any(on_gpu.holds_the_context is None for on_gpu in estimate.per_gpu):
         return None
-    low, high = 0, -(-ceiling // CONTEXT_STEP)
+    # This is a binary search in steps of CONTEXT_STEP. It tries the ceiling first, since that often fits.
+    low = 0
+    high = math.ceil(ceiling / CONTEXT_STEP)
     middle = high
     while low < high:
-        if all(share.holds_the_context for share in at(min(ceiling, middle * CONTEXT_STEP)).shares):
+        trial = estimate_at(min(ceiling, middle * CONTEXT_STEP))
+        if all(on_gpu.holds_the_context for on_gpu in trial.per_gpu):
             low = middle
         else:
             high = middle - 1
@@ -137,5 +167,5 @@ def longest_context(estimate: Estimate, at: Callable[[int], Estimate]) -> int | 
     return min(ceiling, low * CONTEXT_STEP)
 
 
-def padded(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+def round_up(count: int, multiple: int) -> int:
+    return (count + multiple - 1) // multiple * multiple

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from hostctl.agent.messages.service import Probe
-from hostctl.engines.base import Engine, KeyFile, bind_address, is_python, openai_probe, package_version, served_name
+from hostctl.engines.base import HelpOption, InvalidKey, KeyFile, bind_address, openai_probe, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
+from hostctl.engines.pytorch.engine import HELP_TIMEOUT_S, PytorchEngine, is_python, package_version, rank_variables
 from hostctl.inventory.model.fleet import Service
 
 ALIASES = {
@@ -17,25 +18,37 @@ ALIASES = {
     "pipeline-parallel-size": "pp-size",
 }
 NEGATABLE = (
-    *("allow-local-media-files", "allow-private-media-hosts", "dcp-replicate-q-proj", "dllm-fdfo"),
-    *("enable-decoder-swa-bounded-replay", "enable-dsa-fused-indexer", "enable-flashmla-prefill-token-packing"),
-    *("enable-fused-qk-norm-rope", "enable-megamoe-for-layernorm-sp", "enable-tf32-matmul"),
-    *("enable-tp-lm-head-all-to-all", "experts-shared-outer-loras", "lora-strict-loading", "mm-enable-dp-encoder"),
-    *("ple-offload-embedding", "speculative-enable-w4a4-mxfp4-megamoe"),
+    "allow-local-media-files",
+    "allow-private-media-hosts",
+    "dcp-replicate-q-proj",
+    "dllm-fdfo",
+    "enable-decoder-swa-bounded-replay",
+    "enable-dsa-fused-indexer",
+    "enable-flashmla-prefill-token-packing",
+    "enable-fused-qk-norm-rope",
+    "enable-megamoe-for-layernorm-sp",
+    "enable-tf32-matmul",
+    "enable-tp-lm-head-all-to-all",
+    "experts-shared-outer-loras",
+    "lora-strict-loading",
+    "mm-enable-dp-encoder",
+    "ple-offload-embedding",
+    "speculative-enable-w4a4-mxfp4-megamoe",
 )
 DIST_INIT_PORT = 29502
+PARALLEL_FLAGS = ("tp-size", "pp-size", "dp-size")
 
 
-class Sglang(Engine):
+class Sglang(PytorchEngine):
     name = "sglang"
-    serves_a_model = True
-    needs_gpu_index = True
-    shares_memory = True
+    title = "SGLang"
     # SGLang reads no such variable. The unit copies it into a file for --config, to keep it out of the arguments.
     key_variable = "SGLANG_API_KEY"
     # Before 1.0 it logs its key at the level info. A level in `args` wins over the file's.
     key_file = KeyFile(flag="--config", name="key.yaml", template="log-level: warning\\napi-key: |2-\\n  %s\\n")
-    flags = FlagRules(aliases=ALIASES, lists_follow=True, negatable=frozenset(NEGATABLE))
+    flags = FlagRules(
+        aliases=ALIASES, lists_follow=True, negatable=frozenset(NEGATABLE), abbreviates=True, size_suffixes=True
+    )
     written_flags = {
         "model-path": "model",
         "host": "listen",
@@ -45,6 +58,7 @@ class Sglang(Engine):
         "enable-metrics": "",
     }
     pipeline_flags = frozenset({"nnodes", "node-rank", "dist-init-addr"})
+    help_option = HelpOption("--help", HELP_TIMEOUT_S)
 
     def program(self, service: Service) -> str:
         return "python"
@@ -58,44 +72,47 @@ class Sglang(Engine):
         words = ["--model-path", str(model_path), "--served-model-name", served_name(service)]
         if service.port is not None:
             words += ["--host", bind_address(service), "--port", str(service.port), "--enable-metrics"]
-        if len(service.gpus) > 1 and not {"tp-size", "pp-size", "dp-size"} & self.given_flags(service):
+        if len(service.gpus) > 1 and not self.has_user_flag(service, *PARALLEL_FLAGS):
             words += ["--tp-size", str(len(service.gpus))]
-        return [*words, *self.flags.words(service.args)]
+        return words + self.flags.words(service.args)
 
     def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
+        service = ranks.own.service
         count = str(len(ranks.members))
-        return [
-            *self.arguments(ranks.own.service, model_path),
-            *(() if "pp-size" in self.given_flags(ranks.own.service) else ("--pp-size", count)),
-            *("--nnodes", count, "--node-rank", str(ranks.own.number)),
-            *("--dist-init-addr", ranks.head.endpoint(DIST_INIT_PORT)),
-        ]
-
-    def build_query(self, program: str | None) -> list[str]:
-        return [program, "version"] if program and not is_python(program) else package_version(program, "sglang")
+        words = self.arguments(service, model_path)
+        if not self.has_user_flag(service, "pp-size"):
+            words += ["--pp-size", count]
+        words += ["--nnodes", count, "--node-rank", str(ranks.own.number)]
+        return [*words, "--dist-init-addr", ranks.head.endpoint(DIST_INIT_PORT)]
 
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
-        # Otherwise each look at /health generates a token, and takes up to 20 s.
-        cheap_health = {"SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION": "0"}
-        return cheap_health | (
-            ranks.own.ip_variable("SGLANG_HOST_IP") | ranks.own.interface_variables() if ranks else {}
-        )
+        # Without this, each look at /health generates a token, and takes up to 20 s.
+        variables = {"SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION": "0"}
+        if ranks:
+            variables |= rank_variables(ranks.own, "SGLANG_HOST_IP")
+        return variables
 
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()  # A worker's /health is 200 whatever happens.
         return openai_probe(service, "sglang:num_running_reqs", "sglang:num_queue_reqs")
 
-    def faults(self, service: Service) -> Iterator[tuple[str, str]]:
-        yield from super().faults(service)
+    def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
+        yield from super().invalid_keys(service)
         if service.model and ":" in served_name(service):
-            yield "served_name", "SGLang keeps the colon for naming LoRA adapters; leave it out"
+            yield InvalidKey("served_name", "SGLang keeps the colon for naming LoRA adapters; leave it out")
         if service.api_key is None:
             return
-        if "config" in self.given_flags(service):
-            yield "args", "SGLang takes one --config, which carries api_key; move that file's settings into args"
+        if self.has_user_flag(service, "config"):
+            message = "SGLang takes one --config, which carries api_key; move that file's settings into args"
+            yield InvalidKey("args", message)
         if (service.api_key.value or "").startswith("-"):
-            yield "api_key", "SGLang would read a key that starts with - as a flag; choose another"
+            yield InvalidKey("api_key", "SGLang would read a key that starts with - as a flag; choose another")
+
+    def build_query(self, program: str | None) -> list[str]:
+        if program and not is_python(program):
+            return [program, "version"]
+        return package_version(program, "sglang")
 
 
 ENGINE = Sglang()

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from hostctl.agent.messages.service import Probe
-from hostctl.engines.base import Engine, bind_address, is_python, openai_probe, package_version, served_name
+from hostctl.engines.base import HelpOption, InvalidKey, bind_address, openai_probe, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
+from hostctl.engines.pytorch.engine import HELP_TIMEOUT_S, PytorchEngine, is_python, package_version, rank_variables
 from hostctl.inventory.model.fleet import Service
 
 SHORT = {
@@ -24,15 +25,16 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
+PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 
 
-class Vllm(Engine):
+class Vllm(PytorchEngine):
     name = "vllm"
-    serves_a_model = True
-    needs_gpu_index = True
+    title = "vLLM"
     key_variable = "VLLM_API_KEY"
-    shares_memory = True
-    flags = FlagRules(short=SHORT, lists_follow=True, list_exceptions=frozenset({"middleware"}))
+    flags = FlagRules(
+        short=SHORT, lists_follow=True, list_exceptions=frozenset({"middleware"}), abbreviates=True, size_suffixes=True
+    )
     written_flags = {
         "model": "model",
         "host": "listen",
@@ -42,6 +44,7 @@ class Vllm(Engine):
         "hf-token": "secret_env",
     }
     pipeline_flags = frozenset({"nnodes", "node-rank", "master-addr", "master-port", "headless"})
+    help_option = HelpOption("--help=all", HELP_TIMEOUT_S)
 
     def program(self, service: Service) -> str:
         return "vllm"
@@ -55,40 +58,42 @@ class Vllm(Engine):
         words = [str(model_path), "--served-model-name", served_name(service)]
         if service.port is not None:
             words += ["--host", bind_address(service), "--port", str(service.port)]
-        splits = {"tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"}
-        if len(service.gpus) > 1 and not splits & self.given_flags(service):
+        if len(service.gpus) > 1 and not self.has_user_flag(service, *PARALLEL_FLAGS):
             words += ["--tensor-parallel-size", str(len(service.gpus))]
-        return [*words, *self.flags.words(service.args)]
+        return words + self.flags.words(service.args)
 
     def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
+        service = ranks.own.service
         count = str(len(ranks.members))
-        split_by_hand = "pipeline-parallel-size" in self.given_flags(ranks.own.service)
-        return [
-            *self.arguments(ranks.own.service, model_path),
-            *(() if split_by_hand else ("--pipeline-parallel-size", count)),
-            *("--nnodes", count, "--node-rank", str(ranks.own.number)),
-            *("--master-addr", ranks.head.address, "--master-port", str(ranks.head.port or MASTER_PORT)),
-            *(("--headless",) if ranks.own.number else ()),
-        ]
-
-    def build_query(self, program: str | None) -> list[str]:
-        return [program, "--version"] if program and not is_python(program) else package_version(program, "vllm")
+        words = self.arguments(service, model_path)
+        if not self.has_user_flag(service, "pipeline-parallel-size"):
+            words += ["--pipeline-parallel-size", count]
+        words += ["--nnodes", count, "--node-rank", str(ranks.own.number)]
+        words += ["--master-addr", ranks.head.address, "--master-port", str(ranks.head.port or MASTER_PORT)]
+        if is_worker(service):
+            words.append("--headless")
+        return words
 
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
-        return ranks.own.ip_variable("VLLM_HOST_IP") | ranks.own.interface_variables() if ranks else {}
+        return rank_variables(ranks.own, "VLLM_HOST_IP") if ranks else {}
 
     def has_api(self, service: Service) -> bool:
-        return not is_worker(service) and "headless" not in self.given_flags(service)
+        return not is_worker(service) and not self.has_user_flag(service, "headless")
 
     def probe(self, service: Service) -> Probe:
         if not self.has_api(service):
             return Probe()
         return openai_probe(service, "vllm:num_requests_running", "vllm:num_requests_waiting")
 
-    def faults(self, service: Service) -> Iterator[tuple[str, str]]:
-        yield from super().faults(service)
+    def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
+        yield from super().invalid_keys(service)
         if not self.has_api(service) and service.port is not None:
-            yield "port", "a headless worker has no HTTP port; remove it"
+            yield InvalidKey("port", "a headless worker has no HTTP port; remove it")
+
+    def build_query(self, program: str | None) -> list[str]:
+        if program and not is_python(program):
+            return [program, "--version"]
+        return package_version(program, "vllm")
 
 
 ENGINE = Vllm()

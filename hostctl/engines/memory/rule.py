@@ -1,0 +1,69 @@
+"""What an engine's memory rule is given, and what it must answer.
+
+An engine's `memory.py` has a subclass of MemoryRule, and its instance MEMORY_RULE. Without one, the need of a service
+is unknown until the inventory states it or a host measures it.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from hostctl.engines import optional_module
+from hostctl.engines.base import Engine
+from hostctl.engines.memory.estimate import Device, Estimate
+from hostctl.engines.memory.model_info import ModelInfo
+from hostctl.engines.parsed_flags import ParsedFlags
+
+
+@dataclass(frozen=True)
+class EstimateInput:
+    flags: ParsedFlags
+    model: ModelInfo
+    other_models: dict[str, ModelInfo]
+    """Projectors, adapters and drafts, by the word that names each."""
+    devices: tuple[Device, ...]
+    """Its GPUs on this host, or else one device for the CPU."""
+    rank: int = 0
+    nodes: int = 1
+    context: int | None = None
+    """A context length to use in place of the one that the flags give."""
+    flags_are_hidden: bool = False
+    """Whether an image's entrypoint or a configuration file decides flags that hostctl cannot see."""
+
+    @property
+    def is_on_cpu(self) -> bool:
+        return self.devices[0].vendor is None
+
+
+class MemoryRule(ABC):
+    """Each method that reads flags may raise InvalidFlagValue."""
+
+    context_flag: str
+    """The flag that sets the context length."""
+    offload_flag: str | None = None
+    """What to tell a user to set, to keep part of the model on the CPU."""
+
+    @abstractmethod
+    def estimate(self, inputs: EstimateInput) -> Estimate:
+        """Return the need on each device. A part that cannot be worked out is marked unknown, never guessed."""
+
+    def other_models(self, flags: ParsedFlags) -> list[str]:
+        """Return the paths and repositories that the flags name beside the model."""
+        return []
+
+    def gpus_asked_for(self, flags: ParsedFlags) -> int:
+        """Return how many GPUs of one host the flags are written for."""
+        return 1
+
+    def budget_flag(self, flags: ParsedFlags) -> str | None:
+        """Return the flag that limits it to a part of each GPU, if it works within such a limit."""
+        return None
+
+    def divides_among(self, model: ModelInfo, gpu_count: int) -> bool:
+        """Whether it can spread this model over so many GPUs, in the way that it does unasked."""
+        return True
+
+
+def memory_rule_for(engine: Engine) -> MemoryRule | None:
+    module = optional_module(engine.name, "memory")
+    rule: MemoryRule | None = module.MEMORY_RULE if module else None
+    return rule

@@ -1,0 +1,38 @@
+"""How an engine that is a Python package is run."""
+
+import ipaddress
+import re
+from contextlib import suppress
+
+from hostctl.engines.base import Engine
+from hostctl.engines.pipelines import Rank
+
+# These engines import all of PyTorch before they print their help.
+HELP_TIMEOUT_S = 120
+
+
+class PytorchEngine(Engine):
+    serves_a_model = True
+    needs_gpu_index = True
+    shares_memory = True
+
+
+def is_python(program: str) -> bool:
+    return re.fullmatch(r"(.*/)?python[\d.]*", program) is not None
+
+
+def package_version(python: str | None, package: str) -> list[str]:
+    """Return a command that prints a package's version. It does not import it, so it is quick and needs no GPU."""
+    return [python or "python3", "-c", f"import importlib.metadata as m; print(m.version({package!r}))"]
+
+
+def rank_variables(rank: Rank, address_variable: str) -> dict[str, str]:
+    """Return the variables that tell a rank which of its addresses and interfaces lead to the others."""
+    variables = {}
+    # The variable takes no host name. Without it, the engine goes by the default route.
+    with suppress(ValueError):
+        variables[address_variable] = str(ipaddress.ip_address(rank.address))
+    if rank.interface:
+        variables["GLOO_SOCKET_IFNAME"] = rank.interface
+        variables["NCCL_SOCKET_IFNAME"] = rank.interface
+    return variables

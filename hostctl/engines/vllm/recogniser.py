@@ -1,0 +1,26 @@
+"""How the importers know vLLM."""
+
+from hostctl.engines.pytorch.recogniser import PytorchRecogniser
+from hostctl.engines.recognition import KnownImage
+
+
+class VllmRecogniser(PytorchRecogniser):
+    serve_programs = ("vllm",)
+    python_modules = (
+        ("vllm.entrypoints.cli.main", "serve"),
+        ("vllm.entrypoints.openai.api_server",),
+        ("vllm.entrypoints.api_server",),
+    )
+    hints = ("vllm",)
+    launch_hints = ("vllm serve", "api_server")
+    pip_package = "vllm"
+    known_images = (KnownImage(r"(^|/)vllm/vllm-openai[\w-]*([:@]|$)", ("vllm", "serve")),)
+    image_patterns = ("vllm",)
+    image_takes_model_first = True
+    default_ports = (8000,)
+    default_address = "0.0.0.0"
+    model_flags = ("--model",)
+    flags_with_value = ("--model", "--max-model-len", "--gpu-memory-utilization", "--tensor-parallel-size")
+
+
+RECOGNISER = VllmRecogniser()
