@@ -33,7 +33,7 @@ def need_of(engine, path, args, version=None, gpus=1):
     evidence = Evidence(headers={MAIN_MODEL: found_on("disk", describe_path(path))})
     runtime = Runtime(engine=engine, version=version)
     service = Service(state="enabled", runtime=runtime, model=Model(), gpus=cards, args=args, evidence=evidence)
-    return memory.estimate(service, cards).need
+    return memory.predict(service, cards).need
 
 
 def errors_of(log, folder):

@@ -18,11 +18,11 @@ Q8 = {"cache-type-k": "q8_0", "cache-type-v": "q8_0", "parallel": 3, "kv-unified
 
 def estimate(*words, **keys):
     service = fleet_of(s=entry(*words, **keys)).service("s")
-    return memory.estimate(service, service.gpus)
+    return memory.predict(service, service.gpus)
 
 
 def weights(result):
-    return [share.need.part("weights") for share in result.shares]
+    return [share.need.part("weights") for share in result.per_gpu]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_vllm_loads_only_the_parts_that_it_uses(tmp_path):
 
 def test_a_latent_cache_is_one_row_on_each_gpu(tmp_path):
     model = write_checkpoint(tmp_path, CONFIG | {"kv_lora_rank": 512, "qk_rope_head_dim": 64})
-    shares = estimate("vllm", model, "a b", {"max-model-len": 1024}).shares
+    shares = estimate("vllm", model, "a b", {"max-model-len": 1024}).per_gpu
     assert [share.need.part("kv_cache") for share in shares] == [32 * 1024 * 576 * 2 / MIB] * 2
 
 
@@ -148,7 +148,7 @@ def test_a_missing_key_makes_the_cache_unknown_and_is_named(tmp_path):
 )
 def test_the_longest_context_fits_and_a_much_longer_one_does_not(runtime, model, flag):
     service = fleet_of(s=entry(runtime, model)).service("s")
-    at = lambda context: memory.estimate(service, service.gpus, context=context)  # noqa: E731
+    at = lambda context: memory.predict(service, service.gpus, context=context)  # noqa: E731
     longest = longest_context(at(None), at)
     verdicts = [estimate(runtime, model, "rtx", {flag: context}).verdict for context in (longest, longest * 5 // 4)]
     assert verdicts == ["tight", "no"]
@@ -189,7 +189,7 @@ VALUES = st.sampled_from(["0", "1", "-1", "3", "0.5", "0,0", "9" * 15, "", "auto
 def test_any_flags_give_figures_or_a_reason(pairs, gpus):
     for runtime in ("llama", "vllm", "sglang"):
         result = estimate(runtime, "q4", gpus, [word for pair in pairs for word in pair])
-        assert all(mib >= 0 for share in result.shares for mib in share.need.mib.values())
+        assert all(mib >= 0 for share in result.per_gpu for mib in share.need.mib.values())
         assert (result.need.total is None) == bool(result.gaps)
 
 
