@@ -79,5 +79,5 @@ def settled_need(service: Service, gpu: Gpu) -> SettledNeed | None:
 
 def predicted_need(service: Service, gpu: Gpu) -> int | None:
     """Return the MiB that the engine's memory rule expects the service to take of one of its GPUs."""
-    estimate = memory.estimate(service, service.gpus)
-    return estimate.shares[service.gpus.index(gpu)].whole_claim
+    estimate = memory.predict(service, service.gpus)
+    return estimate.per_gpu[service.gpus.index(gpu)].whole_claim
