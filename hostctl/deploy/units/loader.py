@@ -31,14 +31,15 @@ class UserLoader(jinja2.BaseLoader):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._sources: dict[Path, str] = {}
+        self._shadows = sorted(folder.glob(f"{BUILT_IN_FOLDER}/*{SUFFIX}"))
 
     def get_source(self, environment: jinja2.Environment, template: str) -> tuple[str, str, None]:
+        if self._shadows:
+            message = f"{BUILT_IN_FOLDER}/ names the built-in templates. Extend them from a file in the folder above"
+            raise BrokenTemplate(self._shadows[0], 1, message)
         path = self.folder.joinpath(*jinja2.loaders.split_template_path(template))
         if not os.path.lexists(path):
             raise jinja2.TemplateNotFound(template)
-        if path.parent == self.folder / BUILT_IN_FOLDER:
-            message = f"{BUILT_IN_FOLDER}/ names the built-in templates. Extend them from a file in the folder above"
-            raise BrokenTemplate(path, 1, message)
         if path not in self._sources:
             source = _read_text(path)
             _check_structure(path, environment.parse(source, template, str(path)))

@@ -35,9 +35,11 @@ X-End=service
 """
 _ENGINE_STAND_IN = """\
 {% extends "base.service.j2" %}
-{% block unit %}{{ super() }}X-Engine=unit
+{% block unit %}{{ super() }}
+X-Engine=unit
 {% endblock %}
-{% block service %}{{ super() }}X-Engine=service
+{% block service %}{{ super() }}
+X-Engine=service
 {% endblock %}
 """
 _SAFEGUARDS = {"ExecCondition": "guard", "ExecStartPost": "proof"}

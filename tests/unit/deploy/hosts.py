@@ -20,6 +20,7 @@ CATALOGUE = {
     "hostctl_runtimes": {
         "llama": {"engine": "llamacpp", "path": "/opt/llama-server"},
         "vllm": {"engine": "vllm", "path": "/opt/vllm"},
+        "sglang": {"engine": "sglang", "path": "/opt/sglang"},
         "sh": {"engine": "command", "path": "/bin/sh"},
     },
     "hostctl_models": {"small": {"path": "/srv/small.gguf"}},

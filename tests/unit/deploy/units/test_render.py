@@ -16,7 +16,7 @@ texts = st.text(st.sampled_from(" \t\n\r\\\"'%$;#{}=-@`x☃\x1b\x7f"), max_size=
 
 
 def read_back(value):
-    return [unit_syntax.with_specifiers(word, {"%": "%"}) for word in unit_syntax.words_of(value)]
+    return [unit_syntax.with_specifiers(word, {"%": "%"}) for word in unit_syntax.split_words(value)]
 
 
 def unit_of(service, **others):
@@ -24,9 +24,9 @@ def unit_of(service, **others):
 
 
 def values(unit, section, key):
-    directives, warnings = unit_syntax.directives_of(unit)
+    directives, warnings = unit_syntax.parse_directives(unit)
     assert not warnings
-    return unit_syntax.values_of(directives, section, key)
+    return unit_syntax.directive_values(directives, section, key)
 
 
 @given(st.lists(texts, max_size=5), texts)
@@ -40,7 +40,10 @@ def test_any_argument_and_any_value_arrive_exactly(arguments, value):
 
 @given(texts)
 def test_any_secret_arrives_exactly(value):
-    assert unit_syntax.environment_file(environment_file({"KEY": value, "NEXT": "x"})) == {"KEY": value, "NEXT": "x"}
+    assert unit_syntax.parse_environment_file(environment_file({"KEY": value, "NEXT": "x"})) == {
+        "KEY": value,
+        "NEXT": "x",
+    }
 
 
 def test_a_lone_semicolon_and_a_dollar_in_the_path():

@@ -67,6 +67,16 @@ def test_a_base_template_reaches_every_engine_and_has_the_documented_variables(f
     assert values(host.record("box", "b"), "X-All") == ["b box llamacpp llama small [] 127.0.0.1 8001", "more"]
 
 
+@pytest.mark.parametrize("runtime", ["llama", "sglang"])
+def test_a_block_need_not_end_in_a_line_break(fleet, runtime):
+    write(
+        '{% extends "hostctl/base.service.j2" %}{% block service %}{{ super() }}Nice=7{% endblock %}', "base.service.j2"
+    )
+    alone = fleet_of(templates=Path("templates"), box={"s": llama(runtime=runtime, unit={"Service": {"Nice": 1}})})
+
+    assert values(Pretend().deploy(alone).record("box", "s"), "Nice") == ["7", "1"]
+
+
 def test_only_the_services_for_which_a_template_yields_something_else_restart(fleet):
     host = Pretend().deploy(fleet)
     for text, restarted in [
@@ -97,7 +107,7 @@ def test_a_change_to_the_built_in_templates_restarts_nothing(fleet, monkeypatch)
     record = host.deploy(fleet, services=("b",)).record("box", "b")
     assert (values(record, "OOMScoreAdjust"), values(record, "Nice")) == (["100"], ["7"])
     # Hosts store this figure. Should it change, the next deploy would restart every service with such a template.
-    assert record.template_digest == "DIGEST"
+    assert record.template_digest == "fd5fcdd52050"
 
 
 def test_a_template_as_windows_saves_it_gives_the_same_unit(fleet):
