@@ -55,7 +55,7 @@ class HubChoice:
 
 
 class Recogniser:
-    """The defaults recognise nothing. All patterns are regular expressions."""
+    """The defaults recognise no program, and read only the flags that many servers share. All patterns are regexes."""
 
     program_patterns: tuple[str, ...] = ()
     """Each matches the whole file name of a program that serves without a subcommand."""
@@ -132,6 +132,14 @@ class Recogniser:
     def variables_for_port(self, program_name: str, port: int) -> dict[str, str]:
         """Return the variables that make this program or image listen on a port, if it takes no flag for that."""
         return {}
+
+    def is_headless(self, args: Sequence[str]) -> bool:
+        """Whether it is a worker that serves no port."""
+        return "--headless" in args
+
+    def spans_hosts(self, args: Sequence[str]) -> bool:
+        """Whether it is one rank of a model that runs on several hosts."""
+        return flag_value(args, "--nnodes") not in (None, "1")
 
     def device_selection(self, invocation: Invocation) -> str | None:
         """Return the list of GPUs that its own flag or variable selects."""

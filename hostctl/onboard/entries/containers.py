@@ -6,10 +6,11 @@ from typing import Any
 
 from hostctl.engines import engine_named
 from hostctl.engines.containers import BUILT_IN_NETWORK
+from hostctl.engines.recognition import known_image
 from hostctl.onboard.entries.devices import passes_a_gpu
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.parsers.container import image_entrypoint, published
-from hostctl.onboard.parsers.found import Container, Found
+from hostctl.onboard.parsers.container import PortMapping, engine_mapping, has_own_network
+from hostctl.onboard.parsers.imported import ImportedService, SourceContainer
 
 # How a container is started and removed is hostctl's business.
 _LIFECYCLE = {
@@ -17,77 +18,121 @@ _LIFECYCLE = {
     "rm", "sdnotify", "sig-proxy", "tty",
 }  # fmt: skip
 _REPLACED = re.compile(r"name|pull|restart|health-.*")
-_KEYS = {"network", "ipc", "shm-size", "volume"}
-_UNITS = {"k": "KiB", "m": "MiB", "g": "GiB"}
+_HAVE_OWN_KEYS = {"network", "ipc", "shm-size", "volume"}
+_SIZE_UNITS = {"k": "KiB", "m": "MiB", "g": "GiB"}
 
 
-def settings(found: Found, container: Container, draft: Draft) -> dict[str, Any]:
-    mapping = published(found)
+def container_entry(service: ImportedService, container: SourceContainer, draft: Draft) -> dict[str, Any]:
+    """Return the value of the key `container`, and note in the draft what it leaves out."""
+    mapping = engine_mapping(service)
     networks = container.values("network")
-    size = re.fullmatch(r"([\d.]+) ?([kmg])i?b?", "".join(container.values("shm-size")[-1:]).lower())
-    if replaced := dict.fromkeys(f"--{name}" for name, _ in container.options if _REPLACED.fullmatch(name)):
-        draft.warnings.append(f"not carried over: {', '.join(replaced)}; hostctl names, checks and restarts containers")
-    run_args = [
-        f"--{name}" if value is None else f"--{name}={value}"
-        for name, value in container.options
-        if name not in _LIFECYCLE | _KEYS
-        and not _REPLACED.fullmatch(name)
-        and not passes_a_gpu(name, value)
-        and not (name == "publish" and mapping and value == mapping.spec)
-    ]
-    if mapping and re.search(r"\d-\d", mapping.spec):
-        draft.guesses.append(f"not carried over: the other ports of {mapping.spec}")
+    _note_losses(container, mapping, draft)
+
+    run_args = _other_options(container, mapping)
     if networks and not BUILT_IN_NETWORK.fullmatch(networks[0]):
         # Its neighbours on that network know it by its old name.
         run_args += [f"--network-alias={name}" for name in container.values("name") if name != draft.name]
-    draft.guesses += [f"not carried over: its further network {network}" for network in networks[1:]]
-    run_args += [f"--shm-size={value}" for value in container.values("shm-size")[-1:] if not size]
+    shm_size = None
+    if sizes := container.values("shm-size"):
+        shm_size = _as_size(sizes[-1])
+        if shm_size is None:
+            run_args.append(f"--shm-size={sizes[-1]}")
+
     keys = {
-        "network": next(iter(networks), None),
-        "ipc": "".join(container.values("ipc")[-1:]),
-        "shm_size": size and f"{size[1]} {_UNITS[size[2]]}",
-        "volumes": [_volume(volume, draft) for volume in container.values("volume")],
-        "entrypoint": _entrypoint(found, container, as_command=not draft.model),
+        "network": networks[0] if networks else None,
+        "ipc": _last_value(container, "ipc"),
+        "shm_size": shm_size,
+        "volumes": container.values("volume"),
+        "entrypoint": _entrypoint(service, container, as_command=not draft.model),
         "run_args": run_args,
     }
-    unpublished = {"publish": False} if not mapping and "host" not in networks else {}
-    return {key: value for key, value in keys.items() if value} | unpublished
+    entry: dict[str, Any] = {key: value for key, value in keys.items() if value}
+    if mapping is None and has_own_network(service):
+        entry["publish"] = False
+    return entry
 
 
-def words_of_entrypoint(found: Found) -> int:
-    """How many words of the program an entry need not repeat among its arguments."""
-    return len(_images_own(found)) or 1
+def words_after_entrypoint(service: ImportedService) -> tuple[str, ...]:
+    """Return the words of the program that a `command` has to repeat among its arguments."""
+    return service.program[len(_own_entrypoint(service)) or 1 :]
 
 
-def _images_own(found: Found) -> tuple[str, ...]:
-    words = (image_entrypoint(found.container.image) if found.container else None) or ()
-    return words if found.program[: len(words)] == words else ()
-
-
-def _entrypoint(found: Found, container: Container, *, as_command: bool) -> str | None:
-    """The program, where neither the image nor hostctl starts it unasked."""
-    usual = () if as_command else tuple(engine_named(found.engine).subcommand(None))
-    if not found.program or _images_own(found) or (found.program == usual and container.entrypoint is None):
-        return None
-    return found.program[0]
-
-
-def _volume(volume: str, draft: Draft) -> str:
-    if volume.startswith(("~", ".")):
-        draft.guesses.append(f"the volume {volume} needs a full path on the host")
-    return volume
-
-
-def host_path(path: str, container: Container) -> str | None:
-    """Where a path inside the container lies on the host. None if it is in the image, or in a named volume."""
-    path = posixpath.normpath(posixpath.join("/", *container.values("workdir")[-1:], path))
-    mounts = [tuple(volume.split(":")[:2]) for volume in container.values("volume") if ":" in volume]
-    for mount in container.values("mount"):
-        keys = dict(part.partition("=")[::2] for part in mount.split(","))
-        target = keys.get("target") or keys.get("destination") or keys.get("dst", "")
-        mounts.append((keys.get("source") or keys.get("src", ""), target))
-    for source, target in sorted(mounts, key=lambda mount: -len(mount[1])):
+def host_path(path: str, container: SourceContainer) -> str | None:
+    """Return where a path inside the container lies on the host, or None if it is in the image or a named volume."""
+    path = posixpath.normpath(posixpath.join("/", _last_value(container, "workdir"), path))
+    deepest_first = sorted(_mounts(container), key=lambda mount: len(mount[1]), reverse=True)
+    for source, target in deepest_first:
         if f"{path}/".startswith(f"{target.rstrip('/')}/"):
             is_named_volume = re.fullmatch(r"[\w.-]*", source) and not source.startswith(".")
             return None if is_named_volume else source.rstrip("/") + path.removeprefix(target.rstrip("/"))
     return None
+
+
+def _mounts(container: SourceContainer) -> list[tuple[str, str]]:
+    """Return the source and the target of each --volume and --mount."""
+    mounts = []
+    for volume in container.values("volume"):
+        parts = volume.split(":")
+        if len(parts) > 1:
+            mounts.append((parts[0], parts[1]))
+    for mount in container.values("mount"):
+        keys = {}
+        for part in mount.split(","):
+            key, _, value = part.partition("=")
+            keys[key] = value
+        source = keys.get("source") or keys.get("src", "")
+        target = keys.get("target") or keys.get("destination") or keys.get("dst", "")
+        mounts.append((source, target))
+    return mounts
+
+
+def _note_losses(container: SourceContainer, mapping: PortMapping | None, draft: Draft) -> None:
+    if replaced := dict.fromkeys(f"--{name}" for name, _ in container.options if _REPLACED.fullmatch(name)):
+        draft.warnings.append(f"not carried over: {', '.join(replaced)}; hostctl names, checks and restarts containers")
+    if mapping and re.search(r"\d-\d", mapping.spec):
+        draft.guesses.append(f"not carried over: the other ports of {mapping.spec}")
+    for network in container.values("network")[1:]:
+        draft.guesses.append(f"not carried over: its further network {network}")
+    for volume in container.values("volume"):
+        if volume.startswith(("~", ".")):
+            draft.guesses.append(f"the volume {volume} needs a full path on the host")
+
+
+def _other_options(container: SourceContainer, mapping: PortMapping | None) -> list[str]:
+    """Return the options that hostctl neither writes itself nor has a key for."""
+    words = []
+    for name, value in container.options:
+        if name in _LIFECYCLE or name in _HAVE_OWN_KEYS or _REPLACED.fullmatch(name) or passes_a_gpu(name, value):
+            continue
+        if name == "publish" and mapping and value == mapping.spec:
+            continue
+        words.append(f"--{name}" if value is None else f"--{name}={value}")
+    return words
+
+
+def _last_value(container: SourceContainer, option: str) -> str:
+    values = container.values(option)
+    return values[-1] if values else ""
+
+
+def _as_size(value: str) -> str | None:
+    match = re.fullmatch(r"([\d.]+) ?([kmg])i?b?", value.lower())
+    return f"{match[1]} {_SIZE_UNITS[match[2]]}" if match else None
+
+
+def _own_entrypoint(service: ImportedService) -> tuple[str, ...]:
+    """Return the entrypoint of a well-known image, if that is what starts the service."""
+    known = known_image(service.container.image) if service.container else None
+    if known and service.program[: len(known.entrypoint)] == known.entrypoint:
+        return known.entrypoint
+    return ()
+
+
+def _entrypoint(service: ImportedService, container: SourceContainer, *, as_command: bool) -> str | None:
+    """Return the program, unless the image or hostctl starts it unasked."""
+    if not service.program or _own_entrypoint(service):
+        return None
+    usual = () if as_command else tuple(engine_named(service.engine).subcommand(None))
+    if service.program == usual and container.entrypoint is None:
+        return None
+    return service.program[0]

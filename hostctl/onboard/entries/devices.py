@@ -1,126 +1,152 @@
 """Which of a host's cards a source selects."""
 
-import itertools
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from hostctl.engines.flags import flag_value
+from hostctl.engines.recognition import all_recognisers, recogniser_named
 from hostctl.inventory.model.fleet import Gpu
 from hostctl.inventory.model.rules import DEVICE_VARIABLES
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.parsers.argv import flag_value, model_of
-from hostctl.onboard.parsers.found import Found
+from hostctl.onboard.parsers.argv import named_model
+from hostctl.onboard.parsers.imported import ImportedService, SourceContainer
 
-SELECTING_VARIABLES = (*DEVICE_VARIABLES, "NVIDIA_VISIBLE_DEVICES", "LLAMA_ARG_DEVICE")
+# Each of these variables chooses among the cards that the one before it left.
+_VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _GPU_DEVICE = re.compile(r"nvidia\.com/gpu=|amd\.com/gpu=|/dev/(kfd|dri|nvidia)")
 _NO_CARD = {"none", "-1", "void"}
-_SPREAD = (
-    ("--tensor-parallel-size", "-tp", "--tp-size", "--tp"),
-    ("--pipeline-parallel-size", "-pp", "--pp-size"),
-    ("--data-parallel-size", "-dp", "--dp-size", "--dp"),
-)
+# With these flags, programs built on ggml give each card a part of its own, so the order of the cards matters.
+_PER_CARD_FLAGS = ("-ts", "--tensor-split", "-mg", "--main-gpu", "-ot", "--override-tensor")
+
+
+@dataclass(frozen=True)
+class HostCards:
+    """What is known of a host's cards."""
+
+    declared: Mapping[str, Gpu]
+    held: Mapping[str, int] | None = None
+    """The MiB that the service holds on each card, by name. It is None unless the service is running."""
+
+    @classmethod
+    def seen(cls, declared: Mapping[str, Gpu], held_by_pci: Mapping[str, int] | None) -> "HostCards":
+        if held_by_pci is None:
+            return cls(declared)
+        held = {name: held_by_pci[gpu.pci] for name, gpu in declared.items() if gpu.pci and gpu.pci in held_by_pci}
+        return cls(declared, held)
 
 
 def passes_a_gpu(option: str, value: str | None) -> bool:
     """Whether this option of `docker run` is one that hostctl writes from `gpus`."""
-    is_device = option == "device" and bool(_GPU_DEVICE.match(value or ""))
-    return is_device or option == "gpus" or (option, value) == ("runtime", "nvidia")
+    if option == "device":
+        return bool(_GPU_DEVICE.match(value or ""))
+    return option == "gpus" or (option == "runtime" and value == "nvidia")
 
 
-def selections(found: Found) -> list[str]:
-    """Each list of cards in the source, outermost first. Each chooses among what the one before it left."""
-    chosen: list[str] = []
-    if container := found.container:
-        if not any(passes_a_gpu(*option) or option[0] == "privileged" for option in container.options):
+def selects_gpus(variable: str) -> bool:
+    """Whether this variable is one whose job `gpus` takes over."""
+    if variable in DEVICE_VARIABLES or variable in _VISIBLE_DEVICES:
+        return True
+    return any(variable in recogniser.device_variables for recogniser in all_recognisers().values())
+
+
+def selections(service: ImportedService) -> list[str]:
+    """Return each list of cards in the source, outermost first. Each chooses among what the one before it left."""
+    lists = []
+    if container := service.container:
+        if not any(passes_a_gpu(name, value) or name == "privileged" for name, value in container.options):
             return ["none"]
-        devices = [value.partition("gpu=")[2] for value in container.values("device") if "gpu=" in value]
-        devices += [
-            re.split(r'"|,\w+=', value.partition("device=")[2].lstrip('"'))[0] for value in container.values("gpus")
-        ]
-        counts = [int(value) for value in container.values("gpus") if re.fullmatch("[1-9]", value)]
-        chosen += filter(None, [",".join([*filter(None, devices), *map(str, range(sum(counts)))])])
-    variables = ("NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
-    chosen += [found.env[name] or "none" for name in variables if name in found.env]
-    if found.engine == "llamacpp":
-        chosen += filter(None, [flag_value(found.args or (), "--device", "-dev") or found.env.get("LLAMA_ARG_DEVICE")])
-    return [each for each in chosen if each != "all"]
+        lists.append(_container_selection(container))
+    lists += [service.env[name] or "none" for name in _VISIBLE_DEVICES if name in service.env]
+    lists.append(recogniser_named(service.engine).device_selection(service) or "")
+    return [selection for selection in lists if selection not in ("", "all")]
 
 
-@dataclass(frozen=True)
-class Cards:
-    """What is known of the host's cards."""
-
-    declared: Mapping[str, Gpu]
-    held: Mapping[str, int] | None = None
-    """The MiB that the service holds on each. None unless it is running."""
-
-    @classmethod
-    def seen(cls, declared: Mapping[str, Gpu], by_pci: Mapping[str, int] | None) -> "Cards":
-        if by_pci is None:
-            return cls(declared)
-        return cls(declared, {name: by_pci[gpu.pci] for name, gpu in declared.items() if gpu.pci and gpu.pci in by_pci})
-
-
-def cards_for(found: Found, cards: Cards | None, draft: Draft) -> list[str]:
-    """What it is seen to hold is surer than what its source says, since an index may mean any card."""
-    said = " and ".join(selections(found))
-    chosen = [] if _NO_CARD & set(selections(found)) else _select(found, cards.declared) if cards else None
-    if cards and _order_is_in_doubt(found, [cards.declared[name] for name in chosen or ()]):
+def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft) -> list[str]:
+    """Return the value of the key `gpus`, and note in the draft whatever is in doubt."""
+    stated = " and ".join(selections(service))
+    chosen = _selected_names(service, cards)
+    if cards and chosen and _order_is_in_doubt(service, [cards.declared[name] for name in chosen]):
         draft.guesses.append("CUDA counts the fastest card first, and hostctl goes by gpus: check their order")
+    # What it is seen to hold is surer than what its source says, since an index may mean any card.
     if cards and cards.held:
-        # An engine may leave a small context on cards that it does not use.
-        held = sorted(cards.held, key=cards.held.__getitem__, reverse=True)[: len(chosen or ()) or None]
-        return chosen if chosen and set(chosen) == set(held) else sorted(held)
-    if found.engine == "llamacpp" and chosen != []:
-        args = found.args or ()
-        may_idle = model_of(found) is None or flag_value(args, "--sleep-idle-seconds")
-        if cards and cards.held is not None and not may_idle:
-            draft.warnings.append("it holds no GPU now, so it is taken to run on the CPU")
-            return []
-        if not said and flag_value(args, "-ngl", "--n-gpu-layers", "--gpu-layers") == "0":
-            return []
-    if chosen is None:
-        source = f"the source selects {said}: " * bool(said)
-        draft.guesses.append(f"{source}name its cards in gpus, or it runs on the CPU")
-    elif cards and chosen and len(cards.declared) > 1 and (said or len(chosen) < len(cards.declared)):
-        meaning = f"{said or 'the first card'} was taken as {', '.join(chosen)}"
+        return _held_names(cards.held, chosen)
+    if chosen == []:
+        return []
+    if cards and cards.held is not None and _no_gpu_means_cpu(service):
+        draft.warnings.append("it holds no GPU now, so it is taken to run on the CPU")
+        return []
+    if not stated and recogniser_named(service.engine).keeps_model_on_cpu(service.args or ()):
+        return []
+    if cards is None or chosen is None:
+        advice = "name its cards in gpus, or it runs on the CPU"
+        draft.guesses.append(f"the source selects {stated}: {advice}" if stated else advice)
+        return []
+    if len(cards.declared) > 1 and (stated or len(chosen) < len(cards.declared)):
+        meaning = f"{stated or 'the first card'} was taken as {', '.join(chosen)}"
         draft.warnings.append(f"{meaning}, counting in PCI order; check gpus")
-    return chosen or []
+    return chosen
 
 
-def _order_is_in_doubt(found: Found, gpus: Sequence[Gpu]) -> bool:
-    are_unlike = len({(gpu.model, gpu.arch, gpu.memory) for gpu in gpus if gpu.vendor == "nvidia"}) > 1
-    matters = flag_value(found.args or (), "-ts", "--tensor-split", "-mg", "--main-gpu", "-ot", "--override-tensor")
-    return are_unlike and bool(matters) and found.env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+def _container_selection(container: SourceContainer) -> str:
+    devices = [value.partition("gpu=")[2] for value in container.values("device")]
+    count = 0
+    for value in container.values("gpus"):
+        # The value is a count, or holds a list like "device=0,1", perhaps with other settings after it.
+        listed = value.partition("device=")[2].lstrip('"')
+        devices.append(re.split(r'"|,\w+=', listed)[0])
+        if re.fullmatch("[1-9]", value):
+            count += int(value)
+    devices += [str(index) for index in range(count)]
+    return ",".join(device for device in devices if device)
 
 
-def renumbered(words: Sequence[str]) -> list[str]:
-    """llama.cpp's words for when it sees only the cards that they name."""
+def _selected_names(service: ImportedService, cards: HostCards | None) -> list[str] | None:
+    """Return the names of the cards that the source selects, counting in PCI order.
 
-    def from_zero(word: str) -> str:
-        numbers = itertools.count()
-        return re.sub(r"(CUDA|ROCm)\d+", lambda match: f"{match[1]}{next(numbers)}", word)
-
-    pairs = zip(["", *words], words, strict=False)
-    return [from_zero(word) if before in ("--device", "-dev") else word for before, word in pairs]
-
-
-def _select(found: Found, declared: Mapping[str, Gpu]) -> list[str] | None:
-    """The names of the cards, counting in PCI order. None if the source names one that the host lacks."""
-    cards = sorted(declared.values(), key=lambda gpu: gpu.pci or "")
-    for selection in selections(found):
-        picked = [_card(token.strip(), cards) for token in selection.split(",")]
+    It is None if the host's cards are not known, or if the source names one that the host lacks.
+    """
+    if _NO_CARD.intersection(selections(service)):
+        return []
+    if cards is None:
+        return None
+    visible = sorted(cards.declared.values(), key=lambda gpu: gpu.pci or "")
+    for selection in selections(service):
+        picked = [_find_card(token.strip(), visible) for token in selection.split(",")]
         if None in picked:
             return None
-        cards = list(filter(None, picked))
-    if found.engine in ("vllm", "sglang"):
-        sizes = [flag_value(found.args or (), *flags) or "1" for flags in _SPREAD]
-        cards = cards[: math.prod(map(int, sizes))] if all(map(str.isdecimal, sizes)) else cards
-    return list(dict.fromkeys(card.name for card in cards))
+        visible = [card for card in picked if card]
+    count = recogniser_named(service.engine).gpu_count(service.args or ())
+    if count is not None:
+        visible = visible[:count]
+    return list(dict.fromkeys(card.name for card in visible))
 
 
-def _card(token: str, cards: Sequence[Gpu]) -> Gpu | None:
-    if index := re.fullmatch(r"(?:CUDA|ROCm|Vulkan)?(\d+)", token, re.IGNORECASE):
-        return cards[int(index[1])] if int(index[1]) < len(cards) else None
+def _find_card(token: str, cards: Sequence[Gpu]) -> Gpu | None:
+    """Return the card that an index, a device name like CUDA1, or the start of a UUID stands for."""
+    if match := re.fullmatch(r"(?:CUDA|ROCm|Vulkan)?(\d+)", token, re.IGNORECASE):
+        index = int(match[1])
+        return cards[index] if index < len(cards) else None
     return next((card for card in cards if card.uuid and token and card.uuid.startswith(token)), None)
+
+
+def _held_names(held: Mapping[str, int], chosen: list[str] | None) -> list[str]:
+    if not chosen:
+        return sorted(held)
+    # An engine may leave a small context on cards that it does not use.
+    most_used = sorted(held, key=lambda name: held[name], reverse=True)[: len(chosen)]
+    return chosen if set(chosen) == set(most_used) else sorted(most_used)
+
+
+def _no_gpu_means_cpu(service: ImportedService) -> bool:
+    """Whether a running service that holds no GPU must be one that runs on the CPU."""
+    recogniser = recogniser_named(service.engine)
+    may_be_idle = named_model(service) is None or recogniser.unloads_when_idle(service.args or ())
+    return recogniser.runs_on_cpu and not may_be_idle
+
+
+def _order_is_in_doubt(service: ImportedService, gpus: Sequence[Gpu]) -> bool:
+    kinds = {(gpu.model, gpu.arch, gpu.memory) for gpu in gpus if gpu.vendor == "nvidia"}
+    if len(kinds) < 2 or service.env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+        return False
+    return bool(flag_value(service.args or (), *_PER_CARD_FLAGS))

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from hostctl.onboard.entries.arguments import typed
+from hostctl.onboard.entries.arguments import as_scalar
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.parsers.found import Directive, Found
+from hostctl.onboard.parsers.imported import Directive, ImportedService
 from hostctl.onboard.parsers.secrets import holds_secret
 
 # hostctl's unit runs the engine in the foreground, and counts it as started once it answers.
@@ -20,19 +20,22 @@ _CONTAINER_CHORE = re.compile(
 _RESTART = {"no", "always", "on-success", "on-failure", "on-abnormal", "on-abort", "on-watchdog"}
 
 
-def carry_over(found: Found, secrets: set[str], draft: Draft) -> None:
+def carry_over(service: ImportedService, secrets: set[str], draft: Draft) -> None:
+    """Put the source's directives into the draft, and note each that is left out."""
     unit: dict[str, dict[str, list[Any]]] = {}
-    for directive in found.directives:
+    for directive in service.directives:
         section, key, value = directive
-        if (section, key) == ("Service", "User"):
-            _carry_user(value, found, draft)
-        elif reason := _why_not(directive, found, secrets):
-            is_harmless = key in _REPLACED or key == "Restart" or _CONTAINER_CHORE.fullmatch(f"{key}={value}")
-            (draft.warnings if is_harmless else draft.guesses).append(f"not carried over: {key}={value}; {reason}")
-        elif not _HOSTCTLS_OWN.fullmatch(f"{key}={value}"):
-            unit.setdefault(section, {}).setdefault(key, []).append(typed(value))
-    if found.cwd and not found.container and found.cwd.startswith("/"):
-        unit.setdefault("Service", {})["WorkingDirectory"] = [found.cwd.replace("%", "%%")]
+        line = f"{key}={value}"
+        if section == "Service" and key == "User":
+            _carry_user(value, service, draft)
+        elif reason := _why_left_out(directive, service, secrets):
+            is_harmless = key in _REPLACED or key == "Restart" or _CONTAINER_CHORE.fullmatch(line)
+            notes = draft.warnings if is_harmless else draft.guesses
+            notes.append(f"not carried over: {line}; {reason}")
+        elif not _HOSTCTLS_OWN.fullmatch(line):
+            unit.setdefault(section, {}).setdefault(key, []).append(as_scalar(value))
+    if service.cwd and not service.container and service.cwd.startswith("/"):
+        unit.setdefault("Service", {})["WorkingDirectory"] = [service.cwd.replace("%", "%%")]
     if unit:
         draft.service["unit"] = {
             section: {key: values[0] if len(values) == 1 else values for key, values in keys.items()}
@@ -40,19 +43,21 @@ def carry_over(found: Found, secrets: set[str], draft: Draft) -> None:
         }
 
 
-def _carry_user(user: str, found: Found, draft: Draft) -> None:
-    """For an image, `user` means the user inside the container, and its engine is always run by root."""
-    if found.container is None:
+def _carry_user(user: str, service: ImportedService, draft: Draft) -> None:
+    if service.container is None:
         draft.service["user"] = user
-    elif user != "root":
-        is_rootless = found.container.engine == "podman"
-        (draft.guesses if is_rootless else draft.warnings).append(
-            f"not carried over: User={user}; hostctl runs {found.container.engine} as root"
-            + ", which has images and volumes of its own" * is_rootless
-        )
+        return
+    # For an image, `user` means the user inside the container. Podman or Docker itself is always run by root.
+    if user == "root":
+        return
+    message = f"not carried over: User={user}; hostctl runs {service.container.engine} as root"
+    if service.container.engine == "podman":
+        draft.guesses.append(f"{message}, which has images and volumes of its own")
+    else:
+        draft.warnings.append(message)
 
 
-def _why_not(directive: Directive, found: Found, secrets: set[str]) -> str | None:
+def _why_left_out(directive: Directive, service: ImportedService, secrets: set[str]) -> str | None:
     section, key, value = directive
     if section not in ("Unit", "Service", "Install"):
         return f"a service has no [{section}] section"
@@ -60,7 +65,7 @@ def _why_not(directive: Directive, found: Found, secrets: set[str]) -> str | Non
         return "it holds a secret, and any user can read a unit"
     if key in _REPLACED and not _HOSTCTLS_OWN.fullmatch(f"{key}={value}"):
         return "hostctl waits for the engine's own answer, up to start_timeout"
-    if found.container and _CONTAINER_CHORE.fullmatch(f"{key}={value}"):
+    if service.container and _CONTAINER_CHORE.fullmatch(f"{key}={value}"):
         return "hostctl pulls, stops and removes the container itself"
     if key == "Restart" and value not in _RESTART:
         return "systemd has no such value"

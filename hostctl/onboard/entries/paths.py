@@ -2,51 +2,97 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from hostctl.agent.system.programs import SYSTEM_PATH
+from hostctl.engines import engine_named
+from hostctl.engines.recognition import HubChoice, recogniser_named
 from hostctl.onboard.entries.containers import host_path
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.parsers.argv import HUB_ID, model_of
-from hostctl.onboard.parsers.found import Found, Surroundings
+from hostctl.onboard.parsers.argv import HUB_ID, named_model
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService
 from hostctl.onboard.parsers.unknown import is_known
 
+_LOCAL_FOLDER_NAMES = ("model", "models", "weights", "checkpoints", "output", "outputs")
 
-def runtime_for(found: Found, around: Surroundings, draft: Draft) -> dict[str, Any]:
-    if container := found.container:
-        opaque = {"pass_args": False} if found.args is None else {}
-        return {"engine": found.engine, "image": container.image, "container_engine": container.engine} | opaque
-    program = found.program[0]
-    path = _located(program, found, around)
-    if path is None and "/" not in program and found.engine in ("vllm", "sglang"):
+
+def runtime_entry(service: ImportedService, context: ImportContext, draft: Draft) -> dict[str, Any]:
+    """Return the runtime, and note in the draft if its place is a guess."""
+    entry: dict[str, Any] = {"engine": service.engine}
+    if container := service.container:
+        entry |= {"image": container.image, "container_engine": container.engine}
+        if service.args is None:
+            entry["pass_args"] = False
+        return entry
+    program = service.program[0]
+    path = _locate_program(program, service, context)
+    package = recogniser_named(service.engine).pip_package
+    if path is None and "/" in program:
+        path = _placeholder(program, draft)
+    elif path is None and package:
         draft.unplaced = f"the source does not say where {program} is: pin a version in pip, or give path instead"
-        return {"engine": found.engine, "pip": found.engine}
-    if path is None:
-        path = _placeholder(program, draft) if "/" in program else _usual_place(program, draft)
-    if found.engine != "command" and len(found.program) == 3 and found.program[-1] == "serve":
-        path = _located(found.program[1], found, around) or path  # python /path/to/vllm serve
-    return {"engine": found.engine, "path": path}
+        return entry | {"pip": package}
+    elif path is None:
+        draft.unplaced = f"the source does not say where {program} is: check the runtime's path"
+        path = f"/usr/local/bin/{program}"
+    if engine_named(service.engine).serves_a_model and len(service.program) == 3 and service.program[-1] == "serve":
+        # In `python /path/to/SCRIPT serve`, the script is the program.
+        path = _locate_program(service.program[1], service, context) or path
+    return entry | {"path": path}
 
 
-def _located(program: str, found: Found, around: Surroundings) -> str | None:
+def model_entry(service: ImportedService, context: ImportContext, draft: Draft) -> dict[str, Any]:
+    """Return the model. It is empty if hostctl cannot name it: there is none, or it lies inside the image."""
+    recogniser = recogniser_named(service.engine)
+    model = named_model(service)
+    if model is None or "://" in model:
+        return {}
+    if choice := recogniser.hub_choice(service):
+        return _hub_file_entry(choice, context, draft)
+    path = host_path(model, service.container) if service.container else _absolute(model, service)
+    if recogniser.takes_repository and HUB_ID.fullmatch(model):
+        # Such an engine takes `a/b` as a folder if there is one, and otherwise as a repository.
+        is_folder = path is not None and service.container is None and _is_a_folder(model, path, context, draft)
+        if not is_folder:
+            return {"hf": model}
+    if path:
+        return {"path": path}
+    return {} if service.container else {"path": _placeholder(model, draft)}
+
+
+def hub_cache(service: ImportedService, home: str | None) -> str | None:
+    """Return the folder on the host where the engine keeps what it downloads from Hugging Face."""
+    if service.container:
+        cache = host_path(service.env.get("HF_HOME") or "/root/.cache/huggingface", service.container)
+    else:
+        cache = service.env.get("HF_HOME")
+        if not cache and home:
+            cache = f"{home}/.cache/huggingface"
+    if cache and cache.startswith("/") and is_known(cache):
+        return cache.rstrip("/")
+    return None
+
+
+def _locate_program(program: str, service: ImportedService, context: ImportContext) -> str | None:
     if "/" in program or not is_known(program):
-        return _absolute(program, found)
-    folders = found.env.get("PATH", SYSTEM_PATH).split(":")
-    if around.exists:
-        return next((path for folder in folders if around.exists(path := posixpath.join(folder, program))), None)
-    is_environment = re.search(r"(venv|env|conda)[^:]*/bin$", folders[0]) and found.engine != "llamacpp"
-    return posixpath.join(folders[0], program) if is_environment and folders[0].startswith("/") else None
+        return _absolute(program, service)
+    folders = service.env.get("PATH", SYSTEM_PATH).split(":")
+    if context.exists:
+        candidates = [posixpath.join(folder, program) for folder in folders]
+        return next((path for path in candidates if context.exists(path)), None)
+    # The host cannot be looked at, but a source that puts a Python environment first on PATH runs its program.
+    is_environment = folders[0].startswith("/") and re.search(r"(venv|env|conda)[^:]*/bin$", folders[0])
+    if is_environment and recogniser_named(service.engine).may_be_in_virtualenv:
+        return posixpath.join(folders[0], program)
+    return None
 
 
-def _absolute(path: str, found: Found) -> str | None:
-    whole = posixpath.normpath(posixpath.join(found.cwd or "", path))
-    return path if not is_known(path[:1]) else whole if whole.startswith("/") else None
-
-
-def _usual_place(program: str, draft: Draft) -> str:
-    draft.unplaced = f"the source does not say where {program} is: check the runtime's path"
-    return f"/usr/local/bin/{program}"
+def _absolute(path: str, service: ImportedService) -> str | None:
+    """Return the full path, or None if it depends on a folder that the source does not name."""
+    if not is_known(path[:1]):
+        return path  # It starts with a value that the user will be asked for.
+    whole = posixpath.normpath(posixpath.join(service.cwd or "", path))
+    return whole if whole.startswith("/") else None
 
 
 def _placeholder(path: str, draft: Draft) -> str:
@@ -54,42 +100,21 @@ def _placeholder(path: str, draft: Draft) -> str:
     return posixpath.normpath(f"/path/to/{path.replace('../', '')}")
 
 
-def model_for(found: Found, taken: Mapping[str, list[str]], around: Surroundings, draft: Draft) -> dict[str, Any]:
-    """Empty if hostctl cannot name the model: there is none, or it lies inside the image."""
-    model = model_of(found)
-    if model is None or "://" in model:
-        return {}
-    if found.engine == "llamacpp" and ("hf-repo" in taken or model == found.env.get("LLAMA_ARG_HF_REPO")):
-        repository, _, quantization = "".join(taken.get("hf-repo", [model])[:1]).partition(":")
-        if file := "".join(taken.get("hf-file", [])[:1]) or found.env.get("LLAMA_ARG_HF_FILE"):
-            return {"hf": repository, "file": file}
-        if around.exists:
-            return {}  # On its own host it has the file already, in a cache that only llama.cpp knows.
-        draft.guesses.append(f"give the model a file: the name of the {quantization or 'GGUF'} file in {repository}")
-        return {"hf": repository}
-    path = host_path(model, found.container) if found.container else _absolute(model, found)
-    if found.engine != "llamacpp" and HUB_ID.fullmatch(model) and not _is_a_folder(model, path, found, around, draft):
-        return {"hf": model} | ({"revision": taken["revision"][0]} if taken.get("revision") else {})
-    if found.container:
-        return {"path": path} if path else {}
-    return {"path": path or _placeholder(model, draft)}
+def _hub_file_entry(choice: HubChoice, context: ImportContext, draft: Draft) -> dict[str, Any]:
+    if choice.file:
+        return {"hf": choice.repository, "file": choice.file}
+    if context.exists:
+        return {}  # On its own host it has the file already, in a cache that only the engine knows.
+    kind = choice.quantization or "GGUF"
+    draft.guesses.append(f"give the model a file: the name of the {kind} file in {choice.repository}")
+    return {"hf": choice.repository}
 
 
-def _is_a_folder(model: str, path: str | None, found: Found, around: Surroundings, draft: Draft) -> bool:
-    """The engines take `a/b` as a folder if there is one, and otherwise as a repository."""
-    if path is None or found.container:
-        return False
-    if around.exists:
-        return around.exists(path)
-    looks_local = model.partition("/")[0].lower() in ("model", "models", "weights", "checkpoints", "output", "outputs")
-    taken_as, other = ("a folder", "hf") if looks_local else ("a repository", f"path: {path}")
-    draft.guesses.append(f"{model} was taken as {taken_as}; if it is none, give the model {other}")
-    return looks_local
-
-
-def hub_cache(found: Found, home: str | None) -> str | None:
-    """The folder on the host where the engine keeps what it downloads from Hugging Face."""
-    home = "/root" if found.container else home
-    cache = found.env.get("HF_HOME") or (home and f"{home}/.cache/huggingface")
-    cache = host_path(cache, found.container) if cache and found.container else cache
-    return cache.rstrip("/") if cache and cache.startswith("/") and is_known(cache) else None
+def _is_a_folder(model: str, path: str, context: ImportContext, draft: Draft) -> bool:
+    if context.exists:
+        return context.exists(path)
+    if model.partition("/")[0].lower() in _LOCAL_FOLDER_NAMES:
+        draft.guesses.append(f"{model} was taken as a folder; if it is none, give the model hf")
+        return True
+    draft.guesses.append(f"{model} was taken as a repository; if it is none, give the model path: {path}")
+    return False

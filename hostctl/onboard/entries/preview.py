@@ -5,17 +5,18 @@ from typing import Any
 
 from hostctl import engines
 from hostctl.engines.rules import fleet_problems
+from hostctl.inventory.editing.yaml_text import VaultReference
 from hostctl.inventory.model.build import HostBuilder
 from hostctl.inventory.model.fleet import DISABLED, Connection, Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.model.values import Secret
-from hostctl.onboard.entries.draft import Draft, VaultReference
+from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.parsers.unknown import plain
 
 
-def fleet_of(draft: Draft, host: Host | None) -> Fleet:
-    """A fleet of this host with the draft as its only service. Raises InvalidInventory."""
+def preview_fleet(draft: Draft, host: Host | None) -> Fleet:
+    """Return a fleet of this host with the draft as its only service. Raises InvalidInventory."""
     host = host or Host(name="host", connection=Connection(address="localhost"))
     tables = Tables()
     tables.add(draft, state=DISABLED)
@@ -31,17 +32,21 @@ def fleet_of(draft: Draft, host: Host | None) -> Fleet:
     return fleet
 
 
-def faults_of(draft: Draft, host: Host | None) -> list[str]:
+def draft_problems(draft: Draft, host: Host | None) -> list[str]:
+    """Return whatever would make the inventory refuse the draft."""
     try:
-        fleet_of(draft, host)
+        preview_fleet(draft, host)
     except InvalidInventory as invalid:
         return [f"{problem.subject}: {problem.message}" for problem in invalid.problems]
     return []
 
 
 def _as_read(value: Any) -> Any:
+    """Return a value of the draft as it would come back from the file that it is written to."""
     if isinstance(value, dict):
         return {key: _as_read(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_as_read(item) for item in value]
-    return Secret() if isinstance(value, VaultReference) else plain(value) if isinstance(value, str) else value
+    if isinstance(value, VaultReference):
+        return Secret()
+    return plain(value) if isinstance(value, str) else value

@@ -1,67 +1,90 @@
 """Drafts become the inventory's three tables, under names that the host does not use yet."""
 
 import posixpath
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from hostctl.inventory.model.fleet import Host
+from hostctl.engines import engine_named
+from hostctl.inventory.model.fleet import Host, Model, Runtime
 from hostctl.onboard.entries.draft import Draft, slug
-from hostctl.onboard.entries.service import model_name
+from hostctl.onboard.entries.names import model_name, unused_name
 
 _RUNTIME_IDENTITY = ("engine", "path", "pip", "image", "container_engine")
 _MODEL_IDENTITY = ("path", "hf", "file", "revision")
 
+NewEntries = dict[str, dict[str, Any]]
+"""Entries by name, each as the keys that will be written as YAML."""
+
 
 @dataclass
 class Tables:
-    """New entries only. A runtime or a model that the host has already is used as it is."""
+    """The entries to add to a host. A runtime or a model that the host has already is used as it is."""
 
     host: Host | None = None
-    runtimes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    models: dict[str, dict[str, Any]] = field(default_factory=dict)
-    services: dict[str, dict[str, Any]] = field(default_factory=dict)
+    runtimes: NewEntries = field(default_factory=dict)
+    models: NewEntries = field(default_factory=dict)
+    services: NewEntries = field(default_factory=dict)
 
     def add(self, draft: Draft, **first_keys: Any) -> None:
-        runtimes = self.host.runtimes if self.host else {}
-        models = self.host.models if self.host else {}
-        shared = draft.shared_runtime if self.host else None
-        keys = {
-            "runtime": shared or _named(draft.runtime, _runtime_name(draft), _RUNTIME_IDENTITY, runtimes, self.runtimes)
-        }
-        if model := draft.model:
-            name = model_name(model.get("path") or model.get("file") or model["hf"]) or "model"
-            keys["model"] = _named(model, name, _MODEL_IDENTITY, models, self.models)
-        service = {**first_keys, **keys, **draft.service}
-        usual_name = model["hf"] if "hf" in model and "file" not in model else keys.get("model")
-        if service.get("served_name") == usual_name:
+        """Add a service, with its runtime and model if they are new. `first_keys` go to the top of its entry."""
+        service = {**first_keys, "runtime": self._add_runtime(draft)}
+        if draft.model:
+            service["model"] = self._add_model(draft.model)
+        service |= draft.service
+        is_whole_repository = "hf" in draft.model and "file" not in draft.model
+        default_served_name = draft.model["hf"] if is_whole_repository else service.get("model")
+        if service.get("served_name") == default_served_name:
             service.pop("served_name", None)
         self.services[draft.name] = service
 
-    def by_variable(self) -> dict[str, dict[str, dict[str, Any]]]:
+    def by_variable(self) -> dict[str, NewEntries]:
         tables = {"hostctl_runtimes": self.runtimes, "hostctl_models": self.models, "hostctl_services": self.services}
         return {variable: entries for variable, entries in tables.items() if entries}
 
+    def _add_runtime(self, draft: Draft) -> str:
+        if self.host and draft.shared_runtime:
+            return draft.shared_runtime
+        existing = self.host.runtimes if self.host else {}
+        for name, runtime in existing.items():
+            if _is_same_runtime(runtime, draft.runtime):
+                return name
+        return _add_once(draft.runtime, _runtime_name(draft.runtime), self.runtimes, taken=existing)
 
-def unused(name: str, taken: Collection[str], joint: str = "-") -> str:
-    candidates = [name, *(f"{name}{joint}{number}" for number in range(2, len(taken) + 3))]
-    return next(candidate for candidate in candidates if candidate not in taken)
+    def _add_model(self, entry: dict[str, Any]) -> str:
+        existing = self.host.models if self.host else {}
+        for name, model in existing.items():
+            if _agree_on(_MODEL_IDENTITY, model, entry):
+                return name
+        name = model_name(entry.get("path") or entry.get("file") or entry["hf"]) or "model"
+        return _add_once(entry, name, self.models, taken=existing)
 
 
-def _runtime_name(draft: Draft) -> str:
-    runtime = draft.runtime
-    if runtime["engine"] == "command":
-        return slug(posixpath.basename(runtime.get("path") or runtime["image"]).partition(":")[0]) or "command"
-    return "-".join(filter(None, [runtime["engine"], runtime.get("container_engine")]))
+def _runtime_name(entry: dict[str, Any]) -> str:
+    engine = engine_named(entry["engine"])
+    if not engine.serves_a_model:
+        program = posixpath.basename(entry.get("path") or entry["image"]).partition(":")[0]
+        return slug(program) or engine.name
+    if "container_engine" in entry:
+        return f"{engine.name}-{entry['container_engine']}"
+    return engine.name
 
 
-def _named(
-    entry: dict[str, Any], name: str, identity: Collection[str], existing: Mapping[str, Any], new: dict[str, Any]
-) -> str:
-    for other_name, other in existing.items():
-        is_plain = not getattr(other, "env", None) and getattr(other, "pass_args", True) == entry.get("pass_args", True)
-        if is_plain and all(getattr(other, key) == entry.get(key) for key in identity):
+def _is_same_runtime(runtime: Runtime, entry: dict[str, Any]) -> bool:
+    if runtime.env or runtime.pass_args != entry.get("pass_args", True):
+        return False
+    return _agree_on(_RUNTIME_IDENTITY, runtime, entry)
+
+
+def _agree_on(keys: Collection[str], existing: Runtime | Model, entry: dict[str, Any]) -> bool:
+    return all(getattr(existing, key) == entry.get(key) for key in keys)
+
+
+def _add_once(entry: dict[str, Any], name: str, new: NewEntries, *, taken: Collection[str]) -> str:
+    """Add an entry to a table unless an equal one is there, and return the name that it has."""
+    for other_name, other in new.items():
+        if other == entry:
             return other_name
-    name = next((other for other in new if new[other] == entry), unused(name, [*existing, *new]))
+    name = unused_name(name, [*taken, *new])
     new[name] = entry
     return name

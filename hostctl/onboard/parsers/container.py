@@ -1,4 +1,4 @@
-"""`docker run` and `podman run`: their options, and what well-known images start."""
+"""`docker run` and `podman run`: their options, what they start, and the port that leads to it."""
 
 import json
 import posixpath
@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from hostctl.onboard.parsers.argv import own_port
-from hostctl.onboard.parsers.found import Command, Container, Found, Surroundings
+from hostctl.engines.recognition import known_image, recogniser_named
+from hostctl.onboard.parsers.argv import stated_port
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, SourceCommand, SourceContainer
 from hostctl.onboard.parsers.unknown import plain, unset
 
 _SHORT = {
@@ -21,82 +22,127 @@ _SWITCHES = {
     "read-only-tmpfs", "replace", "rm", "rmi", "rootfs", "sig-proxy", "tls-verify", "tty", "unsetenv-all",
     "use-api-socket",
 }  # fmt: skip
-_ENTRYPOINTS = (
-    (r"(^|/)vllm/vllm-openai[\w-]*([:@]|$)", ("vllm", "serve")),
-    (r"/llama\.cpp:server", ("llama-server",)),
-    (r"(^|/)ollama/ollama([:@]|$)", ("ollama",)),
-    (r"/text-generation-inference([:@]|$)", ("text-generation-launcher",)),
-    (r"/text-embeddings-inference([:@]|$)", ("text-embeddings-router",)),
-)
-_NAMED_AFTER = (
-    (r"proxy|webui|exporter|router|gateway|[-_]ui\b", None),
-    (r"sglang", "sglang"),
-    (r"vllm", "vllm"),
-    (r"llama[-_.]?(cpp|server)", "llamacpp"),
-    (r"ollama|llama-swap|localai|koboldcpp|comfyui|tabbyapi|nvcr\.io/nim/", "command"),
-)
-DEFAULT_PORTS = {"llamacpp": (8080, 9931), "vllm": (8000,), "sglang": (30000,), "command": (11434,)}
+# This matches [[ADDRESS:]OUTER[-LAST]:]INNER[-LAST][/tcp].
+_PUBLISH = re.compile(r"(?:(?:\[?(.*?)\]?:)?(\d{0,5})(?:-\d+)?:)?(\d{1,5})(?:-(\d{1,5}))?(?:/tcp)?")
+
+_Option = tuple[str, str | None]
+"""An option's long name, and its value unless it is a switch."""
 
 
 @dataclass(frozen=True)
-class Run:
-    container: Container
+class ContainerRun:
+    container: SourceContainer
     env: Mapping[str, str]
     warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Published:
+class PortMapping:
     spec: str
+    """The value of --publish that it comes from."""
     address: str | None
     outer: int | None
     inner: int
 
 
-def parse_run(command: Command, around: Surroundings) -> Run | None:
-    """The container that `command` would run, if it is a `docker run` or `podman run`."""
-    engine = posixpath.basename(command.argv[0])
-    verb = next((at for at, word in enumerate(command.argv) if word in ("run", "create")), None)
-    if engine not in ("docker", "podman") or verb is None or {"compose", "exec"} & set(command.argv[:verb]):
+def parse_run(command: SourceCommand, context: ImportContext) -> ContainerRun | None:
+    """Return the container that `command` would run, if it is a `docker run` or `podman run`."""
+    client = posixpath.basename(command.argv[0])
+    verb = next((index for index, word in enumerate(command.argv) if word in ("run", "create")), None)
+    if client not in ("docker", "podman") or verb is None or {"compose", "exec"} & set(command.argv[:verb]):
         return None
-    # A flattened continuation leaves one-space words; before the image they can be nothing else.
     words = iter(command.argv[verb + 1 :])
-    options: list[tuple[str, str | None]] = []
-    for word in words:
-        if word.strip() and not word.lstrip().startswith("-"):
-            break
-        options += _options(word.strip(), words)
-    else:
+    options, image = _read_up_to_image(words)
+    if image is None:
         return None
-    env, warnings = _environment(options, command, around)
-    if before := [word for word in command.argv[1:verb] if word != "container"]:
-        warnings.append(f"not carried over: {engine}'s own options `{' '.join(before)}`")
+    env, warnings = _environment(options, command, context)
+    if client_options := [word for word in command.argv[1:verb] if word != "container"]:
+        warnings.append(f"not carried over: {client}'s own options `{' '.join(client_options)}`")
     entrypoint = dict(options).get("entrypoint")
-    container = Container(
-        engine,
-        image=word.strip(),
-        entrypoint=None if entrypoint is None else _entrypoint(entrypoint),
+    container = SourceContainer(
+        client,
+        image=image,
+        entrypoint=None if entrypoint is None else _parse_entrypoint(entrypoint),
         command=tuple(words),
-        options=tuple(option for option in options if option[0] not in ("env", "env-file", "entrypoint")),
+        options=tuple((name, value) for name, value in options if name not in ("env", "env-file", "entrypoint")),
     )
-    return Run(container, env, tuple(warnings))
+    return ContainerRun(container, env, tuple(warnings))
 
 
-def _options(word: str, rest: Iterator[str]) -> Iterator[tuple[str, str | None]]:
-    if word.startswith("--") and word != "--":
-        name, equals, value = word[2:].partition("=")
-        name = "network" if name == "net" else name
-        yield name, value if equals else None if name in _SWITCHES else next(rest, "")
-        return
-    for at, letter in enumerate(word.lstrip("-"), start=2):
+def started_by(container: SourceContainer) -> tuple[str, ...]:
+    """Return the container's first process. An image that is not well known is taken to run the command given."""
+    if container.entrypoint is not None:
+        return container.entrypoint + container.command
+    if known := known_image(container.image):
+        return known.entrypoint + (container.command or known.default_command)
+    return container.command
+
+
+def engine_mapping(service: ImportedService) -> PortMapping | None:
+    """Return the port mapping that leads to the engine."""
+    if service.container is None:
+        return None
+    mappings = [mapping for spec in service.container.values("publish") for mapping in _parse_publish(spec)]
+    if port := stated_port(service):
+        return next((mapping for mapping in mappings if mapping.inner == port), None)
+    for mapping in mappings:
+        if mapping.inner in recogniser_named(service.engine).default_ports:
+            return mapping
+    return mappings[0] if mappings else None
+
+
+def has_own_network(service: ImportedService) -> bool:
+    return service.container is not None and "host" not in service.container.values("network")
+
+
+def host_port(service: ImportedService) -> int | None:
+    """Return the port on the host, if the source states one."""
+    if not has_own_network(service):
+        return stated_port(service)
+    mapping = engine_mapping(service)
+    return mapping.outer if mapping else None
+
+
+def _read_up_to_image(words: Iterator[str]) -> tuple[list[_Option], str | None]:
+    """Take the options and the image from `words`, and leave the container's command."""
+    options: list[_Option] = []
+    for padded_word in words:
+        # A line continuation that lost its line break leaves spaces, which before the image can mean nothing else.
+        word = padded_word.strip()
+        if word.startswith("--") and word != "--":
+            options.append(_read_long_option(word, words))
+        elif word.startswith("-"):
+            options += _read_short_options(word, words)
+        elif word:
+            return options, word
+    return options, None
+
+
+def _read_long_option(word: str, rest: Iterator[str]) -> _Option:
+    name, equals, value = word.removeprefix("--").partition("=")
+    if name == "net":
+        name = "network"
+    if equals:
+        return name, value
+    if name in _SWITCHES:
+        return name, None
+    return name, next(rest, "")
+
+
+def _read_short_options(word: str, rest: Iterator[str]) -> list[_Option]:
+    """Read a word like -itd or -p8080:80."""
+    options: list[_Option] = []
+    letters = word.lstrip("-")
+    for index, letter in enumerate(letters):
         name = _SHORT.get(letter, letter)
         if name not in _SWITCHES:
-            yield name, word[at:].removeprefix("=") or next(rest, "")
-            return
-        yield name, None
+            attached = letters[index + 1 :].removeprefix("=")
+            return [*options, (name, attached or next(rest, ""))]
+        options.append((name, None))
+    return options
 
 
-def _entrypoint(value: str) -> tuple[str, ...]:
+def _parse_entrypoint(value: str) -> tuple[str, ...]:
     try:
         words = json.loads(value) if value.startswith("[") else [value]
     except ValueError:
@@ -104,60 +150,35 @@ def _entrypoint(value: str) -> tuple[str, ...]:
     return tuple(str(word) for word in words if word != "")
 
 
+def _parse_publish(spec: str) -> Iterator[PortMapping]:
+    match = _PUBLISH.fullmatch(spec)
+    if match is None:
+        return
+    address, outer, first, last = match.groups()
+    for step in range(int(last or first) - int(first) + 1):
+        yield PortMapping(spec, address or None, int(outer) + step if outer else None, int(first) + step)
+
+
 def _environment(
-    options: Sequence[tuple[str, str | None]], command: Command, around: Surroundings
+    options: Sequence[_Option], command: SourceCommand, context: ImportContext
 ) -> tuple[dict[str, str], list[str]]:
-    """Files come first, whatever the order. They have no quoting, and a bare name is taken from the caller."""
-    assignments, warnings = [], []
+    """Return the container's variables, and any warnings.
+
+    Files come first, whatever the order of the options. They have no quoting. A bare name is taken from the caller.
+    """
+    assignments = []
+    warnings = []
     for path in [value for name, value in options if name == "env-file" and value]:
-        text = around.read(command.locate(path, around))
+        text = context.read(command.locate(path, context))
         if text is None:
             warnings.append(f"{plain(path)} could not be read, so its variables are missing")
-        assignments += [line.lstrip() for line in (text or "").splitlines() if line.strip()[:1] not in ("", "#")]
+            continue
+        lines = [line.lstrip() for line in text.splitlines()]
+        assignments += [line for line in lines if line and not line.startswith("#")]
     assignments += [value for name, value in options if name == "env" and value]
-    caller = {**around.environ, **command.env}
+    caller = {**context.environ, **command.env}
     env = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
         env[name] = value if equals else caller.get(name, unset(name))
     return env, warnings
-
-
-def image_entrypoint(image: str) -> tuple[str, ...] | None:
-    return next((words for pattern, words in _ENTRYPOINTS if re.search(pattern, image)), None)
-
-
-def started_by(container: Container) -> tuple[str, ...]:
-    """The container's first process, taking an image that is not well known to run the command given."""
-    if container.entrypoint is not None:
-        return container.entrypoint + container.command
-    entrypoint = image_entrypoint(container.image) or ()
-    return entrypoint + (container.command or (("serve",) if entrypoint == ("ollama",) else ()))
-
-
-def engine_named_by(image: str) -> str | None:
-    return next((engine for pattern, engine in _NAMED_AFTER if re.search(pattern, image.lower())), None)
-
-
-def published(found: Found) -> Published | None:
-    """The port mapping that leads to the engine."""
-    mappings = []
-    for spec in found.container.values("publish") if found.container else ():
-        if match := re.fullmatch(r"(?:(?:\[?(.*?)\]?:)?(\d{0,5})(?:-\d+)?:)?(\d{1,5})(?:-(\d{1,5}))?(?:/tcp)?", spec):
-            address, outer, first, last = match.groups()
-            for step in range(int(last or first) - int(first) + 1):
-                mappings.append(
-                    Published(spec, address or None, int(outer) + step if outer else None, int(first) + step)
-                )
-    stated = own_port(found)
-    inner = (stated,) if stated else DEFAULT_PORTS[found.engine]
-    fallback = mappings[0] if mappings and not stated else None
-    return next((mapping for mapping in mappings if mapping.inner in inner), fallback)
-
-
-def port_of(found: Found) -> int | None:
-    """The port on the host, if the source states one."""
-    if found.container and "host" not in found.container.values("network"):
-        mapping = published(found)
-        return mapping.outer if mapping else None
-    return own_port(found)
