@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import hostctl.agent
+from hostctl.agent.state.paths import Paths
 from hostctl.errors import HostctlError
 from hostctl.folders import cache_folder
 
@@ -30,20 +31,23 @@ _building = threading.Lock()
 
 # Reads the bundle from stdin into memory, so that nothing is written to the host's disk. It is one line with no
 # single quote, backslash or exclamation mark, so that any login shell passes it on.
-BOOTSTRAP = (
+_BOOTSTRAP = (
     "import os,sys;"
     'sys.version_info<(3,10) and sys.exit("hostctl needs Python 3.10 or later, and found "+sys.version.split()[0]);'
     # The Pythons of uv and conda may be built without os.memfd_create.
     'f=(os if hasattr(os,"memfd_create") else __import__("ctypes").CDLL(None)).memfd_create(b"hostctl",1);'
     "i=sys.stdin.buffer;os.write(f,i.read(int(i.readline())));"
-    'sys.path.insert(0,"/proc/self/fd/"+str(f));'
+    # A copy that a deploy has installed has bytecode for the host's own Python, which the bundle may not.
+    'sys.path.insert(0,"{installed}" if os.path.isdir("{installed}") else "/proc/self/fd/"+str(f));'
     f"from {_PACKAGE}.main import serve;serve()"
 )
 
 
 def bootstrap_command(python: str = "python3") -> str:
     """Return the shell command that starts the agent. `python` may have arguments, like `/usr/bin/env python3`."""
-    return shlex.join([*shlex.split(python), "-I", "-B", "-c", BOOTSTRAP])
+    with _building:
+        installed = Paths().agents / f"agent-{digest()}"
+    return shlex.join([*shlex.split(python), "-I", "-B", "-c", _BOOTSTRAP.format(installed=installed)])
 
 
 def preamble() -> bytes:
