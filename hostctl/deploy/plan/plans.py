@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.change import Change
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.host_state import HostState
-from hostctl.agent.messages.artifacts import Artifact
 from hostctl.check.rules.findings import Finding
 from hostctl.deploy.plan.artifacts import missing_artifacts
 from hostctl.deploy.plan.request import Request

@@ -146,7 +146,8 @@ def test_the_users_own_health_path_is_updated_in_place_and_the_proof_stays_pendi
     host = Pretend().deploy(box(a=llama()))
     upgrade()
 
-    assert host.steps(fleet := box(a=llama(health="/alive"))) == {"box/a": "update"}
+    fleet = box(a=llama(health="/alive"))
+    assert host.steps(fleet) == {"box/a": "update"}
     record = host.deploy(fleet).record("box", "a")
     assert record.probe.health == "/alive"
     assert not is_renewed(record)
