@@ -18,10 +18,11 @@ class _AliasNode(yaml.Node):
 class _AliasKeepingLoader(yaml.SafeLoader):
     """PyYAML gives an alias as its anchor's node, which would send an edit to the anchor's line."""
 
-    def compose_node(self, parent: Any, index: Any) -> yaml.Node | None:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: Any, index: Any) -> yaml.Node:
+        event: Any = self.peek_event()  # type: ignore[no-untyped-call]
+        is_alias = isinstance(event, yaml.AliasEvent)
         node = super().compose_node(parent, index)
-        if node and isinstance(event, yaml.AliasEvent):
+        if is_alias:
             return _AliasNode(node.tag, node, event.start_mark, event.end_mark)
         return node
 
