@@ -16,9 +16,10 @@ from hostctl.agent.messages.discover import (
     ReadFilesRequest,
 )
 from hostctl.agent.messages.service import unit_name
+from hostctl.engines.recognition import engine_hint
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model.fleet import Host
-from hostctl.onboard.parsers.argv import ENGINE_HINT, engine_of
+from hostctl.onboard.parsers.argv import recognise
 from hostctl.onboard.parsers.compose import import_compose
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
 from hostctl.onboard.parsers.unit import UnitFile, import_unit
@@ -124,7 +125,7 @@ class HandWrittenUnit:
 def discover(host: Host, only_unit: str | None = None) -> Discovery:
     """Ask a host for every unit that may be an engine, or for one unit, which needs root."""
     gpus = tuple(gpu.spec() for gpu in host.gpus.values())
-    request = DiscoverRequest(engine_pattern=ENGINE_HINT, gpus=gpus, only_unit=only_unit)
+    request = DiscoverRequest(engine_pattern=engine_hint(), gpus=gpus, only_unit=only_unit)
     return ask(host, DISCOVER, request, root=only_unit is not None)
 
 
@@ -168,7 +169,7 @@ def _read_compose_file(candidates: Sequence[str], context: ImportContext) -> tup
 
 def _running_engine(processes: Sequence[DiscoveredProcess]) -> ImportedService | None:
     for process in processes:
-        if engine := engine_of(process.argv):
+        if engine := recognise(process.argv):
             return engine
     return None
 

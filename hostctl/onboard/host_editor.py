@@ -17,7 +17,8 @@ from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.reading import ansible_loader
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.inventory.reading.origins import short_path
-from hostctl.onboard.entries.tables import Tables, unused
+from hostctl.onboard.entries.names import unused_name
+from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.parsers.unknown import plain_values
 
 _SERVICES = "hostctl_services"
@@ -67,7 +68,7 @@ class HostEditor:
                 return variable
         if table == _SERVICES and table not in self.defined:
             return table
-        return unused(own, self.defined, "_")
+        return unused_name(own, self.defined, "_")
 
     def add(self, tables: Tables) -> None:
         for table, entries in tables.by_variable().items():

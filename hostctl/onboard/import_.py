@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from hostctl.engines import engine_named
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing.yaml_text import VaultReference, block
 from hostctl.inventory.model.fleet import Host
-from hostctl.onboard.entries.devices import Cards
+from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.entries.preview import faults_of
-from hostctl.onboard.entries.service import draft_of, name_for
-from hostctl.onboard.entries.tables import Tables, unused
+from hostctl.onboard.entries.names import service_name, unused_name
+from hostctl.onboard.entries.preview import draft_problems
+from hostctl.onboard.entries.service import draft_entry
+from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
 from hostctl.onboard.parsers.local import read_local_file
 from hostctl.onboard.parsers.unknown import plain_values
@@ -47,17 +49,17 @@ def build_entries(result: ImportResult, name: str | None, editor: "HostEditor | 
     host = editor.host if editor else None
     entries = ImportedEntries(Tables(host))
     for service in result.services:
-        wanted_name = name or name_for(service)
+        wanted_name = name or service_name(service)
         taken = [draft.name for _, draft in entries.drafts]
         if editor:
             draft = _draft_for_host(service, wanted_name, taken, editor)
         else:
-            draft = draft_of(service, unused(wanted_name, taken), ImportContext(read_local_file), None)
+            draft = draft_entry(service, unused_name(wanted_name, taken), ImportContext(read_local_file), None)
         entries.drafts.append((service, draft))
         if host is None or draft.name not in host.services:
             entries.tables.add(draft, state="disabled")
         if not draft.unknowns:
-            faults = faults_of(draft, host)
+            faults = draft_problems(draft, host)
             entries.faults += faults
             draft.guesses += faults
     return entries
@@ -67,7 +69,9 @@ def _draft_for_host(service: ImportedService, wanted_name: str, taken: list[str]
     """Return a draft under the first name that is free, or that the host has for this very service."""
     host = editor.host
     while True:
-        draft = draft_of(service, unused(wanted_name, taken), ImportContext(read_local_file), Cards(host.gpus))
+        draft = draft_entry(
+            service, unused_name(wanted_name, taken), ImportContext(read_local_file), HostCards(host.gpus)
+        )
         if draft.unplaced:
             _borrow_runtime(host, draft)
         if draft.name not in host.services:
@@ -84,7 +88,7 @@ def _draft_for_host(service: ImportedService, wanted_name: str, taken: list[str]
 def _borrow_runtime(host: Host, draft: Draft) -> None:
     """Give a draft the host's first native runtime of its engine, if there is one."""
     engine = draft.runtime["engine"]
-    if engine == "command":
+    if not engine_named(engine).serves_a_model:
         return
     for name, runtime in host.runtimes.items():
         if runtime.engine == engine and not runtime.image:

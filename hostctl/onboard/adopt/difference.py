@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hostctl.agent.redact import MASK
-from hostctl.engines import engine_named, engine_of
-from hostctl.engines.launch import engine_arguments, engine_environment, launch_of, secrets_of
+from hostctl.engines import engine_named
+from hostctl.engines.flags import is_flag
+from hostctl.engines.launch import build_launch, engine_arguments, engine_environment, secret_variables
 from hostctl.inventory.model.fleet import Fleet, Service
-from hostctl.onboard.entries.arguments import flag_and_values, grouped, take_written
+from hostctl.onboard.entries.arguments import flag_and_values, group_by_flag, take_written
 from hostctl.onboard.parsers import secrets as secrecy
-from hostctl.onboard.parsers.argv import is_flag, positional_model
+from hostctl.onboard.parsers.argv import positional_model
 from hostctl.onboard.parsers.container import parse_run
 from hostctl.onboard.parsers.imported import Directive, ImportContext, ImportedService, SourceCommand, SourceContainer
 
@@ -39,14 +40,14 @@ def is_edited_since_start(stated: ImportedService, running: ImportedService | No
 
 def _without_device_flag(service: ImportedService) -> list[str]:
     """A wrapper may take that flag for itself, so the process does not show it."""
-    _, rest = take_written(service.args or (), engine_named(service.engine).flags, {"device": ""})
+    _, rest = take_written(service.args or (), engine_named(service.engine).flags, {"device"})
     return rest
 
 
 def compare(original: ImportedService, fleet: Fleet, service: Service) -> list[DiffLine]:
     """Return every part of how a unit runs and of how hostctl would run its service, with secrets masked."""
     secrets = secrecy.secrets_in(original)
-    launch = launch_of(fleet, service)
+    launch = build_launch(fleet, service)
     runtime = service.runtime
     new_args = engine_arguments(fleet, service) if runtime and runtime.pass_args else []
     if service.model is None:
@@ -56,10 +57,10 @@ def compare(original: ImportedService, fleet: Fleet, service: Service) -> list[D
     if runtime and runtime.image:
         new_program = [runtime.image]
     else:
-        new_program = launch.argv[: len(engine_of(service).command(service, launch.argv[0]))]
+        new_program = launch.argv[: len(recognise(service).command(service, launch.argv[0]))]
     run = parse_run(SourceCommand(tuple(launch.argv)), ImportContext()) if launch.container else None
     new_env = engine_environment(fleet, service) if run else launch.env
-    new_env = new_env | dict.fromkeys(secrets_of(fleet, service), MASK)
+    new_env = new_env | dict.fromkeys(secret_variables(fleet, service), MASK)
     old_users = [value for section, key, value in original.directives if (section, key) == ("Service", "User")]
     cards = _as_one_item([gpu.name for gpu in service.gpus] or ["none"], secrets)
 
@@ -107,7 +108,7 @@ def _arguments(service: ImportedService, secrets: set[str]) -> _Items:
     if (position := positional_model(service)) is not None:
         model = words.pop(position)
         items["model", model] = _shown([model], secrets)
-    for group in grouped(words):
+    for group in group_by_flag(words):
         flag, values = flag_and_values(group)
         meaning = (rules.usual_name(flag), *values) if is_flag(flag) else tuple(group)
         items[meaning] = _shown(group, secrets)

@@ -14,9 +14,9 @@ from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.onboard.adopt.difference import DiffLine, compare, is_edited_since_start
 from hostctl.onboard.adopt.entry import draft_from_unit, stated_service
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
-from hostctl.onboard.entries.devices import Cards
+from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.entries.preview import fleet_of
+from hostctl.onboard.entries.preview import preview_fleet
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.host_editor import HostEditor
 from hostctl.onboard.parsers import report
@@ -122,9 +122,9 @@ def _adoptable_unit(units: list[HandWrittenUnit], name: str) -> HandWrittenUnit:
     return unit
 
 
-def _held_cards(host: Host, unit: HandWrittenUnit, discovery: Discovery) -> Cards:
+def _held_cards(host: Host, unit: HandWrittenUnit, discovery: Discovery) -> HostCards:
     if unit.held_mib is None:
-        return Cards(host.gpus)
+        return HostCards(host.gpus)
     names = {card.pci: card.name for card in discovery.cards}
     held_by_name = {}
     for pci, mib in unit.held_mib.items():
@@ -132,7 +132,7 @@ def _held_cards(host: Host, unit: HandWrittenUnit, discovery: Discovery) -> Card
         if name is None:
             raise HostctlError(f"it holds the card at {pci}, which hostctl_gpus lacks. Add that first")
         held_by_name[name] = mib
-    return Cards(host.gpus, held_by_name)
+    return HostCards(host.gpus, held_by_name)
 
 
 def _choose_state(unit: HandWrittenUnit, listed: Service | None) -> State:
@@ -168,7 +168,7 @@ def _with_new_entry(
     if listed and not unit.held_mib and (listed.gpus or not unit.engine):
         draft.service["gpus"] = [gpu.name for gpu in listed.gpus]
     try:
-        preview = fleet_of(draft, host)
+        preview = preview_fleet(draft, host)
     except InvalidInventory as invalid:
         faults = report.printable([f"{each.subject}: {each.message}" for each in invalid.problems], stated)
         raise HostctlError(f"its entry would not be valid ({'; '.join(faults)}). Try --as-command") from None

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hostctl.agent.messages.discover import DiscoveredCard, Discovery
+from hostctl.engines import engine_named
+from hostctl.engines.recognition import recogniser_named
 from hostctl.errors import Unreadable
 from hostctl.inventory.model.fleet import Gpu, Host
 from hostctl.inventory.model.rules import service_faults
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
-from hostctl.onboard.entries.devices import Cards
+from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.paths import hub_cache
-from hostctl.onboard.entries.preview import faults_of
-from hostctl.onboard.entries.service import draft_of
+from hostctl.onboard.entries.preview import draft_problems
+from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.init import hardware
 from hostctl.onboard.parsers import report
-from hostctl.onboard.parsers.argv import engine_of
+from hostctl.onboard.parsers.argv import recognise
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService
 from hostctl.onboard.parsers.unit import is_written_by_hostctl
 from hostctl.onboard.parsers.unknown import is_known
@@ -69,7 +71,7 @@ def _describe(host: Host, discovery: Discovery, context: ImportContext, files: H
         if reason := _why_left_out(unit):
             description.left_out.append(f"{unit.name}.service {reason}")
         elif service := unit.engine:
-            draft = draft_of(service, unit.name, context, Cards.seen(host.gpus, unit.held_mib))
+            draft = draft_entry(service, unit.name, context, HostCards.seen(host.gpus, unit.held_mib))
             _add_entry(description.tables, host, unit, _describing_keys(unit, service, draft), draft)
             description.warnings += _warnings(unit, service, draft)
             paths += [entry["path"] for entry in (draft.runtime, draft.model) if "path" in entry]
@@ -113,9 +115,10 @@ def _describing_keys(unit: HandWrittenUnit, service: ImportedService, draft: Dra
     """Return only what tells hostctl where the service is and what it needs. Its unit decides the rest."""
     keys = {"gpus": draft.service["gpus"]}
     endpoint = unit.endpoint_keys(draft.service)
-    if isinstance(endpoint.get("port"), int) and "--headless" not in (service.args or ()):
+    is_headless = recogniser_named(service.engine).is_headless(service.args or ())
+    if isinstance(endpoint.get("port"), int) and not is_headless:
         keys |= endpoint
-    if "args" in draft.service and draft.runtime["engine"] != "command":
+    if "args" in draft.service and engine_named(draft.runtime["engine"]).serves_a_model:
         keys["args"] = draft.service["args"]
     has_api_key = any("key" in reference.variable for reference in draft.references)
     if has_api_key and "listen" in keys:
@@ -128,7 +131,7 @@ def _add_entry(tables: Tables, host: Host, unit: HandWrittenUnit, keys: dict[str
     first_keys = {"state": _state(unit), "managed": False}
     described = replace(draft, service=keys)
     has_placeholder = any("/path/to/" in entry.get("path", "") for entry in (draft.runtime, draft.model))
-    if not (draft.unplaced or has_placeholder or described.unknowns or faults_of(described, host)):
+    if not (draft.unplaced or has_placeholder or described.unknowns or draft_problems(described, host)):
         tables.add(described, **first_keys)
         return
     certain = ["gpus"]
@@ -156,6 +159,6 @@ def _without_a_system_unit(discovery: Discovery) -> Iterator[str]:
     for process in discovery.processes:
         if process.unit or process.is_in_user_unit:
             continue
-        if service := engine_of(process.argv):
+        if service := recognise(process.argv):
             source = "its Compose file or command" if process.is_in_container else "its command"
             yield f"{service.engine} runs as {process.owner}, with no system unit: `hostctl import` {source}"

@@ -12,7 +12,7 @@ from ansible import constants
 
 from hostctl.inventory.reading.origins import short_path
 from hostctl.inventory.reading.vars_files import GROUP
-from hostctl.onboard.entries.tables import unused
+from hostctl.onboard.entries.names import unused_name
 from hostctl.onboard.init import text
 from hostctl.onboard.init.existing import ExistingInventory, NewHost
 
@@ -91,4 +91,4 @@ def _add_variables(files: NewFiles, inventory: ExistingInventory, name: str, hos
 
 
 def _unused_path(folder: Path, stem: str) -> Path:
-    return folder / f"{unused(stem, [file.stem for file in folder.glob('*')])}.yml"
+    return folder / f"{unused_name(stem, [file.stem for file in folder.glob('*')])}.yml"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hostctl.inventory.editing.yaml_text import block
-from hostctl.onboard.entries.tables import unused
+from hostctl.onboard.entries.names import unused_name
 from hostctl.onboard.host_editor import own_variable
 from hostctl.onboard.init.description import HostDescription
 from hostctl.onboard.parsers.unknown import plain_values
@@ -64,7 +64,7 @@ def host_file(host: HostDescription, defined: Collection[str]) -> str:
         ("hostctl_models", "The models on this host. They add to hostctl_models.", host.tables.models),
     ):
         if entries:
-            parts.append(_section(about, unused(own_variable(table, host.name), defined, "_"), entries))
+            parts.append(_section(about, unused_name(own_variable(table, host.name), defined, "_"), entries))
     parts.append(_section(_ABOUT_SERVICES.format(host=host.name), "hostctl_services", host.tables.services))
     if host.left_out:
         parts.append("# Not listed:\n" + "".join(_comment(f"- {each}", hang=2) for each in host.left_out))

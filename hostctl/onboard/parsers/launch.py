@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from hostctl.engines.flags import flag_value, is_flag
+from hostctl.engines.recognition import engine_for_arguments, engine_for_image, recogniser_named
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers import container as containers
-from hostctl.onboard.parsers.argv import MODEL_FLAGS, engine_of, flag_value, is_flag
+from hostctl.onboard.parsers.argv import recognise
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.repairs import with_repairs
 from hostctl.onboard.parsers.shell.script import list_commands
@@ -60,7 +62,7 @@ def _follow(command: SourceCommand, context: ImportContext, depth: int) -> Impor
     if not command.argv:
         return ImportResult()
     warnings = (*command.warnings, *(f"{plain(slot)} is not set, so it adds no arguments" for slot in slots))
-    if engine := engine_of(command.argv):
+    if engine := recognise(command.argv):
         result = ImportResult((replace(engine, env=command.env, cwd=command.cwd),))
     elif run := containers.parse_run(command, context):
         result = _follow_container(run, depth)
@@ -73,7 +75,7 @@ def _follow(command: SourceCommand, context: ImportContext, depth: int) -> Impor
     return result.map_services(lambda service: service.with_warnings(*warnings))
 
 
-def _follow_container(run: containers.Run, depth: int) -> ImportResult:
+def _follow_container(run: containers.ContainerRun, depth: int) -> ImportResult:
     argv = containers.started_by(run.container)
     # The image's files cannot be read from here, and the caller's variables do not reach it.
     result = _follow(SourceCommand(argv, run.env), ImportContext(), depth + 1)
@@ -86,15 +88,16 @@ def _follow_container(run: containers.Run, depth: int) -> ImportResult:
     )
 
 
-def _guess_from_image(run: containers.Run, followed: ImportResult, *, is_command_known: bool) -> ImportResult:
+def _guess_from_image(run: containers.ContainerRun, followed: ImportResult, *, is_command_known: bool) -> ImportResult:
     """Return the engine that an image's own entrypoint seems to start, or else `followed`, which has found none."""
     container = run.container
-    engine = containers.engine_named_by(container.image)
+    engine = engine_for_image(container.image)
     takes_flags = bool(container.command) and _is_flag_or_blank(container.command[0])
-    if engine == "vllm" and _MODEL_THEN_FLAG.match(" ".join(container.command[:2])) and not container.entrypoint:
+    starts_with_model = not container.entrypoint and _MODEL_THEN_FLAG.match(" ".join(container.command[:2]))
+    if engine and starts_with_model and recogniser_named(engine).image_takes_model_first:
         takes_flags = True
-    if engine is None and takes_flags and any(word.endswith(".gguf") for word in container.command):
-        engine = "llamacpp"
+    if engine is None and takes_flags:
+        engine = engine_for_arguments(container.command)
     runs_another_program = is_command_known and not takes_flags and not followed.warnings
     if engine is None or runs_another_program:
         return followed
@@ -192,12 +195,10 @@ def _follow_wrapper(command: SourceCommand, context: ImportContext, depth: int) 
 
 def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | None:
     """Return the command that these words are, if the wrapper could be running them."""
-    engine = engine_of(argv)
+    engine = recognise(argv)
     if wrapper not in _WRAPPERS:
         # A program that is not known as a wrapper may only be naming an engine, as `pip install` does.
-        if engine and (engine.program[-1] == "serve" or flag_value(argv, "--port", *MODEL_FLAGS[engine.engine])):
-            return argv
-        return None
+        return argv if engine and _evidently_serves(engine) else None
     name = posixpath.basename(argv[0])
     if wrapper in _TAKE_A_COMMAND_LINE and " " in argv[0].strip():
         return ("sh", "-c", argv[0])
@@ -206,6 +207,13 @@ def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | Non
     if engine or name in _SHELLS or name in ("docker", "podman") or name.endswith(".sh"):
         return argv
     return None
+
+
+def _evidently_serves(service: ImportedService) -> bool:
+    if service.program[-1] == "serve":
+        return True
+    words = [*service.program, *(service.args or ())]
+    return bool(flag_value(words, "--port", *recogniser_named(service.engine).model_flags))
 
 
 def _with_wrapper(wrapper: tuple[str, ...], service: ImportedService) -> ImportedService:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 
+from hostctl.engines.recognition import engine_hint
 from hostctl.onboard.parsers.unknown import unknown
 
 _PROMPT = re.compile(r"^[ \t]*(?:\([\w.-]+\) )?(?:\[?[\w.-]+@[\w.-]+[: ][^\n$#]*[$#]|[$%\u276f]) +", re.MULTILINE)
 _SECOND_PROMPT = re.compile(r"(?<=\\\n)> ")
-_NOTEBOOK = re.compile(r"^!(?=vllm |python|docker |llama-)", re.MULTILINE)
+_NOTEBOOK = re.compile(rf"^!(?=python|docker |{engine_hint()})", re.MULTILINE)
 _INLINE_CODE = re.compile(r"\A\s*`([^`]+)`\s*\Z")
 _PLACEHOLDER = re.compile(r"(?<![<\w])<[A-Za-z][\w./:-]*(?: [A-Za-z][\w./-]*){0,4}>")
 _STRAIGHT = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u201a\u00a0\u202f", "\"\"\"'''  ")

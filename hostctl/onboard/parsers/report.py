@@ -6,8 +6,8 @@ from typing import Any
 from hostctl.agent.redact import secrets_shown_by
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.parsers import secrets as secrecy
-from hostctl.onboard.parsers.argv import model_of
-from hostctl.onboard.parsers.container import port_of
+from hostctl.onboard.parsers.argv import named_model
+from hostctl.onboard.parsers.container import host_port
 from hostctl.onboard.parsers.imported import ImportedService
 
 
@@ -26,8 +26,8 @@ def public_json(service: ImportedService, draft: Draft) -> dict[str, Any]:
         "engine": service.engine,
         "container_engine": service.container.engine if service.container else None,
         "image": text(service.container.image) if service.container else None,
-        "model": text(model_of(service)),
-        "port": port_of(service),
+        "model": text(named_model(service)),
+        "port": host_port(service),
         "engine_args": words(service.args),
         "repaired_engine_args": words(service.repaired.args) if service.repaired else None,
         "env": {name: secrecy.masked_variable(name, value, secrets) for name, value in service.env.items()},

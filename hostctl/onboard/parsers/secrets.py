@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hostctl.agent.redact import MASK, SECRET_FLAG, SHORTEST_DISTINCT, is_secret_name, is_switch, secrets_shown_by
-from hostctl.onboard.parsers.argv import is_flag
+from hostctl.engines.flags import is_flag
 from hostctl.onboard.parsers.imported import ImportedService
 from hostctl.onboard.parsers.unknown import is_only_a_name, plain
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
+from hostctl.engines.recognition import launch_hint
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.compose import import_compose
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
@@ -24,10 +25,7 @@ _UNIT = re.compile(r"(?:[ \t]*(?:[#;].*)?\n)*+[ \t]*\[(Unit|Service|Container|In
 _BARE_DIRECTIVES = re.compile(r"^[ \t]*ExecStart=", re.MULTILINE)
 _COMPOSE = re.compile(r"""^["']?(services|include)["']?[ \t]*:|\A\s*\{\s*"services\"""", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t>]*(```|~~~)", re.MULTILINE)
-_LAUNCH = re.compile(
-    r"""(llama-server"?|vllm serve|launch_server|api_server|(docker|podman) (run|compose)|[A-Z}]"? serve)"""
-    r""" +[-\\\w"'$/]"""
-)
+_LAUNCH = re.compile(rf"""({launch_hint()}|(docker|podman) (run|compose)|[A-Z}}]"? serve) +[-\\\w"'$/]""")
 _SHELL_FENCES = {"", "bash", "sh", "shell", "zsh", "console", "shell-session", "shellscript", "text", "txt", "terminal"}
 _MAX_PARAGRAPHS = 2000
 _ENDS_EARLY = (

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from hostctl.engines import FALLBACK_ENGINE
 from hostctl.onboard.parsers import unit_syntax as syntax
 from hostctl.onboard.parsers.imported import Directive, ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
@@ -49,7 +50,7 @@ def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
     for line in lines:
         command = SourceCommand(tuple(_expand_command(line, specifiers, login | env)), env, cwd)
         if unit.verbatim:
-            result += ImportResult((ImportedService("command", command.argv[:1], command.argv[1:], env, cwd),))
+            result += ImportResult((ImportedService(FALLBACK_ENGINE, command.argv[:1], command.argv[1:], env, cwd),))
         else:
             # A service sees none of the caller's variables.
             result += follow(command, replace(context, environ=login))

@@ -1,6 +1,7 @@
 from hostctl.inventory.model.fleet import Gpu
-from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.service import draft_of, name_for
+from hostctl.onboard.entries.devices import HostCards
+from hostctl.onboard.entries.names import service_name
+from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.parsers import report
 from hostctl.onboard.parsers.imported import ImportContext
 from hostctl.onboard.parsers.source import import_text
@@ -18,7 +19,7 @@ def read(text, *, files=None, environ=None, path=None, extras=()):
 
 def drafted(text, held=None, **source):
     (found,) = read(text, **source).services
-    return found, draft_of(found, name_for(found), ImportContext(), Cards(TWO_CARDS, held))
+    return found, draft_entry(found, service_name(found), ImportContext(), HostCards(TWO_CARDS, held))
 
 
 def stated(text, **source):

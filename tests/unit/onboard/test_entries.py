@@ -4,7 +4,7 @@ import pytest
 
 from hostctl.inventory.editing.yaml_text import VaultReference
 from hostctl.onboard import import_
-from hostctl.onboard.entries.preview import faults_of
+from hostctl.onboard.entries.preview import draft_problems
 from hostctl.onboard.parsers import report
 from tests.unit.onboard.reading import drafted, read
 
@@ -55,7 +55,7 @@ def test_the_cards_are_those_selected_unless_others_are_seen_to_be_held(command,
 def test_what_hostctl_would_start_wrongly_keeps_its_own_arguments(command, args):
     _, draft = drafted(command)
     draft.service["gpus"] = []
-    assert (draft.runtime["engine"], draft.service["args"], faults_of(draft, None)) == ("command", args, [])
+    assert (draft.runtime["engine"], draft.service["args"], draft_problems(draft, None)) == ("command", args, [])
 
 
 def test_a_units_user_folder_and_directives_are_kept_and_the_rest_is_named():

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from hostctl.agent.state.secrets import environment_file
 from hostctl.deploy.plan.manifest import manifest_of
 from hostctl.deploy.units.render import Site, render_unit
-from hostctl.engines.launch import launch_of, secrets_of
+from hostctl.engines.launch import build_launch, secret_variables
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host, Model, Runtime, Service
 from hostctl.inventory.model.values import Secret
-from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.preview import fleet_of
-from hostctl.onboard.entries.service import draft_of
+from hostctl.onboard.entries.devices import HostCards
+from hostctl.onboard.entries.preview import preview_fleet
+from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.parsers.imported import ImportContext
 from hostctl.onboard.parsers.source import import_text
 
@@ -50,15 +50,15 @@ def services(draw):
 @given(services())
 def test_a_rendered_unit_imports_as_the_same_service(service):
     fleet = Fleet(hosts={"box": replace(HOST, services={"chat": service})})
-    secrets = {name: secret.reveal() for name, secret in secrets_of(fleet, service).items()}
+    secrets = {name: secret.reveal() for name, secret in secret_variables(fleet, service).items()}
     manifest = manifest_of(fleet, service) | {"secrets": "folder" if secrets else None}
     text = render_unit(service.runtime.engine, manifest, Site("/helper"))
     around = ImportContext(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
 
     (found,) = import_text(text, around, "/here/chat.service").services
-    draft = draft_of(found, "chat", around, Cards(HOST.gpus))
+    draft = draft_entry(found, "chat", around, HostCards(HOST.gpus))
 
-    imported = fleet_of(draft, HOST)
-    assert launch_of(imported, imported.service("chat")) == launch_of(fleet, service)
+    imported = preview_fleet(draft, HOST)
+    assert build_launch(imported, imported.service("chat")) == build_launch(fleet, service)
     assert {reference.value for reference in draft.references} == set(secrets.values())
     assert not draft.guesses

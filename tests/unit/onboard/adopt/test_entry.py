@@ -6,8 +6,8 @@ from hostctl.inventory.model.fleet import Connection, Host
 from hostctl.onboard.adopt.difference import compare, is_edited_since_start
 from hostctl.onboard.adopt.entry import draft_from_unit
 from hostctl.onboard.discovery import read_units
-from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.preview import fleet_of
+from hostctl.onboard.entries.devices import HostCards
+from hostctl.onboard.entries.preview import preview_fleet
 from hostctl.onboard.parsers.imported import ImportContext
 from tests.unit.onboard.reading import TWO_CARDS
 
@@ -24,12 +24,12 @@ def adopted(lines, running=None, files=None, listening=()):
     if running:
         processes = (DiscoveredProcess(pid=1, unit="chat.service", argv=tuple(running.split()), listening=listening),)
     (unit,) = read_units(Discovery(hostname="box", root=True, units=(facts,), processes=processes), context)
-    return unit, *draft_from_unit(unit, HOST, context, Cards(TWO_CARDS), as_command=False)
+    return unit, *draft_from_unit(unit, HOST, context, HostCards(TWO_CARDS), as_command=False)
 
 
 def changes(lines):
     _, found, draft = adopted(lines)
-    fleet = fleet_of(draft, HOST)
+    fleet = preview_fleet(draft, HOST)
     return [line.sign + line.text for line in compare(found, fleet, fleet.service("chat")) if line.sign != " "]
 
 
