@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from hostctl.agent.redact import MASK
-from hostctl.engines import engine_named
+from hostctl.engines import engine_named, engine_of
 from hostctl.engines.flags import is_flag
 from hostctl.engines.launch import build_launch, engine_arguments, engine_environment, secret_variables
 from hostctl.inventory.model.fleet import Fleet, Service
@@ -57,7 +57,7 @@ def compare(original: ImportedService, fleet: Fleet, service: Service) -> list[D
     if runtime and runtime.image:
         new_program = [runtime.image]
     else:
-        new_program = launch.argv[: len(recognise(service).command(service, launch.argv[0]))]
+        new_program = launch.argv[: len(engine_of(service).command(service, launch.argv[0]))]
     run = parse_run(SourceCommand(tuple(launch.argv)), ImportContext()) if launch.container else None
     new_env = engine_environment(fleet, service) if run else launch.env
     new_env = new_env | dict.fromkeys(secret_variables(fleet, service), MASK)
