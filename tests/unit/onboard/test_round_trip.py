@@ -5,9 +5,11 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hostctl.agent.messages.service import Ownership, ServiceRecord, State
 from hostctl.agent.state.secrets import environment_file
-from hostctl.deploy.plan.manifest import manifest_of
-from hostctl.deploy.units.render import Site, render_unit
+from hostctl.deploy.plan.manifest import build_manifest
+from hostctl.deploy.units.render import UnitRenderer
+from hostctl.deploy.units.templates import Templates
 from hostctl.engines.launch import build_launch, secret_variables
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host, Model, Runtime, Service
 from hostctl.inventory.model.values import Secret
@@ -31,7 +33,7 @@ def services(draw):
     return Service(
         name="chat",
         host="box",
-        state="disabled",
+        state=State.DISABLED,
         runtime=Runtime(engine=engine, path=PROGRAMS[engine]),
         model=Model(name="m", path=draw(st.sampled_from(["/srv/m.gguf", "/srv/my 100% $model/m.gguf"]))),
         gpus=draw(st.sampled_from([(), (CARD,)])),
@@ -51,12 +53,14 @@ def services(draw):
 def test_a_rendered_unit_imports_as_the_same_service(service):
     fleet = Fleet(hosts={"box": replace(HOST, services={"chat": service})})
     secrets = {name: secret.reveal() for name, secret in secret_variables(fleet, service).items()}
-    manifest = manifest_of(fleet, service) | {"secrets": "folder" if secrets else None}
-    text = render_unit(service.runtime.engine, manifest, Site("/helper"))
-    around = ImportContext(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
+    record = ServiceRecord(
+        **vars(build_manifest(fleet, service)), ownership=Ownership.MANAGED, secrets="folder" if secrets else None
+    )
+    text = UnitRenderer(Templates(None), "/usr/bin/python3", ()).with_unit_text(service, record).unit_text
+    context = ImportContext(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
 
-    (found,) = import_text(text, around, "/here/chat.service").services
-    draft = draft_entry(found, "chat", around, HostCards(HOST.gpus))
+    (found,) = import_text(text, context, "/here/chat.service").services
+    draft = draft_entry(found, "chat", context, HostCards(HOST.gpus))
 
     imported = preview_fleet(draft, HOST)
     assert build_launch(imported, imported.service("chat")) == build_launch(fleet, service)
