@@ -48,7 +48,7 @@ class StrictInventory(InventoryManager):  # type: ignore[misc]
         if Path(source).match("templates/*.j2"):
             raise InvalidInput(
                 f"Ansible would read the template {source} as an inventory. Keep templates/ beside a folder named "
-                "inventory, or add .j2 to inventory_ignore_extensions in ansible.cfg"
+                "inventory, or set inventory_ignore_patterns = ^templates$ in ansible.cfg"
             )
         if Path(source).suffix in (".yml", ".yaml") and Path(source).is_file():
             # This gives the YAML error alone, and not that of each plugin that Ansible tries in turn.
