@@ -17,9 +17,11 @@ from types import ModuleType
 from hostctl.engines.base import Engine
 from hostctl.inventory.model.fleet import Service
 
-NAMES = ("llamacpp", "vllm", "sglang", "command")
+DEDICATED_ENGINES = ("llamacpp", "vllm", "sglang")
+"""A new engine goes at the end."""
 FALLBACK_ENGINE = "command"
 """It runs any program that has no engine of its own."""
+NAMES = (*DEDICATED_ENGINES, FALLBACK_ENGINE)
 
 
 def engine_named(name: str) -> Engine:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from hostctl.engines import FALLBACK_ENGINE, NAMES, optional_module
+from hostctl.engines import DEDICATED_ENGINES, FALLBACK_ENGINE, optional_module
 from hostctl.engines.flags import flag_value
 
 # Such an image is named after the engine that it stands in front of, and runs none.
@@ -175,8 +175,7 @@ def all_recognisers() -> dict[str, Recogniser]:
 
     Later engines come first, since they are often built on an earlier one and named after both. The fallback is last.
     """
-    names = [name for name in reversed(NAMES) if name != FALLBACK_ENGINE]
-    return {name: recogniser_named(name) for name in (*names, FALLBACK_ENGINE)}
+    return {name: recogniser_named(name) for name in (*reversed(DEDICATED_ENGINES), FALLBACK_ENGINE)}
 
 
 def engine_hint() -> str:

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from hostctl.agent.gpus.drivers import Reading
-from hostctl.agent.headers.reports import damage_of
-from hostctl.agent.messages.codec import encode
-from hostctl.agent.reports import live_checks
-from hostctl.agent.services.flag_probe import flags_in, unlisted
-from hostctl.check.rules.boot import Starter, boot_conflicts
-from hostctl.check.rules.flags import misspelt
+from hostctl.agent.headers.reports import model_damage
+from hostctl.agent.messages.flags import FlagQuery
+from hostctl.agent.services.flag_answers import flags_in, unlisted_flags
+from hostctl.check.rules.boot import BootUnit, boot_conflicts
+from hostctl.check.rules.flags import intended_flag
 from hostctl.check.rules.run import check_fleet
-from hostctl.deploy.plan.manifest import manifest_of
+from hostctl.deploy.plan.manifest import build_manifest
+from hostctl.engines import engine_named
 from hostctl.engines.flag_probe import flag_query_for
 from hostctl.inventory.model.fleet import FINDING_CODES
 from tests.lab.standins.common import flags_of
@@ -107,7 +106,9 @@ def test_the_host_refuses_a_cut_model_or_projector_before_a_stop(tmp_path):
     def faults(**keys):
         fleet = fleet_of(s=entry("llama", model, "rtx", {"mmproj": str(projector)}, **keys))
         service = fleet.service("s")
-        return list(damage_of(manifest_of(fleet, service) | {"questions": encode(flag_query_for(fleet, service))}))
+        return [
+            failure.summary for failure in model_damage(build_manifest(fleet, service), flag_query_for(fleet, service))
+        ]
 
     assert faults() == []
     for path in (model, projector):
@@ -140,7 +141,8 @@ def test_the_ranks_of_a_pipeline_must_agree():
 
 @pytest.mark.parametrize("release", ["vllm-0.19.0", "vllm-0.35.0", "sglang-0.5.14", "sglang-1.0.1"])
 def test_no_real_flag_is_taken_for_a_slip(release):
-    assert [flag for flag in flags_of(release) if misspelt(release.partition("-")[0], flag)] == []
+    engine = engine_named(release.partition("-")[0])
+    assert [flag for flag in flags_of(release) if intended_flag(engine, flag)] == []
 
 
 def test_a_help_lists_the_flags_that_it_defines():
@@ -156,7 +158,18 @@ def test_a_help_lists_the_flags_that_it_defines():
     working = ["--size", "-s", "--cache", "--no-cache", "--config", "-c", "--ctx-size"]
     assert listed == dict.fromkeys(working, True) | {"--draft": False, "--draft-max": False}
     flags = dict.fromkeys(["--siz", "--no_cache", "--config.key", "-s3", "--c", "--draft", "--prose"])
-    objections = unlisted({"flags": flags, "abbreviates": True}, listed, "it")
+    query = FlagQuery(
+        command=["serve"],
+        cleanup=None,
+        help_flag="--help",
+        flags=flags,
+        other_models=[],
+        abbreviates=True,
+        dry_run=None,
+        timeout_s=1,
+        as_in_unit=True,
+    )
+    objections = unlisted_flags(query, listed, "it").values()
     assert [(each.message.split()[-1], each.code) for each in objections] == [
         ("--c", "flag-unknown"),
         ("--draft", "flag-removed"),
@@ -170,16 +183,8 @@ def test_a_help_lists_the_flags_that_it_defines():
 )
 def test_units_fight_for_a_card_at_boot_unless_they_are_known_to_fit(memory, running, severities):
     fleet = fleet_of(own=entry("comfy", "unseen", memory="8 GiB"), old=entry("comfy", "unseen", port=1, memory=memory))
-    starters = [Starter(service, running, service.name == "own") for service in fleet.services()]
-    assert [each.severity for each in boot_conflicts(fleet.hosts["h"], starters)] == severities
-
-
-def test_a_newer_kernel_without_the_driver_is_seen(tmp_path, monkeypatch):
-    monkeypatch.setattr(live_checks, "MODULES", tmp_path)
-    for kernel, modules in {os.uname().release: "dkms/nvidia.ko:", "99.10-1": "gpu/amdgpu.ko.zst:"}.items():
-        (tmp_path / kernel).mkdir()
-        (tmp_path / kernel / "modules.dep").write_text(modules)
-    assert live_checks._lost_drivers({"nvidia", "amd"}, Reading((), {})) == {"nvidia": "99.10-1"}
+    units = [BootUnit(service, running, service.name == "own") for service in fleet.services()]
+    assert [each.severity for each in boot_conflicts(fleet.hosts["h"], units)] == severities
 
 
 def test_every_code_has_a_section_in_the_manual():

@@ -1,7 +1,7 @@
 """Small fleets, built without Ansible."""
 
 from hostctl import engines
-from hostctl.engines.launch import launch_of
+from hostctl.engines.launch import build_launch, service_revision
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder
 from hostctl.inventory.model.fleet import Connection, Fleet
@@ -52,11 +52,16 @@ def fleet_of(*services, **variables):
 def launches(*services, **variables):
     fleet = fleet_of(*services, **variables)
     assert fleet_problems(fleet) == []
-    return [launch_of(fleet, member) for member in fleet.services()]
+    return [build_launch(fleet, member) for member in fleet.services()]
 
 
 def launch(runtime, **keys):
     return launches(service(runtime, **keys))[0]
+
+
+def revisions(*services):
+    fleet = fleet_of(*services)
+    return [service_revision(fleet, member) for member in fleet.services()]
 
 
 def faults(*services):

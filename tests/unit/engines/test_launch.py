@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hostctl.engines import engine_of
-from hostctl.engines.launch import launch_revision, secrets_of
-from tests.unit.engines.fleets import faults, fleet_of, launch, launches, service, values
+from hostctl.engines.launch import secret_variables
+from tests.unit.engines.fleets import faults, fleet_of, launch, launches, revisions, service, values
 
 
 @pytest.mark.parametrize(
@@ -61,15 +61,12 @@ def test_env_overrides_an_engines_default():
 
 
 def test_only_what_reaches_the_process_changes_the_revision():
-    base = launch_revision(launch("vllm", gpus=["a"]))
-    assert (
-        launch_revision(launch("vllm", gpus=["a"], page="Notes", drain_timeout=1, memory="1 GiB", state="disabled"))
-        == base
-    )
+    def revision(**keys):
+        return revisions(service("vllm", **{"gpus": ["a"]} | keys))[0]
+
+    assert revision(page="Notes", drain_timeout=1, memory="1 GiB", state="disabled") == revision()
     changes = [{"gpus": ["b"]}, {"port": 1}, {"env": {"A": 1}}, {"user": "me"}, {"api_key": "k"}, {"model": "hub"}]
-    assert len({base, *(launch_revision(launch("vllm", **{"gpus": ["a"]} | change)) for change in changes)}) == 1 + len(
-        changes
-    )
+    assert len({revision(), *(revision(**change) for change in changes)}) == 1 + len(changes)
 
 
 @pytest.mark.parametrize("runtime", ["llama", "vllm", "sglang", "comfy", "llama-image", "vllm-image", "sglang-image"])
@@ -78,7 +75,7 @@ def test_secrets_are_named_and_never_written(runtime):
     fleet = fleet_of(entry, hostctl_hf_token="s3cret-token")
     (started,) = launches(entry, hostctl_hf_token="s3cret-token")
 
-    secrets = {name: secret.reveal() for name, secret in secrets_of(fleet, fleet.service("s")).items()}
+    secrets = {name: secret.reveal() for name, secret in secret_variables(fleet, fleet.service("s")).items()}
 
     variable = engine_of(fleet.service("s")).key_variable
     assert secrets == {"HF_TOKEN": "s3cret-token", "OTHER": "s3cret-other", variable: "s3cret-key"}

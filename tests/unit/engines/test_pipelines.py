@@ -2,8 +2,7 @@
 
 import pytest
 
-from hostctl.engines.launch import launch_revision
-from tests.unit.engines.fleets import faults, launches, pair, service, values
+from tests.unit.engines.fleets import faults, launches, pair, revisions, service, values
 
 
 def lines(*services):
@@ -52,9 +51,9 @@ def test_a_llama_head_uses_each_card_of_each_rpc_worker():
 
 
 def test_a_change_to_one_rank_changes_the_revision_of_all():
-    before, after = launches(*pair("vllm")), launches(*pair("vllm", worker={"env": {"A": 1}}))
-    assert before[0].argv == after[0].argv
-    assert launch_revision(before[0]) != launch_revision(after[0])
+    before, after = pair("vllm"), pair("vllm", worker={"env": {"A": 1}})
+    assert launches(*before)[0].argv == launches(*after)[0].argv
+    assert revisions(*before)[0] != revisions(*after)[0]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from hostctl.check.rules.conflicts import must_stop, need_mib
 from hostctl.engines import memory
-from hostctl.engines.launch import revision_of
+from hostctl.engines.launch import service_revision
 from hostctl.engines.memory.estimate import longest_context
 from tests.unit.fit.files import CONFIG, DENSE, MIB, layers, write_checkpoint, write_gguf
 from tests.unit.fit.fleets import entry, fleet_of
@@ -195,7 +195,7 @@ def test_any_flags_give_figures_or_a_reason(pairs, gpus):
 
 def record_start(wiki, fleet, name, mib):
     event = {"id": str(mib), "time": "2026-08-16T09:00:00Z", "host": "h", "service": name, "action": "deploy"}
-    event |= {"outcome": "done", "revision": revision_of(fleet, fleet.service(name)), "memory_mib": {"rtx": mib}}
+    event |= {"outcome": "done", "revision": service_revision(fleet, fleet.service(name)), "memory_mib": {"rtx": mib}}
     (wiki / "history").mkdir(exist_ok=True)
     with (wiki / "history/h.jsonl").open("a") as file:
         file.write(json.dumps(event) + '\n{"cut off": "memory_mib", "s\n')

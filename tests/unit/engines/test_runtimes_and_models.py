@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hostctl import engines
-from hostctl.engines.launch import launch_of
+from hostctl.engines.launch import build_launch, service_revision
 from hostctl.engines.runtimes import place_name
 from hostctl.inventory.model.build import HostBuilder
 from hostctl.inventory.model.fleet import Connection, Fleet
@@ -32,9 +32,13 @@ def builder(runtime, model, **keys):
     return HostBuilder("h", variables, {}, engines.NAMES)
 
 
-def launch(runtime=FORK, model=HUB_MODEL, **keys):
+def fleet_and_service(runtime=FORK, model=HUB_MODEL, **keys):
     host = builder(runtime, model, **keys).build(Connection(address="h"))
-    return launch_of(Fleet(hosts={"h": host}), host.services["s"])
+    return Fleet(hosts={"h": host}), host.services["s"]
+
+
+def launch(*entries, **keys):
+    return build_launch(*fleet_and_service(*entries, **keys))
 
 
 def test_a_build_runs_with_its_own_libraries_first():
@@ -80,7 +84,8 @@ def test_a_hub_model_is_in_the_cache_and_each_revision_has_its_own_place():
     assert re.fullmatch(r"/mnt/hf/hostctl/org--repo-main-\w{10}/Q4/m.gguf", started.argv[2])
     assert started.env["HF_HOME"] == "/mnt/hf"
     assert "-v2-" in launch(model=HUB_MODEL | {"revision": "v2"}).argv[2]
-    assert launch_revision(launch(model=HUB_MODEL | {"sha256": "a" * 64})) == launch_revision(started)
+    with_checksum = fleet_and_service(model=HUB_MODEL | {"sha256": "a" * 64})
+    assert service_revision(*with_checksum) == service_revision(*fleet_and_service())
 
 
 @pytest.mark.parametrize(
