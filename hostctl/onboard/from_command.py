@@ -54,7 +54,7 @@ def as_service(source: ImportedService) -> Service:
 
 
 def with_known_model(fleet: Fleet, service: Service) -> Service:
-    """Return the service with the inventory's own entry for its model, and on a host that uses that, if there is one."""
+    """Return the service with the inventory's own entry for its model, if any, and on a host that uses that."""
     if service.model is None:
         return service
     for other in fleet.services():

@@ -13,7 +13,7 @@ from itertools import accumulate
 from hostctl.engines.llamacpp.settings import CELL_PADDING, ServerSettings, TensorOverride
 from hostctl.engines.memory.estimate import COMPUTE, KV_CACHE, MIB, STATE, WEIGHTS, Need, round_up
 from hostctl.engines.memory.model_info import ModelInfo
-from hostctl.engines.memory.shape import Attention, Shape
+from hostctl.engines.memory.shape import Attention, Layer, Shape
 
 # A graph takes this much beside its mask or its logits. Both figures were fitted to logs.
 GRAPH_BYTES = 50 * MIB
@@ -37,11 +37,7 @@ def allocate(model: ModelInfo, settings: ServerSettings) -> tuple[list[Need], Ne
     if model.shape:
         for layer, device in zip(model.shape.layers, devices, strict=False):
             holder = needs[device] if settings.cache_on_gpu else host
-            if layer.attention:
-                holder.add_bytes(KV_CACHE, cache_bytes(layer.attention, model.shape, settings))
-            if layer.state:
-                elements = layer.state.conv_width * layer.state.conv_steps + layer.state.ssm
-                holder.add_bytes(STATE, elements * 4 * settings.slots * (1 + settings.rollback_copies))
+            holder.include(_cache_and_state(layer, model.shape, settings))
 
     used = {device for device in devices if device is not None} or {0}
     for device, need in enumerate(gpus):
@@ -104,6 +100,16 @@ def expanded_cache_bytes(shape: Shape, settings: ServerSettings) -> float:
     if settings.value_bytes < 2:
         dims += layer.value_dim
     return settings.cells * settings.streams * layer.kv_heads * dims * 2 * 1.05
+
+
+def _cache_and_state(layer: Layer, shape: Shape, settings: ServerSettings) -> Need:
+    need = Need()
+    if layer.attention:
+        need.add_bytes(KV_CACHE, cache_bytes(layer.attention, shape, settings))
+    if layer.state:
+        elements = layer.state.conv_width * layer.state.conv_steps + layer.state.ssm
+        need.add_bytes(STATE, elements * 4 * settings.slots * (1 + settings.rollback_copies))
+    return need
 
 
 def _block_count(model: ModelInfo) -> int:

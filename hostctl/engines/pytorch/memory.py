@@ -1,4 +1,4 @@
-"""The memory of an engine that claims a share of each GPU, loads a slice of the model, and fills the rest with cache."""
+"""The memory of an engine that claims a share of each GPU, and fills it with a slice of the model and with cache."""
 
 import re
 from abc import abstractmethod
@@ -111,7 +111,7 @@ class GpuShareRule(MemoryRule):
     def needs(
         self, inputs: EstimateInput, layout: GpuLayout, weights: LoadedWeights, settings: CacheSettings | None
     ) -> Iterator[Need]:
-        """Yield the weights and one request of full length for each GPU. `settings` is None if the context is unknown."""
+        """Yield each GPU's weights and one request of full length. `settings` is None if the context is unknown."""
         shape = inputs.model.shape
         for gpu in range(len(inputs.devices)):
             stage = layout.stage_on(gpu)

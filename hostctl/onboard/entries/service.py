@@ -104,7 +104,7 @@ def _take_revision(service: ImportedService, words: list[str], draft: Draft) -> 
 
 
 def _read_keys(file: str, service: ImportedService, context: ImportContext) -> list[str]:
-    """Return the API keys in a file. If it cannot be read the key is an unknown, since with none the service is open."""
+    """Return the API keys in a file. An unread file gives an unknown, since with no key the service is open."""
     if service.container:
         path = containers.host_path(file, service.container) or ""
     else:

@@ -11,7 +11,7 @@ from hostctl.onboard.parsers.secrets import holds_secret
 
 
 def add_variables(variables: Mapping[str, str], secrets: set[str], draft: Draft) -> None:
-    """Put the variables into the draft. Secrets become references to the vault, and `gpus` replaces any choice of GPUs."""
+    """Put the variables into the draft. Secrets go to the vault, and `gpus` replaces any choice of GPUs."""
     env: dict[str, Any] = {}
     secret_env: dict[str, Any] = {}
     for name, value in variables.items():

@@ -1,4 +1,4 @@
-"""Which engine an argument list starts, and the model and port that it names. Each engine's recogniser has the facts."""
+"""Which engine an argument list starts, and the model and port that it names. The recognisers have the facts."""
 
 import posixpath
 import re
