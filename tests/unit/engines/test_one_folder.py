@@ -77,7 +77,7 @@ def test_no_code_outside_its_folder_names_an_engine(engine):
         if path != LIST_OF_ENGINES and not path.startswith(f"engines/{engine}/"):
             found += [f"hostctl/{path}:{line}" for line in lines_that_name(engine, file.read_text())]
 
-    assert found == [], "let the engine declare what this code needs to know: see docs/adding-an-engine.md"
+    assert not found, "\n".join(["Let the engine declare what these need (docs/adding-an-engine.md):", *found])
 
 
 @pytest.mark.parametrize(
