@@ -1,10 +1,14 @@
 """The role homelab.hostctl.fleet inside a user's own play. The tests of this file are one story."""
 
+import os
 import re
+import signal
+import subprocess
 
 import pytest
 
 from tests.lab.project import Project, changes
+from tests.lab.waiting import wait_until
 
 RUNTIMES = {"sh": {"engine": "command", "path": "/bin/sh"}}
 SLEEPER = {"state": "enabled", "runtime": "sh", "args": ["-c", "exec sleep infinity"]}
@@ -79,3 +83,34 @@ def test_the_play_goes_on_when_there_is_nothing_to_do(project):
     said = play(project, {"import_role": ROLE}, "--limit", "two")
 
     assert (changes(said), went_on(said)) == ({"two": 0}, {"two"})
+
+
+def test_each_host_is_changed_with_its_own_become_settings(hosts, project):
+    one, two = hosts
+    one.write("/usr/local/bin/my-sudo", '#!/bin/sh\necho >>/tmp/my-sudo\nexec sudo "$@"\n', mode="755")
+    project.host_vars(one, {"job": SLEEPER}, ansible_become_exe="/usr/local/bin/my-sudo")
+    project.host_vars(two, {"job": SLEEPER | {"env": {"ROUND": 2}}}, ansible_become_password="sesame")
+    two.run("echo ops:sesame | chpasswd; cp -a /etc/sudoers.d /root; sed -i 's/NOPASSWD: *//' /etc/sudoers.d/*")
+
+    said = play(project, {"import_role": ROLE}, "--forks", "1")
+
+    assert two.enter("cp -a /root/sudoers.d /etc")
+    assert changes(said) == {"one": 1, "two": 1}
+    assert running(hosts) == ["one", "two"]
+    assert int(one.output("wc -l </tmp/my-sudo")) >= 4  # It was observed, begun, followed and collected.
+
+
+@pytest.mark.exhaustive
+def test_ctrl_c_on_the_playbook_rolls_the_change_back(hosts, project):
+    one = hosts[0]
+    project.host_vars(one, {"job": SLEEPER | {"port": 8000, "start_timeout": 600}})
+    command = ["env", "--default-signal=INT", "ansible-playbook", "homelab.hostctl.site", "--limit", "one"]
+    options = {"cwd": project.folder, "env": project.env, "stdin": subprocess.DEVNULL, "start_new_session": True}
+
+    with subprocess.Popen(command, **options) as playbook:
+        wait_until(lambda: one.succeeds("test -e /var/lib/hostctl/change.json"))
+        os.killpg(playbook.pid, signal.SIGINT)
+
+    wait_until(lambda: not one.succeeds("test -e /var/lib/hostctl/change.json"))
+    assert "interrupted it" in one.output("cat /var/lib/hostctl/last-change.json")
+    assert running([one]) == ["one"]
