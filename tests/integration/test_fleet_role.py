@@ -103,7 +103,7 @@ def test_each_host_is_changed_with_its_own_become_settings(hosts, project):
 @pytest.mark.exhaustive
 def test_ctrl_c_on_the_playbook_rolls_the_change_back(hosts, project):
     one = hosts[0]
-    project.host_vars(one, {"job": SLEEPER | {"port": 8000, "start_timeout": 600}})
+    project.host_vars(one, {"job": SLEEPER | {"port": 8000, "start_timeout": 600, "env": {"ROUND": 3}}})
     command = ["env", "--default-signal=INT", "ansible-playbook", "homelab.hostctl.site", "--limit", "one"]
     options = {"cwd": project.folder, "env": project.env, "stdin": subprocess.DEVNULL, "start_new_session": True}
 
