@@ -34,7 +34,7 @@ def draft_from_unit(
     if unit.listening and (is_command or stated_port(stated) is None) and not is_headless:
         # The text does not say, so the entry holds no more than the engine's usual port.
         draft.service |= unit.endpoint_keys(draft.service)
-        draft.warnings = [warning for warning in draft.warnings if "states no port" not in warning]
+        draft.warnings = [warning for warning in draft.warnings if warning != draft.port_doubt]
     return stated, draft
 
 

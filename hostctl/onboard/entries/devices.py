@@ -67,7 +67,9 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
     stated = " and ".join(selections(service))
     chosen = _selected_names(service, cards)
     if cards and chosen and _order_is_in_doubt(service, [cards.declared[name] for name in chosen]):
-        draft.guesses.append("CUDA counts the fastest card first, and hostctl goes by gpus: check their order")
+        doubt = "CUDA counts the fastest card first, and hostctl goes by gpus: check their order"
+        draft.guesses.append(doubt)
+        draft.gpu_doubts.append(doubt)
     # What it is seen to hold is surer than what its source says, since an index may mean any card.
     if cards and cards.held:
         return _held_names(cards.held, chosen)
@@ -80,11 +82,14 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
         return []
     if cards is None or chosen is None:
         advice = "name its cards in gpus, or it runs on the CPU"
-        draft.guesses.append(f"the source selects {stated}: {advice}" if stated else advice)
+        doubt = f"the source selects {stated}: {advice}" if stated else advice
+        draft.guesses.append(doubt)
+        draft.gpu_doubts.append(doubt)
         return []
     if len(cards.declared) > 1 and (stated or len(chosen) < len(cards.declared)):
-        meaning = f"{stated or 'the first card'} was taken as {', '.join(chosen)}"
-        draft.warnings.append(f"{meaning}, counting in PCI order; check gpus")
+        doubt = f"{stated or 'the first card'} was taken as {', '.join(chosen)}, counting in PCI order; check gpus"
+        draft.warnings.append(doubt)
+        draft.gpu_doubts.append(doubt)
     return chosen
 
 

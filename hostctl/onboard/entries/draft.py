@@ -20,6 +20,10 @@ class Draft:
     warnings: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     """The graver warnings: each is about something that would make the service run otherwise than its source does."""
+    gpu_doubts: list[str] = field(default_factory=list)
+    """Those of the warnings and guesses that ask the user to check `gpus`."""
+    port_doubt: str | None = None
+    """The warning that `port` is only the engine's usual one, if it is."""
     unplaced: str | None = None
     """Why the runtime is a mere guess, if the source does not say where its program is."""
     shared_runtime: str | None = None

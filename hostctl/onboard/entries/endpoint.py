@@ -23,7 +23,8 @@ def add_endpoint(service: ImportedService, draft: Draft, *, address: str | None,
     if port is None:
         port = recogniser.usual_port(program_name(service))
         if port:
-            draft.warnings.append(f"the source states no port, so it gets the engine's usual {port}")
+            draft.port_doubt = f"the source states no port, so it gets the engine's usual {port}"
+            draft.warnings.append(draft.port_doubt)
     if port:
         draft.service["port"] = port
     listen = _address_on_host(service, address or recogniser.default_address)

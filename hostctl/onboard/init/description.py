@@ -146,7 +146,7 @@ def _warnings(unit: HandWrittenUnit, service: ImportedService, draft: Draft) -> 
         yield f"{unit.name} runs, but does not start at boot; as enabled, a deploy switches that on"
     if facts.switchable and facts.boots and not facts.running:
         yield f"{unit.name} is stopped, but starts at boot; as disabled, a deploy switches that off"
-    doubts = [each for each in (*draft.warnings, *draft.guesses) if re.search(r"\bgpus\b", each) and is_known(each)]
+    doubts = [doubt for doubt in draft.gpu_doubts if is_known(doubt)]
     for doubt in report.printable(doubts, service):
         yield f"{unit.name}: {doubt}"
 

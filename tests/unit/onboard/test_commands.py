@@ -5,11 +5,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from hostctl.agent.messages.discover import DiscoveredCard, Discovery
+from hostctl.agent.messages.discover import DiscoveredCard, DiscoveredUnit, Discovery, ReadFilesReply
 from hostctl.cli.main import cli
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.onboard import discovery
 from hostctl.onboard.init import description, workflow
 from tests.lab.project import Project
 
@@ -149,6 +150,20 @@ def test_init_says_how_to_finish_where_no_new_file_would_be_read(project, any_ho
 
     own.write_text(own.read_text() + project.read("host_vars/box.hostctl.yml"))
     assert list(load_fleet(InventoryOptions()).hosts["box"].gpus) == ["l4"]
+
+
+def test_init_passes_on_a_doubt_about_the_cards_and_no_other(project, monkeypatch):
+    cards = tuple(DiscoveredCard(vendor="nvidia", pci=f"0000:0{bus}:00.0", model="NVIDIA L4") for bus in (1, 2))
+    text = "[Service]\nType=notify\nExecStart=/opt/llama-server -m /srv/m.gguf -dev CUDA1\n"
+    unit = DiscoveredUnit(name="chat", running=False, boots=False, texts={"chat.service": text})
+    reply = Discovery(hostname="box", root=True, cards=cards, units=(unit,))
+    monkeypatch.setattr(description, "discover", lambda host: reply)
+    monkeypatch.setattr(discovery, "ask", lambda host, call, request: ReadFilesReply({}))
+
+    (box,) = workflow.plan_init(InventoryOptions(), ["box"]).described
+
+    (warning,) = box.warnings
+    assert warning.endswith("was taken as l4-b, counting in PCI order; check gpus")
 
 
 def test_init_writes_the_hosts_that_answer_and_exits_3(project, any_host, monkeypatch):

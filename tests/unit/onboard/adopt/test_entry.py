@@ -59,6 +59,7 @@ def test_a_port_that_the_text_does_not_state_is_the_one_that_it_listens_on():
     command = "/opt/llama-server -m /srv/m.gguf"
     _, _, draft = adopted(f"ExecStart={command}", running=command, listening=[(9931, "0.0.0.0"), (9931, "::")])
     assert (draft.service["port"], draft.service["listen"]) == (9931, "0.0.0.0")
+    assert not any("states no port" in warning for warning in draft.warnings)
 
 
 def test_a_unit_that_was_edited_since_its_start_is_noticed():
