@@ -19,11 +19,16 @@ def duration(seconds: float) -> str:
 
 
 def took(event: Event) -> str:
+    return _durations(event.duration_s, event.downtime_s)
+
+
+@cache
+def _durations(total_s: float | None, downtime_s: float | None) -> str:
     parts = []
-    if event.duration_s:
-        parts.append(duration(event.duration_s))
-    if event.downtime_s:
-        parts.append(f"down {duration(event.downtime_s)}")
+    if total_s:
+        parts.append(duration(total_s))
+    if downtime_s:
+        parts.append(f"down {duration(downtime_s)}")
     return ", ".join(parts)
 
 
