@@ -62,11 +62,12 @@ def _lines(events: list[Event]) -> list[str]:
 
 def _headline(event: Event) -> str:
     subject = query.EventSubject(event.host, event.service).label
-    words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(event_table.what(event))]
+    action = event_table.what(event.action, event.step)
+    words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(action)]
     if event.action != "note":
         words.append(output.styled(event.outcome, COLOURS.get(event.outcome, "red")))
     if event.by:
         words.append(output.plain(f"by {event.by}"))
-    if took := event_table.took(event):
+    if took := event_table.took(event.duration_s, event.downtime_s):
         words.append(took)
     return "  ".join(words)

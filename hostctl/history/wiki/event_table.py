@@ -18,12 +18,8 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 100 else f"{seconds / 60:.0f} min"
 
 
-def took(event: Event) -> str:
-    return _durations(event.duration_s, event.downtime_s)
-
-
 @cache
-def _durations(total_s: float | None, downtime_s: float | None) -> str:
+def took(total_s: float | None, downtime_s: float | None) -> str:
     parts = []
     if total_s:
         parts.append(duration(total_s))
@@ -64,19 +60,20 @@ def _shorten_error(event: Event, error: str) -> str:
     return f"{error[:half]} … {error[-half:]}"
 
 
-def what(event: Event) -> str:
-    return f"{event.action} ({event.step})" if event.step and event.step != event.action else event.action
+def what(action: str, step: str | None) -> str:
+    return f"{action} ({step})" if step and step != action else action
 
 
 def _cells(event: Event) -> tuple[str, str, str, str, str]:
     """Return when, what, by whom, why and how long."""
-    action, by = _action_and_author(what(event), event.outcome, event.by)
-    return event.when, action, by, "<br>".join(map(text, summary(event))), took(event)
+    action, by = _action_and_author(event.action, event.step, event.outcome, event.by)
+    details = "<br>".join(map(text, summary(event)))
+    return event.when, action, by, details, took(event.duration_s, event.downtime_s)
 
 
 @cache
-def _action_and_author(action: str, outcome: str, by: str | None) -> tuple[str, str]:
-    described = text(action)
+def _action_and_author(action: str, step: str | None, outcome: str, by: str | None) -> tuple[str, str]:
+    described = text(what(action, step))
     if outcome != "done":
         described += f" **{text(outcome.replace('-', ' '))}**"
     return described, text(by or "")
