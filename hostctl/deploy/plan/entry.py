@@ -1,5 +1,6 @@
 """A service's entry as the inventory would spell it. Its host keeps that, so that the settings can be brought back."""
 
+import math
 from dataclasses import MISSING, Field, fields, is_dataclass
 from typing import Any
 
@@ -44,4 +45,6 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if value == math.inf:
+        return "never"
     return value

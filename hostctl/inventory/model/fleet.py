@@ -26,6 +26,7 @@ from hostctl.inventory.model.values import (
     PositiveSeconds,
     Reference,
     Seconds,
+    SecondsOrNever,
     Secret,
     SecretText,
     SizeMib,
@@ -44,6 +45,8 @@ ENABLED = "enabled"
 DISABLED = "disabled"
 RETIRED = "retired"
 STATES = (ENABLED, DISABLED, RETIRED)
+BOOT = "boot"
+ON_DEMAND = "on-demand"
 FINDING_CODES = (
     "does-not-fit",
     "gpu-conflict",
@@ -219,6 +222,12 @@ class Service(Entry):
     host: Annotated[str, DERIVED] = ""
     evidence: Annotated[Evidence, DERIVED] = field(default_factory=Evidence, compare=False, repr=False)
     state: Annotated[str, one_of(*STATES)]
+    start: Annotated[str, one_of(BOOT, ON_DEMAND)] = BOOT
+    """Whether it starts at boot, or when the gateway gets a request for it."""
+    idle_timeout: SecondsOrNever = 900.0
+    """How long an on-demand service stays loaded after its last request."""
+    aliases: tuple[Line, ...] = ()
+    """More names for it at the gateway."""
     extends: Line | None = None
     """Another service of this host, whose settings this one starts from."""
     runtime: Annotated[Runtime, Reference("runtime")] | None = None
@@ -261,6 +270,10 @@ class Service(Entry):
     @property
     def enabled(self) -> bool:
         return self.state == ENABLED
+
+    @property
+    def on_demand(self) -> bool:
+        return self.start == ON_DEMAND
 
     @property
     def uses_host_network(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hostctl.agent.redact import SURE_NAME, credentials_in
-from hostctl.inventory.model.fleet import RETIRED, Gpu
+from hostctl.inventory.model.fleet import ON_DEMAND, RETIRED, Gpu
 
 Faults = Iterator[tuple[str, str]]
 # It stands for the key of a fault that lies with no single key.
@@ -69,6 +69,8 @@ def service_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     is_retired = str(entry.get("state")).strip().lower() == RETIRED
     if is_managed and not is_retired and "runtime" not in entry:
         yield WHOLE_ENTRY, "needs a runtime, or managed: false if its unit is hand-written"
+    if "pipeline" in entry and str(entry.get("start")).strip().lower() == ON_DEMAND:
+        yield "start", "a pipeline cannot be on demand, since no host can wake another's rank; remove this key"
     gpus = entry.get("gpus")
     if isinstance(gpus, list) and len(set(map(str, gpus))) < len(gpus):
         yield "gpus", "names a GPU twice; name each once"

@@ -4,6 +4,7 @@ pydantic is imported only when it asks, so that a cached fleet loads without it.
 """
 
 import ipaddress
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -188,6 +189,16 @@ def positive_seconds(value: Any) -> float:
     return result
 
 
+def seconds_or_never(value: Any) -> float:
+    """Read a duration, or `never` as infinity."""
+    if isinstance(value, str) and keyword(value) == "never":
+        return math.inf
+    try:
+        return positive_seconds(value)
+    except ValueError:
+        raise ValueError(f"expected a second or more, like 90s or 15 min, or never; found {value}") from None
+
+
 def whole_number(low: int, high: int) -> Parsed:
     def parse(value: Any) -> int:
         if not re.fullmatch("[0-9]+", str(value)) or not low <= int(value) <= high:
@@ -310,6 +321,7 @@ HostPath = Annotated[str, Parsed(absolute_path, STRING)]
 SizeMib = Annotated[int, Parsed(size_mib, {**STRING, "examples": ["32 GiB", "37.5 GB"]})]
 Seconds = Annotated[float, Parsed(seconds, {**SCALAR, "examples": [60, "90s", "15 min"]})]
 PositiveSeconds = Annotated[float, Parsed(positive_seconds, {**SCALAR, "examples": ["90s", "15 min"]})]
+SecondsOrNever = Annotated[float, Parsed(seconds_or_never, {**SCALAR, "examples": ["15 min", "never"]})]
 SecretText = Annotated[Secret, Parsed(secret, STRING)]
 Environment = dict[Annotated[str, Parsed(plain_variable, STRING)], Word]
 Arguments = Annotated[
