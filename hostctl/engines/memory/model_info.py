@@ -63,10 +63,9 @@ def build_model_info(
     elif size is None:
         gaps.append("the weights, since no file of them was read and the model has no `size`")
 
+    config = flatten_config(shape or {})
     if header and header.kind == "safetensors":
         config = flatten_config(header.keys)
-    else:
-        config = flatten_config(shape or {})
     return ModelInfo(
         shape=search.shape,
         size=size,
