@@ -1,0 +1,51 @@
+"""A host's gateway: its settings, what a host has installed, and the change from one to the other."""
+
+from dataclasses import dataclass, field
+
+GATEWAY_USER = "hostctl-gateway"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatewaySettings:
+    host: str
+    listen: str
+    port: int
+    peers: dict[str, str] = field(default_factory=dict)
+    """The base URL of each other host's gateway, by the host's name."""
+    package: str = ""
+    """The digest of the gateway's code and libraries."""
+
+
+@dataclass(frozen=True)
+class GatewayConfig:
+    """What the gateway reads. Only root and the gateway's user can."""
+
+    settings: GatewaySettings
+    keys: dict[str, str] = field(repr=False)
+    """By name. With none, the gateway is open."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstalledGateway:
+    settings: GatewaySettings | None
+    """It is None if an installation or a removal was cut off."""
+    keys_match: bool
+    is_running: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatewayChange:
+    settings: GatewaySettings | None
+    """It is None for a removal."""
+    summary: str
+    """What happens, in words for the plan and the history."""
+    needs_package: bool = False
+
+
+@dataclass(frozen=True)
+class GatewayPayload:
+    """What a change to the gateway needs and must not show: it is in no plan, journal or result."""
+
+    keys: dict[str, str] = field(repr=False)
+    package: str | None = field(repr=False)
+    """A zip file, in base64."""
