@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from hostctl.inventory.model import extends, rules
 from hostctl.inventory.model.fleet import (
-    DERIVED_KEYS,  # noqa: F401
     FORMAT_VERSION,
     Connection,
     Entry,
@@ -41,9 +40,6 @@ def table_for_variable(variable: str) -> str | None:
         if variable.startswith(f"{table}_"):
             return table
     return None
-
-
-table_of = table_for_variable
 
 
 def is_known_variable(variable: str) -> bool:
