@@ -19,7 +19,6 @@ from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.transport import calls
 
 
 @dataclass
@@ -36,6 +35,9 @@ class Collection:
 
 
 def ask_over_ssh(host: Host, request: CollectRequest) -> CollectReply:
+    # Rewriting the pages offline need not wait for this import.
+    from hostctl.transport import calls
+
     return calls.ask(host, COLLECT, request)
 
 
