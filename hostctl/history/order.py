@@ -2,13 +2,16 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 from hostctl.agent.messages.events import HOLD_ACTIONS, START_OF_LOG, Event
 
 
-def in_order(records: Iterable[Mapping[str, Event]]) -> list[Event]:
+def in_order(records: Sequence[Mapping[str, Event]]) -> list[Event]:
     """Return the events of all hosts, oldest first. Each record has one host's events by id, as its file has them."""
+    if all(_is_in_order(record) for record in records):
+        return sorted((event for record in records for event in record.values()), key=attrgetter("time"))
     events: list[Event] = []
     sort_times: list[str] = []
     for record in records:
@@ -25,8 +28,6 @@ def in_order(records: Iterable[Mapping[str, Event]]) -> list[Event]:
 def _order_one_host(record: Mapping[str, Event]) -> list[Event]:
     """Take again and again the earliest event whose predecessor has been taken. A tie goes to the earlier line."""
     events = list(record.values())
-    if _is_in_order(record):
-        return events
     ready: list[tuple[str, int]] = []
     waiting_for: dict[str, list[int]] = defaultdict(list)
     for index, predecessor in enumerate(_predecessors(record)):

@@ -26,7 +26,7 @@ def text(documents):
 def ordered(*files):
     records = [events.parse(file.encode(), "f") for file in files]
     assert [record.problems for record in records] == [[]] * len(files)
-    return [one.id for one in in_order(record.events for record in records)]
+    return [one.id for one in in_order([record.events for record in records])]
 
 
 def ids(*documents):
