@@ -66,7 +66,7 @@ def _show_row(heading: str, sign: str, text: str) -> None:
 
 
 def _show_steps(adoption: "Adoption") -> None:
-    from hostctl.inventory.reading.origins import short_path
+    from hostctl.inventory.reading.paths import short_path
 
     steps = [f"edit {short_path(str(path))}" for path in adoption.editor.edit.changed_paths]
     steps += [f"archive {path}" for path in adoption.unit.originals]

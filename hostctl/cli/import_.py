@@ -86,7 +86,7 @@ def _open_editor(host: str) -> "HostEditor":
 
 
 def _write(entries: "ImportedEntries", editor: "HostEditor") -> None:
-    from hostctl.inventory.reading.origins import short_path
+    from hostctl.inventory.reading.paths import short_path
     from hostctl.onboard import import_
 
     undefined = import_.write_entries(entries, editor)

@@ -20,7 +20,7 @@ def command(hosts: tuple[str, ...], dry_run: bool) -> None:
     A HOST is a name as ssh takes it, or a host of the inventory that you have. The hosts are only read, and no file
     is overwritten.
     """
-    from hostctl.inventory.reading.origins import short_path
+    from hostctl.inventory.reading.paths import short_path
     from hostctl.onboard.init.workflow import create_files, plan_init
 
     plan = plan_init(options.access(), hosts)

@@ -16,7 +16,7 @@ from hostctl.inventory.editing.yaml_text import Encrypted, VaultReference
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.reading import ansible_loader
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.inventory.reading.origins import short_path
+from hostctl.inventory.reading.paths import short_path
 from hostctl.onboard.entries.names import unused_name
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.parsers.unknown import plain_values

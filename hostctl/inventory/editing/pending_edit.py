@@ -10,7 +10,7 @@ import yaml
 from hostctl.errors import InvalidInput
 from hostctl.inventory.editing import yaml_edit
 from hostctl.inventory.editing.text_file import TextFile
-from hostctl.inventory.reading.origins import short_path
+from hostctl.inventory.reading.paths import short_path
 
 
 @dataclass

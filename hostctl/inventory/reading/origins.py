@@ -1,7 +1,5 @@
 """Where a value came from, by the tags that Ansible puts on it. All use of Ansible's internals is here."""
 
-import os
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ from ansible._internal._templating._access import NotifiableAccessContextBase
 from ansible.errors import AnsibleError
 
 from hostctl.inventory.model.values import Location
+from hostctl.inventory.reading.paths import short_path
 
 VAULT_HINT = "is encrypted with Ansible Vault; give the right password with --ask-vault-pass or --vault-password-file"
 _VAULT_HEADER = b"$ANSIBLE_VAULT"
@@ -56,17 +55,6 @@ def _line_number(value: Any) -> int | None:
 def find_position(value: Any) -> Position | None:
     location = find_location(value)
     return (location, Origin.get_tag(value).col_num) if location else None
-
-
-def short_path(path: str) -> str:
-    """Return the path from the working directory if it lies below that, and otherwise as it is."""
-    return _relative_if_below(os.getcwd(), str(path))  # noqa: PTH109 (it is asked for every key, and a Path is slow)
-
-
-@cache
-def _relative_if_below(folder: str, path: str) -> str:
-    relative = os.path.relpath(path, folder)
-    return path if relative.startswith("..") else relative
 
 
 def is_vaulted(value: Any) -> bool:

@@ -16,7 +16,8 @@ from hostctl.inventory.model.fleet import Connection, Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.validation import UNKNOWN_KEY
 from hostctl.inventory.model.values import Location
-from hostctl.inventory.reading.origins import VAULT_HINT, is_vault_error, short_path
+from hostctl.inventory.reading.origins import VAULT_HINT, is_vault_error
+from hostctl.inventory.reading.paths import short_path
 from hostctl.inventory.reading.variables import HostVariables, is_ours
 from hostctl.inventory.reading.vars_files import GROUP, read_text
 from hostctl.inventory.reading.yaml_traps import traps_in

@@ -12,7 +12,8 @@ from ansible.errors import AnsibleError
 
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import PREFIX, Location
-from hostctl.inventory.reading.origins import VAULT_HINT, find_location, is_vault_error, short_path
+from hostctl.inventory.reading.origins import VAULT_HINT, find_location, is_vault_error
+from hostctl.inventory.reading.paths import short_path
 
 GROUP = "gpu_hosts"
 LARGEST_FILE_MIB = 4

@@ -15,7 +15,7 @@ from hostctl.inventory.model.build import HostBuilder, table_for_variable
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.reading import ansible_loader
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.inventory.reading.origins import short_path
+from hostctl.inventory.reading.paths import short_path
 from hostctl.inventory.reading.variables import HostVariables
 from hostctl.inventory.reading.vars_files import GROUP
 from hostctl.onboard.init.targets import SshTarget

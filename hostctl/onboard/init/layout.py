@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible import constants
 
-from hostctl.inventory.reading.origins import short_path
+from hostctl.inventory.reading.paths import short_path
 from hostctl.inventory.reading.vars_files import GROUP
 from hostctl.onboard.entries.names import unused_name
 from hostctl.onboard.init import text
