@@ -2,3 +2,6 @@
 skip_list:
   - galaxy[no-changelog]
   - galaxy[no-repository]
+# These files stay exactly as an earlier release stored them.
+exclude_paths:
+  - tests/fixtures/format1/
