@@ -1,6 +1,7 @@
 """What this machine knows of services without any network: the record of their starts, and models that lie here."""
 
 import json
+from collections.abc import Iterator
 from functools import cache
 
 from hostctl.agent.headers.reports import read_header
@@ -63,19 +64,27 @@ def _last_measurements(fleet: Fleet, host: Host) -> dict[str, Event]:
     if fleet.wiki is None:
         return {}
     try:
-        lines = record_path(fleet.wiki, host.name).read_bytes().split(b"\n")
+        data = record_path(fleet.wiki, host.name).read_bytes()
     except OSError:
         return {}
-    newest_first = [line for line in reversed(lines) if b'"memory_mib"' in line]
     events = {}
     for name in host.services:
-        quoted_name = json.dumps(name).encode()
-        for line in newest_first:
-            event = _parse_measurement(line) if quoted_name in line else None
+        for line in _lines_from_the_end(data, json.dumps(name).encode()):
+            event = _parse_measurement(line) if b'"memory_mib"' in line else None
             if event and event.service == name:
                 events[name] = event
                 break
     return events
+
+
+def _lines_from_the_end(data: bytes, wanted: bytes) -> Iterator[bytes]:
+    """Yield the lines that hold these bytes, last first."""
+    found = data.rfind(wanted)
+    while found != -1:
+        start = data.rfind(b"\n", 0, found) + 1
+        end = data.find(b"\n", found)
+        yield data[start:] if end == -1 else data[start:end]
+        found = data.rfind(wanted, 0, start)
 
 
 def _parse_measurement(line: bytes) -> Event | None:
