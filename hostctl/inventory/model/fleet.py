@@ -136,6 +136,14 @@ class Model(Entry):
     """A Hugging Face repository."""
     file: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
     """One file of the repository; for a split GGUF, its first part."""
+    quant: Annotated[str, matching(r"\w[\w.-]*", "a quantisation, like Q4_K_M")] | None = None
+    """Chooses a GGUF and its projector, as llama.cpp's -hf REPO:QUANT does. `default` is -hf REPO."""
+    projector: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
+    """The repository's file that lets a GGUF see or hear."""
+    extra_files: tuple[Line, ...] = ()
+    """Patterns for more files of the repository to download."""
+    exclude: tuple[Line, ...] = ()
+    """Patterns for files to leave out of a whole repository."""
     revision: GitName | None = None
     sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits", lower=True)] | None = None
     checksums: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
@@ -145,6 +153,10 @@ class Model(Entry):
     """Lets checks run before a download."""
     shape: dict[str, Annotated[Any, Parsed(values.dimensions, {})]] = field(default_factory=dict)
     """Keys as in config.json. The files' own headers win."""
+
+    @property
+    def is_whole_repository(self) -> bool:
+        return self.hf is not None and self.file is None and self.quant is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,6 +244,8 @@ class Service(Entry):
     """Another service of this host, whose settings this one starts from."""
     runtime: Annotated[Runtime, Reference("runtime")] | None = None
     model: Annotated[Model, Reference("model")] | None = None
+    draft: Annotated[Model, Reference("model")] | None = None
+    """A small model for speculative decoding."""
     gpus: tuple[Annotated[Gpu, Reference("GPU")], ...] = ()
     """With none it runs on the CPU."""
     port: Annotated[int, whole_number(1, 65535)] | None = None

@@ -19,6 +19,7 @@ RESERVED_UNITS = ("hostctl-change", "hostctl-recover")
 DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 RUNTIME_SOURCES = ("path", "pip", "git", "image")
 RUNTIME_KEY_REQUIRES = {"ref": "git", "cmake_args": "git", "pip_args": "pip", "container_engine": "image"}
+REPOSITORY_KEYS = ("file", "quant", "projector", "extra_files", "exclude", "revision")
 # This finds a password, or a token in the user's place.
 SECRET_IN_URL = re.compile(r"://([^/\s@:]*:[^/\s]+|[^/\s@:]{32,})@")
 ARCH_PREFIXES = {"nvidia": "sm_", "amd": "gfx"}
@@ -43,8 +44,15 @@ def runtime_faults(name: str, entry: Mapping[str, Any]) -> Faults:
 def model_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     yield from _name_faults(name)
     yield from _exactly_one(entry, ("path", "hf"))
-    yield from _only_with(entry, {"file": "hf", "revision": "hf"})
-    if "sha256" in entry and "hf" in entry and "file" not in entry:
+    yield from _only_with(entry, dict.fromkeys(REPOSITORY_KEYS, "hf"))
+    names_one_file = "file" in entry or "quant" in entry
+    if "file" in entry and "quant" in entry:
+        yield "quant", "chooses a file, and so does file; remove one of them"
+    if "projector" in entry and "hf" in entry and not names_one_file:
+        yield "projector", "goes with one GGUF; add file or quant, or remove this"
+    if "exclude" in entry and names_one_file:
+        yield "exclude", "has no effect unless the whole repository is downloaded; remove it"
+    if "sha256" in entry and "hf" in entry and not names_one_file:
         yield "sha256", "is the checksum of one file; add file, or use checksums for a whole repository"
     if re.search(r"-(?!00001)\d{5}-of-\d{5}\.gguf$", str(entry.get("file"))):
         yield "file", "is a later part of a split GGUF; name the first, and the rest come with it"
@@ -74,7 +82,7 @@ def service_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     gpus = entry.get("gpus")
     if isinstance(gpus, list) and len(set(map(str, gpus))) < len(gpus):
         yield "gpus", "names a GPU twice; name each once"
-    yield from _only_with(entry, {"health": "port"})
+    yield from _only_with(entry, {"health": "port", "draft": "model"})
     yield from _environment_faults(entry)
 
 
