@@ -22,6 +22,11 @@ class BootUnit:
     """Whether the inventory enables it, so that the offline checks have judged it beside the others that are."""
     is_orphan: bool = False
 
+    @property
+    def waits_for_a_request(self) -> bool:
+        """Such a unit must find its port free, but takes no memory at boot."""
+        return self.is_planned and self.service.on_demand
+
 
 def boot_units(host: Host, states: Mapping[str, ServiceState]) -> list[BootUnit]:
     """Return the host's enabled services, and those of its other services and orphans that would boot all the same."""
@@ -43,7 +48,7 @@ def boot_conflicts(host: Host, units: list[BootUnit]) -> Iterator[Finding]:
         if not other.is_planned and share_a_port(one.service, other.service):
             yield _fight(host, [one, other], f"port {one.service.port}", ERROR)
     for gpu in host.gpus.values():
-        sharing = [unit for unit in planned_first if gpu in unit.service.gpus]
+        sharing = [unit for unit in planned_first if gpu in unit.service.gpus and not unit.waits_for_a_request]
         if len(sharing) < 2 or all(unit.is_planned for unit in sharing):
             continue
         if all(unit.running for unit in sharing):
