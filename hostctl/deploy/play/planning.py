@@ -94,11 +94,13 @@ class PlanAction(FleetAction):
             uncollected=tuple(name for name, state in states.items() if not is_collected(fleet, name, state.changes)),
             keywords={name: each.keywords for name, each in observed.items()},
         )
+        records = not self.check_mode and _wiki_is_behind(fleet, planned)
         # The roles go by these to skip what has nothing to do.
         return hand_over(planned) | {
             "prepares": not self.check_mode and any(work.artifact_ids for work in planned.work.values()),
             "changes": not self.check_mode and bool(planned.work),
-            "records": not self.check_mode and _wiki_is_behind(fleet, planned),
+            "records": records,
+            "settled": not (planned.work or planned.refusals or records),
             "reports": [*planned.work, *planned.refusals],
         }
 

@@ -1,33 +1,15 @@
 # The plan checks the inventory more closely than each role's own check would, and that would cost a task.
-- name: Deploy, as root
+- name: Observe and plan
   become: true
-  block:
-    - name: Observe and plan
-      ansible.builtin.import_role:
-        name: homelab.hostctl.plan
-        rolespec_validate: false
+  ansible.builtin.import_role:
+    name: homelab.hostctl.plan
+    rolespec_validate: false
 
-    - name: Prepare the runtimes and models
-      ansible.builtin.import_role:
-        name: homelab.hostctl.prepare
-        rolespec_validate: false
-
-    - name: Change the services
-      ansible.builtin.import_role:
-        name: homelab.hostctl.services
-        rolespec_validate: false
-
-    - name: Record what happened
-      ansible.builtin.import_role:
-        name: homelab.hostctl.history
-        rolespec_validate: false
-      tags: [history]
-
-# A task that is skipped costs a process for each host, and this costs none.
-- name: Leave the role on a host that had nothing to change
+# Even a task that is skipped costs a process, and this costs none.
+- name: Leave the role if there is nothing to do
   ansible.builtin.meta: end_role
-  when: inventory_hostname not in plan_made.reports | default([])
+  when: plan_made.settled | default(true)
 
-# A host fails only here, so that its failure has been recorded first.
-- name: Report the host's outcome
-  homelab.hostctl.report:
+# It is included, since end_role would skip no further than the end of the next imported role.
+- name: Carry out the plan
+  ansible.builtin.include_tasks: apply.yml
