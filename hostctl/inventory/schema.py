@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from hostctl import engines
-from hostctl.inventory.model.build import SETTINGS, SPLIT_TABLES, TABLES
-from hostctl.inventory.model.fleet import HostSettings, Strict
+from hostctl.inventory.model.build import GATEWAY, SETTINGS, SPLIT_TABLES, TABLES
+from hostctl.inventory.model.fleet import Gateway, HostSettings, Strict
 from hostctl.inventory.model.values import PREFIX
 from hostctl.inventory.reading.variables import RUN_VARIABLE
 
@@ -18,7 +18,7 @@ def json_schema() -> dict[str, Any]:
     # Reading the keys' descriptions out of the source is slow, so only the schema asks for it.
     Strict.__pydantic_config__["use_attribute_docstrings"] = True
     try:
-        schemas = {kind.__name__: TypeAdapter(kind).json_schema() for kind in (HostSettings, *TABLES.values())}
+        schemas = {kind.__name__: TypeAdapter(kind).json_schema() for kind in (HostSettings, Gateway, *TABLES.values())}
     finally:
         del Strict.__pydantic_config__["use_attribute_docstrings"]
     nested = {name: schema for entry in schemas.values() for name, schema in entry.pop("$defs", {}).items()}
@@ -26,12 +26,13 @@ def json_schema() -> dict[str, Any]:
     definitions["Runtime"]["properties"]["engine"]["anyOf"][0] = {"enum": list(engines.NAMES)}
     settings = definitions.pop("HostSettings")["properties"]
     tables = {table: _table(kind.__name__) for table, kind in TABLES.items()}
-    known = "|".join([*SETTINGS, *TABLES, RUN_VARIABLE, *(f"{table}_.*" for table in SPLIT_TABLES)])
+    gateway = {GATEWAY: _or_template({"$ref": "#/$defs/Gateway"})}
+    known = "|".join([*SETTINGS, GATEWAY, *TABLES, RUN_VARIABLE, *(f"{table}_.*" for table in SPLIT_TABLES)])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "hostctl variables, in a file of group_vars or host_vars",
         "type": "object",
-        "properties": {**{PREFIX + key: value for key, value in settings.items()}, **tables},
+        "properties": {**{PREFIX + key: value for key, value in settings.items()}, **gateway, **tables},
         "patternProperties": {f"^{table}_": tables[table] for table in SPLIT_TABLES},
         "propertyNames": {"pattern": f"^(?!{PREFIX})|^({known})$"},
         "$defs": definitions,

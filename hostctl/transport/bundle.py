@@ -106,7 +106,9 @@ def _sources() -> dict[str, bytes]:
     pynvml = importlib.util.find_spec("pynvml")
     if pynvml is None or pynvml.origin is None:
         raise HostctlError("nvidia-ml-py is missing. Install hostctl again.")
-    sources = {f"hostctl/agent/{path.relative_to(agent).as_posix()}": path.read_bytes() for path in agent.rglob("*.py")}
+    # The gateway's process needs libraries, and travels with them when a deploy installs it.
+    files = [path for path in agent.rglob("*.py") if agent / "gateway" not in path.parents]
+    sources = {f"hostctl/agent/{path.relative_to(agent).as_posix()}": path.read_bytes() for path in files}
     sources |= {
         "hostctl/__init__.py": b"",
         "__main__.py": _MAIN.encode(),

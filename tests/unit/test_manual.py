@@ -54,6 +54,10 @@ def variable_sets(value):
 
 
 def without_templates(value):
+    if isinstance(value, dict) and "api_keys" in value:
+        # A gateway is judged by whether it has keys, so these are kept.
+        others = {key: item for key, item in value.items() if key != "api_keys"}
+        return without_templates(others) | {"api_keys": dict.fromkeys(value["api_keys"], "a-key")}
     if isinstance(value, dict):
         return {key: without_templates(item) for key, item in value.items() if not is_template(item)}
     return None if is_template(value) else value

@@ -2,12 +2,19 @@
 
 from collections.abc import Iterable
 
-from hostctl.check.rules import conflicts, flags, formats, memory, network
+from hostctl.check.rules import conflicts, flags, formats, gateway, memory, network
 from hostctl.check.rules.findings import Finding
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
 
-HOST_RULES = (conflicts.port_conflicts, conflicts.gpu_conflicts)
-SERVICE_RULES = (memory.does_not_fit, network.open_endpoint, network.pipeline_split)
+HOST_RULES = (
+    conflicts.port_conflicts,
+    conflicts.gpu_conflicts,
+    gateway.gateway_port_conflicts,
+    gateway.unreachable_host,
+    gateway.open_gateway,
+    gateway.name_conflicts,
+)
+SERVICE_RULES = (memory.does_not_fit, network.open_endpoint, network.pipeline_split, gateway.unpublished_port)
 # These leave out hand-written units, since the inventory does not say how those start their engines.
 MANAGED_SERVICE_RULES = (
     memory.unified_share_unset,

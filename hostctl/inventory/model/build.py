@@ -12,6 +12,7 @@ from hostctl.inventory.model.fleet import (
     FORMAT_VERSION,
     Connection,
     Entry,
+    Gateway,
     Gpu,
     Host,
     HostSettings,
@@ -27,6 +28,7 @@ TABLES = {"hostctl_runtimes": Runtime, "hostctl_models": Model, "hostctl_gpus": 
 # Each of these may be spread over several variables, whose names add a suffix to its own.
 SPLIT_TABLES = ("hostctl_runtimes", "hostctl_models", "hostctl_services")
 SETTINGS = [PREFIX + setting.name for setting in fields(HostSettings)]
+GATEWAY = "hostctl_gateway"
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
 Rule = Callable[[str, Mapping[str, Any]], rules.Faults]
@@ -43,7 +45,7 @@ def table_for_variable(variable: str) -> str | None:
 
 
 def is_known_variable(variable: str) -> bool:
-    return variable in SETTINGS or table_for_variable(variable) is not None
+    return variable in SETTINGS or variable == GATEWAY or table_for_variable(variable) is not None
 
 
 def _bare_flag_for_any_engine(engine: str, spelling: str) -> str:
@@ -81,6 +83,7 @@ class HostBuilder:
             name=self.name,
             connection=connection,
             settings=settings,
+            gateway=self._build_gateway(),
             gpus=gpus,
             runtimes=runtimes,
             models=models,
@@ -94,7 +97,9 @@ class HostBuilder:
             if variable in SETTINGS and value is not None:
                 given[variable.removeprefix(PREFIX)] = value
             elif not is_known_variable(variable):
-                self._report_variable(variable, f"unknown variable; {suggestion(variable, [*SETTINGS, *TABLES])}")
+                self._report_variable(
+                    variable, f"unknown variable; {suggestion(variable, [*SETTINGS, GATEWAY, *TABLES])}"
+                )
         try:
             settings: HostSettings = validator(HostSettings).validate_python(given, context={})
         except ValidationError as error:
@@ -103,6 +108,24 @@ class HostBuilder:
                 given.pop(str(path[0]), None)
             settings = validator(HostSettings).validate_python(given)
         return settings
+
+    def _build_gateway(self) -> Gateway | None:
+        given = self.variables.get(GATEWAY)
+        if given is None:
+            return None
+        if not isinstance(given, dict):
+            self._report_variable(GATEWAY, f"expected a mapping, or {{}} for the defaults; found {describe(given)}")
+            return None
+        settings = {key: value for key, value in given.items() if value is not None}
+        try:
+            gateway: Gateway = validator(Gateway).validate_python(settings, context={})
+        except ValidationError as error:
+            for path, message in explain_errors(error, Gateway):
+                self._report([()], (GATEWAY, *path), message)
+            return None
+        for key, message in rules.gateway_faults(gateway):
+            self._report([()], (GATEWAY, key), message)
+        return gateway
 
     def _gather_entries(self, table: str) -> tuple[dict[str, Any], dict[str, KeyPath]]:
         """Return the table's entries from all its variables, and the path of each, both by name."""

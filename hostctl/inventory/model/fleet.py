@@ -67,6 +67,9 @@ FINDING_CODES = (
     "not-mounted",
     "disk-space",
     "model-damaged",
+    "gateway-unreachable",
+    "open-gateway",
+    "name-conflict",
 )
 Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
 GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
@@ -340,6 +343,27 @@ class HostSettings(Strict):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Gateway(Strict):
+    """One address for the fleet's models. Each host that has this variable runs a gateway."""
+
+    port: Annotated[int, whole_number(1, 65535)] = 4000
+    listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
+    """Beyond loopback it needs api_keys, or open: true."""
+    api_keys: dict[Line, SecretText] = field(default_factory=dict)
+    """By a name of your choice, which the metrics show."""
+    open: bool = False
+    """Whether other machines may use it without a key."""
+    address: Annotated[str, matching(r"[\w.-]+|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,}", "a host, with no port")] | None = (
+        None
+    )
+    """Where other gateways reach this one, if not at ansible_host."""
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return ipaddress.ip_address(self.listen).is_loopback
+
+
+@dataclass(frozen=True, kw_only=True)
 class Host:
     name: str
     connection: Connection
@@ -350,6 +374,20 @@ class Host:
     services: dict[str, Service] = field(default_factory=dict)
     templates: Path | None = None
     """The folder for the user's unit templates, which need not exist."""
+    gateway: Gateway | None = None
+
+    def gateway_url(self) -> str | None:
+        """Return where clients reach its gateway, without /v1. A loopback address works on the host alone."""
+        if self.gateway is None:
+            return None
+        address = self.gateway.listen
+        if self.gateway.address and not self.gateway.is_on_loopback:
+            address = self.gateway.address
+        elif ipaddress.ip_address(address).is_unspecified:
+            address = self.connection.address
+        if ":" in address:
+            address = f"[{address}]"
+        return f"http://{address}:{self.gateway.port}"
 
     def url(self, service: Service) -> str | None:
         """Return where clients reach the service. A loopback address works on the host alone."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hostctl.agent.redact import SURE_NAME, credentials_in
-from hostctl.inventory.model.fleet import ON_DEMAND, RETIRED, Gpu
+from hostctl.inventory.model.fleet import ON_DEMAND, RETIRED, Gateway, Gpu
 
 Faults = Iterator[tuple[str, str]]
 # It stands for the key of a fault that lies with no single key.
@@ -64,6 +64,16 @@ def gpu_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     arch = str(entry.get("arch")).lower()
     if prefix and arch.startswith(tuple(ARCH_PREFIXES.values())) and not arch.startswith(prefix):
         yield "arch", f"{arch} is another vendor's; this one's start with {prefix}"
+
+
+def gateway_faults(gateway: Gateway) -> Faults:
+    if not gateway.is_on_loopback and not gateway.api_keys and not gateway.open:
+        yield "listen", "lets other machines use every model; add api_keys, or `open: true` if that is what you want"
+    if gateway.api_keys and gateway.open:
+        yield "open", "has no effect beside api_keys; remove one of them"
+    for name, key in gateway.api_keys.items():
+        if key.value is not None and not re.fullmatch("[!-~]+", key.value):
+            yield "api_keys", f"the key of {name} cannot be sent in a header; use only ASCII, with no space"
 
 
 def service_faults(name: str, entry: Mapping[str, Any]) -> Faults:

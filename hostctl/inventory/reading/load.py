@@ -49,6 +49,8 @@ def load_fleet_with_secrets(options: InventoryOptions) -> Fleet:
 def _has_a_secret(host: Host) -> bool:
     if host.connection.password or host.connection.become_password or host.settings.hf_token:
         return True
+    if host.gateway and host.gateway.api_keys:
+        return True
     return any(service.api_key or service.secret_env for service in host.services.values())
 
 

@@ -42,6 +42,8 @@ def is_secret(path: KeyPath) -> bool:
     match path:
         case ("hostctl_hf_token",) | (_, _, "api_key") | (_, _, "secret_env", _):
             return True
+        case ("hostctl_gateway", "api_keys", _):
+            return True
         case _:
             return False
 

@@ -156,7 +156,7 @@ def _retyped(node: yaml.Node, path: KeyPath) -> Iterator[Trap]:
     if read == typed:
         return
     is_meant_as_number = PLAINLY_A_NUMBER.fullmatch(typed) and ("args" in path or "shape" in path)
-    if "api_key" in path or "hostctl_hf_token" in path or "secret_env" in path:
+    if "api_key" in path or "api_keys" in path or "hostctl_hf_token" in path or "secret_env" in path:
         yield path, node, "YAML reads this secret as another number; put it in quotes"
     elif not is_meant_as_number:
         yield path, node, f"YAML reads {typed} as {read}; {AS_TYPED}"
