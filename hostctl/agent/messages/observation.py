@@ -12,6 +12,8 @@ class Actual(StrEnum):
     UNHEALTHY = "unhealthy"
     FAILED = "failed"
     STOPPED = "stopped"
+    IDLE = "idle"
+    """An on-demand service that no request needs just now. That is healthy."""
     HELD = "held"
     ABSENT = "absent"
     UNKNOWN = "unknown"

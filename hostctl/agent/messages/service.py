@@ -126,6 +126,15 @@ class Manifest:
     name: str
     managed: bool
     state: State
+    on_demand: bool = False
+    """Whether a request starts it, and a boot does not."""
+    idle_timeout: float | None = None
+    """How long after its last request an on-demand service stops. None means never."""
+    aliases: tuple[str, ...] = ()
+    served_name: str | None = None
+    """The name that its engine expects in a request, where that is known."""
+    model: str | None = None
+    """Its model's name in the inventory."""
     gpus: tuple[GpuSpec, ...] = ()
     declared_mib: int | None = None
     """The memory that its owner says it needs on each GPU."""
@@ -161,6 +170,14 @@ class Manifest:
     @property
     def enabled(self) -> bool:
         return self.state is State.ENABLED
+
+    @property
+    def starts_at_boot(self) -> bool:
+        return self.enabled and not self.on_demand
+
+    @property
+    def wakes_on_request(self) -> bool:
+        return self.enabled and self.on_demand
 
     @property
     def container(self) -> ContainerLaunch | None:

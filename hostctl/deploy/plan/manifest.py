@@ -3,6 +3,7 @@
 `status` builds manifests too, so nothing here may import Ansible, pydantic or Jinja.
 """
 
+import math
 from dataclasses import replace
 
 from hostctl.agent.messages.service import Launch, Manifest, PipelineRank, ServiceSecrets, State, VersionQuery
@@ -11,6 +12,7 @@ from hostctl.check.rules.conflicts import need_mib
 from hostctl.engines import engine_of
 from hostctl.engines.launch import build_launch, secret_variables, service_revision
 from hostctl.engines.models import model_path
+from hostctl.engines.names import known_served_name
 from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
 
@@ -23,6 +25,11 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         name=service.name,
         managed=service.managed,
         state=State(service.state),
+        on_demand=service.on_demand,
+        idle_timeout=_idle_timeout(service),
+        aliases=service.aliases,
+        served_name=known_served_name(service),
+        model=service.model.name if service.model else None,
         gpus=tuple(gpu.spec() for gpu in service.gpus),
         declared_mib=service.memory,
         need_mib={gpu.name: need_mib(service, gpu) for gpu in service.gpus},
@@ -50,6 +57,12 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         peers=tuple(engine.peers(ranks)) if ranks else (),
         version_query=_version_query(fleet, service, launch),
     )
+
+
+def _idle_timeout(service: Service) -> float | None:
+    if not service.on_demand or math.isinf(service.idle_timeout):
+        return None
+    return service.idle_timeout
 
 
 def _loads_after(host: Host, service: Service) -> tuple[str, ...]:
