@@ -20,6 +20,7 @@ UNIT_COMMANDS = {
     "guard": ("services.guard", "guard_command"),
     "prove": ("services.readiness", "prove_command"),
     "activate": ("services.activate", "activate_command"),
+    "helper": ("services.helper", "helper_command"),
     "change": ("transaction.run", "change_command"),
     "recover": ("transaction.recover", "recover_command"),
     "prepare": ("prepare.worker", "run"),

@@ -45,7 +45,7 @@ def _left_a_service_down(change: ChangeResult, actual: Mapping[str, Actual]) -> 
     if change.outcome is not Outcome.FAILED:
         return False
     were_enabled = [name for name, (before, _) in change.states.items() if before == State.ENABLED]
-    return any(actual.get(name) != Actual.READY for name in were_enabled)
+    return any(actual.get(name) not in (Actual.READY, Actual.IDLE) for name in were_enabled)
 
 
 def _inventory_corrections(host: Host, change: ChangeResult) -> list[str]:

@@ -83,6 +83,8 @@ def _observe(
     else:
         is_held = any(find_hold(holds, gpu.name, gpu.pci) for gpu in service.gpus)
         actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and (manifest or service).enabled)
+        if record and record.wakes_on_request:
+            actual, remarks = _judge_on_demand(actual, remarks, unit, start)
 
     hand_written = hand_written_files(paths, service.name, unit)
     drift = describe_drift(record, hand_written)
@@ -155,6 +157,23 @@ def _judge_stopped(name: str, unit: Unit, start: StartStatus | None, *, held: bo
     if unit["ActiveState"] == "failed":
         return Actual.FAILED, causes or [f"systemd says: {unit['Result']}. See `hostctl logs {name}`"]
     return Actual.STOPPED, causes
+
+
+def _judge_on_demand(
+    actual: Actual, remarks: list[str], unit: Unit, start: StartStatus | None
+) -> tuple[Actual, list[str]]:
+    """Tell an on-demand service that was only stopped, by anyone, from one whose load failed."""
+    outcome = start.outcome if start else None
+    if actual in (Actual.HELD, Actual.ABSENT, Actual.STARTING) or unit["SubState"].startswith("auto-restart"):
+        return actual, remarks
+    if outcome is StartOutcome.FAILED or "status=255" in unit.get("ExecCondition", ""):
+        return Actual.FAILED, remarks
+    # Some engines end even a clean stop with a signal, which systemd counts as a failure.
+    if actual is Actual.FAILED and (outcome is None or unit["Result"] == "start-limit-hit"):
+        return actual, remarks
+    if start and outcome is StartOutcome.REFUSED:
+        return Actual.IDLE, [f"when it was last asked for, it was {start.message}"]
+    return Actual.IDLE, []
 
 
 def _judge_running(

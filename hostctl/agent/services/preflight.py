@@ -31,6 +31,8 @@ class _Surroundings:
     """What runs now, and will be stopped first."""
     co_tenants: Sequence[str]
     """The units that are meant to run afterwards."""
+    displaceable: Sequence[ServiceRecord]
+    """What runs now, and will be stopped if its memory is needed."""
 
     @property
     def leaving_units(self) -> set[str]:
@@ -38,11 +40,15 @@ class _Surroundings:
 
 
 def check_starts(
-    context: Context, steps: Sequence[ChangeStep], leaving: Sequence[ServiceRecord], enabled: Iterable[str]
+    context: Context,
+    steps: Sequence[ChangeStep],
+    leaving: Sequence[ServiceRecord],
+    enabled: Iterable[str],
+    displaceable: Sequence[ServiceRecord] = (),
 ) -> tuple[str, ...]:
     """Raise Refused with every reason why these services could not start, or return what is only a warning."""
     reading = read_cards(gpu_vendors(step.after for step in steps))
-    around = _Surroundings(reading, leaving, [unit_name(name) for name in enabled])
+    around = _Surroundings(reading, leaving, [unit_name(name) for name in enabled], displaceable)
     failures = []
     warnings = []
     for step in steps:
@@ -84,13 +90,14 @@ def check_updates(context: Context, steps: Iterable[ChangeStep]) -> None:
 def _check_gpus(paths: Paths, record: ServiceRecord, around: _Surroundings) -> Iterator[Failure]:
     cards, unreadable = find_cards(record, around.reading)
     yield from unreadable
+    giving_way = around.leaving_units | {other.unit for other in around.displaceable}
     for gpu, card in cards:
         if hold := hold_on(gpu, card, read_holds(paths)):
             yield hold
             continue
-        short = shortage(record, gpu, card, leaving=around.leaving_units, co_tenants=around.co_tenants)
+        short = shortage(record, gpu, card, leaving=giving_way, co_tenants=around.co_tenants)
         # With nothing to stop, nothing is lost if the guard waits for memory that may yet come back.
-        if short and (around.leaving or not short.may_pass):
+        if short and (giving_way or not short.may_pass):
             yield short.failure
 
 

@@ -25,6 +25,7 @@ class _Socket(NamedTuple):
     port: int
     peer: str
     state: str
+    uid: int
     link: str
     """What a process's descriptor for it points to."""
 
@@ -32,6 +33,13 @@ class _Socket(NamedTuple):
 def connections(port: int) -> set[str]:
     """Return the peers that are connected to this port now."""
     return {socket.peer for socket in _sockets() if socket.port == port and socket.state == _ESTABLISHED}
+
+
+def connections_from_others(port: int, uid: int) -> set[str]:
+    """Return the peers that are connected to this port now, but for the sockets of one user of this host."""
+    sockets = [socket for socket in _sockets() if socket.state == _ESTABLISHED]
+    own = {(_parse_address(socket.address), socket.port) for socket in sockets if socket.uid == uid}
+    return {socket.peer for socket in sockets if socket.port == port and _parse_peer(socket.peer) not in own}
 
 
 def listeners(listen: str, port: int) -> list[int]:
@@ -71,9 +79,14 @@ def listening(pid: int) -> list[tuple[int, str]]:
 def _sockets() -> Iterator[_Socket]:
     for table in ("tcp", "tcp6"):
         for row in (read_text(PROC / "net" / table) or "").splitlines()[1:]:
-            _, local, peer, state, _, _, _, _, _, inode, *_ = row.split()
+            _, local, peer, state, _, _, _, uid, _, inode, *_ = row.split()
             address, _, port = local.partition(":")
-            yield _Socket(address, int(port, 16), peer, state, f"socket:[{inode}]")
+            yield _Socket(address, int(port, 16), peer, state, int(uid), f"socket:[{inode}]")
+
+
+def _parse_peer(peer: str) -> tuple[Address, int]:
+    address, _, port = peer.partition(":")
+    return _parse_address(address), int(port, 16)
 
 
 def _parse_address(digits: str) -> Address:

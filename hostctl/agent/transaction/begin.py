@@ -36,6 +36,7 @@ from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog
 from hostctl.agent.transaction.journal import Journal, UnitBefore, write_journal
 from hostctl.agent.transaction.lock import host_lock
+from hostctl.agent.transaction.on_demand import find_displaceable, fit_to_present
 from hostctl.agent.transaction.report import report_refusal
 
 _RESERVE_BYTES = 2 << 20
@@ -101,6 +102,8 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
         raise _stale("another change was made on this host since")
     _check_disks(context.paths)
     journal = replace(journal, units_before=_read_units(context, journal))
+    journal = replace(journal, steps=fit_to_present(journal))
+    journal = replace(journal, displaceable=find_displaceable(context, journal))
     for step in journal.steps_of(StepKind.START):
         # Starting it would do nothing, and its new settings would pass for proved.
         if journal.was_running(step):
@@ -115,7 +118,7 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
         return journal
     _say(context, log, "checking, before anything stops")
     leaving = [step.before for step in journal.steps_of(*STOPPING) if journal.was_running(step)]
-    return replace(journal, warnings=check_starts(context, starting, leaving, journal.enabled))
+    return replace(journal, warnings=check_starts(context, starting, leaving, journal.enabled, journal.displaceable))
 
 
 def _say(context: Context, log: ChangeLog, line: str) -> None:
@@ -185,7 +188,7 @@ def _update_agent(context: Context) -> Path:
     return agent
 
 
-def _start_change_unit(context: Context, change: Change, agent: Path) -> None:
+def _start_change_unit(context: Context, change: Journal, agent: Path) -> None:
     # The unit of the last change lingers for a moment after that has ended.
     deadline = context.clock.monotonic() + _PREVIOUS_UNIT_S
     while change_is_running(context) and context.clock.monotonic() < deadline:
@@ -201,10 +204,10 @@ def _start_change_unit(context: Context, change: Change, agent: Path) -> None:
     context.systemd.run_transient(CHANGE_UNIT, f"hostctl {change.action}", properties, [*program, "change"])
 
 
-def _longest_run_s(change: Change) -> int:
+def _longest_run_s(change: Journal) -> int:
     """After this long, systemd takes the change to be hung, and its recovery runs."""
     starts = [step.after for step in change.steps_of(*STARTING)]
-    stops = [step.before for step in change.steps_of(*STOPPING)]
+    stops = [*(step.before for step in change.steps_of(*STOPPING)), *change.displaceable]
     loading = sum(record.start_timeout for record in starts + stops)
     draining = sum(record.drain_timeout for record in stops)
     waiting = 2 * (change.decision_timeout_s or 0)

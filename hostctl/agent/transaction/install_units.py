@@ -60,11 +60,11 @@ def install_committed(context: Context, steps: Sequence[ChangeStep]) -> list[Fai
     if not steps:
         return []
     # Disabling comes first, since a unit's file says which links it has.
-    failures = _disable(context, [step for step in steps if step.displaces or not _is_enabled(step)])
+    failures = _disable(context, [step for step in steps if step.displaces or not _starts_at_boot(step)])
     for step in steps:
         _write_unit(paths, step)
     _write_guards(paths, steps)
-    failures += _enable(context, [step for step in steps if _is_enabled(step)])
+    failures += _enable(context, [step for step in steps if _starts_at_boot(step)])
     for folder in (paths.etc_units, *paths.etc_units.glob("*.wants")):
         flush(folder)
     context.systemd.systemctl("daemon-reload")
@@ -154,5 +154,5 @@ def _set_at_boot(context: Context, verb: str, unit: str) -> list[Failure]:
     return [Failure(summary, FailureCode.SYSTEMD, hint="Put that right, and deploy again")]
 
 
-def _is_enabled(step: ChangeStep) -> bool:
-    return step.new is not None and step.new.enabled
+def _starts_at_boot(step: ChangeStep) -> bool:
+    return step.new is not None and step.new.starts_at_boot

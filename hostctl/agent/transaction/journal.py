@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hostctl.agent.messages.change import Change, ChangeStep
+from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.state.changes import JOURNAL_VERSION
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.paths import Paths
@@ -24,6 +25,8 @@ class Journal(Change):
     """The folder of the agent that carries the change out."""
     units_before: dict[str, UnitBefore]
     """By service."""
+    displaceable: tuple[ServiceRecord, ...] = ()
+    """The services that were running, and that the change may stop to make room: they are on demand after it."""
     warnings: tuple[str, ...] = ()
 
     def was_running(self, step: ChangeStep) -> bool:

@@ -12,7 +12,7 @@ from hostctl.agent.messages.change import STARTING, STOPPING, Barrier, ChangeSte
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import Outcome
-from hostctl.agent.messages.service import State
+from hostctl.agent.messages.service import ServiceRecord, State
 from hostctl.agent.services.bystanders import recheck_bystanders
 from hostctl.agent.services.lifecycle import start_and_prove, stop_and_release
 from hostctl.agent.state.generations import add_generation, read_generations
@@ -29,6 +29,7 @@ _REBOOTED = Failure(
     "the host rebooted or lost power before the commit, and booted what was last proved", FailureCode.CUT_OFF
 )
 _KILLED = Failure("the change was killed, or hung, before its commit", FailureCode.CUT_OFF)
+_UP = ("active", "activating")
 
 
 def recover_command(context: Context, arguments: list[str]) -> int:
@@ -64,7 +65,7 @@ def complete(context: Context, journal: Journal, *, at_boot: bool = False) -> No
         _queue(context, "stop", journal.steps_of(StepKind.STOP, StepKind.RETIRE))
     failures = install_committed(context, journal.steps)
     if at_boot:
-        _queue(context, "start", journal.steps_of(*STARTING))
+        _queue(context, "start", [step for step in journal.steps_of(*STARTING) if not step.after.on_demand])
     elif journal.steps:
         log.warn(recheck_bystanders(context, skip={step.name for step in journal.steps_of(*STARTING)}))
     try:
@@ -85,6 +86,7 @@ def roll_back(context: Context, journal: Journal, failures: tuple[Failure, ...])
     touched = [step for step in steps if not _still_runs(journal.units_before[step.name], units[step.unit])]
     leaving = [step.manifest for step in touched if _needs_a_stop(units[step.unit])]
     returning = [step.before for step in touched if _was_serving(step, journal.units_before[step.name])]
+    returning += _displaced(context, journal)
     names = [record.name for record in returning]
     try:
         log.warn(stop_and_release(context, leaving, log.say))
@@ -101,6 +103,12 @@ def roll_back(context: Context, journal: Journal, failures: tuple[Failure, ...])
         end_change(context, journal, Outcome.FAILED, failures, rollback_failures=second, not_restored=names)
     else:
         end_change(context, journal, Outcome.ROLLED_BACK, failures)
+
+
+def _displaced(context: Context, journal: Journal) -> list[ServiceRecord]:
+    """Return the services that the change stopped to make room."""
+    units = context.systemd.show([record.unit for record in journal.displaceable], ["ActiveState"])
+    return [record for record in journal.displaceable if units[record.unit]["ActiveState"] not in _UP]
 
 
 def _still_runs(before: UnitBefore, unit: Unit) -> bool:

@@ -10,7 +10,7 @@ from hostctl.agent.messages.change import STARTING, STOPPING, Barrier, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.services.drain import drain
-from hostctl.agent.services.lifecycle import raise_if_exited, start_and_prove, stop_and_release
+from hostctl.agent.services.lifecycle import raise_if_exited, stop_and_release
 from hostctl.agent.services.readiness import held_memory
 from hostctl.agent.state.start_status import last_start
 from hostctl.agent.state.store import Committed, read_committed, write_candidates, write_committed
@@ -20,6 +20,7 @@ from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
 from hostctl.agent.transaction.install_units import archive, stage
 from hostctl.agent.transaction.journal import Journal, read_journal
 from hostctl.agent.transaction.recover import complete, roll_back
+from hostctl.agent.transaction.starts import prove_in_turn
 
 _POLL_S = 0.05
 
@@ -32,7 +33,7 @@ def change_command(context: Context, arguments: list[str]) -> int:
     try:
         records = _new_records(context, journal)
         _stop_old(context, journal, log, records)
-        records |= _start_new(context, journal, log)
+        records |= _start_new(context, journal, log, records)
         log.raise_if_cancelled()
         _commit(context, journal, log, records)
     except AgentError as error:
@@ -88,20 +89,18 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
     pass_barrier(context, journal, Barrier.STOPPED, log.raise_if_cancelled)
 
 
-def _start_new(context: Context, journal: Journal, log: ChangeLog) -> dict[str, ServiceRecord]:
+def _start_new(
+    context: Context, journal: Journal, log: ChangeLog, records: dict[str, ServiceRecord]
+) -> dict[str, ServiceRecord]:
     """Start and prove the new services, and return their records with the memory that each was seen to hold."""
     since = context.clock.time()
     starting = [step.after for step in journal.steps_of(*STARTING)]
     if starting:
         verb = "starting" if journal.steps_of(StepKind.START, StepKind.RESTART) else "waiting for"
         log.enter(Stage.START, f"{verb} {_names(starting)}")
-        start_and_prove(context, starting, log.say, log.raise_if_cancelled)
+    proved = prove_in_turn(context, journal, log, records)
     log.enter(Stage.PROVED)
 
-    proved = {}
-    for record in starting:
-        status = last_start(context.paths, record.name)
-        proved[record.name] = replace(record, measured_mib=status.memory_mib if status else None)
     if journal.decision_timeout_s is not None:
         workers = [record for record in starting if record.pipeline and record.pipeline.rank > 0]
         _await_decision(context, log, journal.decision_timeout_s, workers, since)

@@ -118,7 +118,12 @@ def _drift(fleet: Fleet, service: Service, state: ServiceState) -> Iterator[Find
     if state.drift:
         message = f"its unit was edited by hand, in {', '.join(state.hand_written)}"
         yield about(service, "drift", message, "move the edit into the inventory, and run `hostctl deploy --overwrite`")
-    elif service.enabled and (state.boots is False or not state.exists):
+    elif service.enabled and service.on_demand and state.boots:
+        message = "it is on demand, but its unit would start at the next boot"
+        yield about(service, "drift", message, run_deploy, WARNING)
+    elif service.enabled and service.on_demand and not (state.record and state.record.wakes_on_request):
+        yield about(service, "drift", "it is on demand, but a request would not start it", run_deploy, WARNING)
+    elif service.enabled and not service.on_demand and (state.boots is False or not state.exists):
         yield about(service, "drift", "it is enabled, but would not start at the next boot", run_deploy, WARNING)
     elif not service.enabled and state.boots:
         yield about(service, "drift", f"it is {service.state}, but its unit would start at the next boot", run_deploy)

@@ -45,5 +45,5 @@ def _only_reorders(step: Step) -> bool:
     record = step.observed.record
     if step.kind is not StepKind.UPDATE or record is None:
         return False
-    needs_more = not step.observed.secrets_match or (step.manifest.enabled and step.observed.boots is False)
+    needs_more = not step.observed.secrets_match or (step.manifest.starts_at_boot and step.observed.boots is False)
     return changed_fields(record, step.manifest) == ["loads_after"] and not needs_more

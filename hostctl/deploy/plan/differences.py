@@ -16,6 +16,7 @@ _LAUNCH_FIELDS_IN_WORDS = {
     "ranks": "a member of its pipeline",
 }
 _MANIFEST_FIELDS_IN_WORDS = {
+    "on_demand": "start",
     "declared_mib": "memory",
     "launch": "settings",
     "loads_after": "the order in which the services on its GPU load",

@@ -45,7 +45,7 @@ def plan_host(
     plan.steps.sort(key=lambda step: order.index(step.name))
     plan.refusals += _boot_races(plan)
     for step in plan.steps:
-        if step.manifest.enabled and step.observed.file_state == "static":
+        if step.manifest.starts_at_boot and step.observed.file_state == "static":
             plan.notes.append(
                 f"{step.name}: its unit has no [Install] section, so hostctl cannot make it start at boot"
             )

@@ -127,6 +127,8 @@ def _decide_enabled(wanted: Manifest, observed: ObservedService, options: PlanOp
         return Verdict(refusal=objection)
     proved = as_last_proved(wanted, observed.record)
     reasons = _reasons_to_restart(wanted, observed, options) + _reasons_to_replace_unit(wanted, observed)
+    if not reasons and not options.restart and _may_stay_as_it_is(wanted, observed):
+        return Verdict(_update(proved, observed, options))
     if reasons or options.restart or not observed.running:
         if observed.hold is None:
             return Verdict(_start(wanted, observed, options, reasons))
@@ -143,6 +145,19 @@ def _decide_enabled(wanted: Manifest, observed: ObservedService, options: PlanOp
     return Verdict(_start(wanted, observed, options, reasons))
 
 
+def _may_stay_as_it_is(wanted: Manifest, observed: ObservedService) -> bool:
+    """Whether an on-demand service has been proved as it is wanted, and need not be running."""
+    record = observed.record
+    if not wanted.on_demand or record is None or not record.enabled:
+        return False
+    # A new way to reach it can be checked only while it runs.
+    if (record.listen, record.port, record.probe.health) != (wanted.listen, wanted.port, wanted.probe.health):
+        return False
+    if observed.actual is Actual.STARTING:
+        return record.on_demand
+    return observed.actual in (Actual.IDLE, Actual.STOPPED, Actual.HELD)
+
+
 def _start(wanted: Manifest, observed: ObservedService, options: PlanOptions, reasons: list[str]) -> Step:
     """Return a start or a restart. One that only heals the service keeps to what was last proved."""
     record = observed.record
@@ -150,6 +165,8 @@ def _start(wanted: Manifest, observed: ObservedService, options: PlanOptions, re
     changes = list(reasons)
     if observed.running and not reasons and (observed.actual is Actual.UNHEALTHY or not options.restart):
         changes.append(f"it is {observed.actual}: {'; '.join(observed.remarks[:1])}")
+    if record and record.on_demand != wanted.on_demand:
+        changes.append("changed start")
     # Enabling a service is a change, and hostctl's launch of an adopted one has never been proved.
     only_heals = record is not None and record.enabled and not (reasons or options.renew or _is_adopted(observed))
     if only_heals:
@@ -169,8 +186,10 @@ def _update(manifest: Manifest, observed: ObservedService, options: PlanOptions)
         changes.append(_NEW_SECRET)
     if manifest.enabled and not _is_adopted(observed):
         changes += [f"prepares the {label}" for label in options.unprepared]
-    if manifest.enabled and observed.boots is False:
+    if manifest.starts_at_boot and observed.boots is False:
         changes.append("enables it at boot")
+    if manifest.wakes_on_request and observed.boots:
+        changes.append("disables it at boot")
     if observed.guard_missing:
         changes.append("puts its missing guard back")
     if record.is_own and not observed.installed:

@@ -159,6 +159,6 @@ def _enabled_but_not_started(context: Context, snapshot: GpuSnapshot, plan: Star
     for unit, service in snapshot.services.items():
         if service.wanted is not State.ENABLED or unit in planned or restored_gpus.isdisjoint(service.gpus):
             continue
-        if not control.unit_is_running(context, unit):
+        if not service.record.on_demand and not control.unit_is_running(context, unit):
             names.append(service.name)
     return tuple(names)

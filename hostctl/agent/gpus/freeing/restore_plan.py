@@ -32,6 +32,8 @@ def plan_starts(
             plan.leave.append((workload, "it ceased to exist when it stopped: run it again yourself"))
         elif service and service.wanted not in (workload.wanted, State.ENABLED):
             plan.leave.append((workload, f"it has been {service.wanted} since"))
+        elif service and service.record.wakes_on_request:
+            plan.leave.append((workload, "it is on demand, so its next request starts it"))
         elif not start:
             plan.leave.append((workload, "--no-start"))
         elif other_holds:
