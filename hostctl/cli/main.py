@@ -21,6 +21,7 @@ COMMANDS = (
     "restart",
     "switch",
     "retire",
+    "endpoints",
     "show",
     "logs",
     "check",

@@ -1,5 +1,6 @@
 """A service as hostctl would run it, from the inventory alone."""
 
+import math
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
@@ -11,7 +12,14 @@ from hostctl.deploy.units.templates import Templates
 from hostctl.inventory.model.fleet import DERIVED_KEYS, Fleet, Gpu, Service
 from hostctl.inventory.model.values import Secret
 
-_MEASURES = {"memory": "MiB", "size": "MiB", "shm_size": "MiB", "start_timeout": "s", "drain_timeout": "s"}
+_MEASURES = {
+    "memory": "MiB",
+    "size": "MiB",
+    "shm_size": "MiB",
+    "start_timeout": "s",
+    "drain_timeout": "s",
+    "idle_timeout": "s",
+}
 # No host is asked, so these stand for what it would say.
 _USUAL_PYTHON = "/usr/bin/python3"
 _USUAL_GROUPS = ("render", "video")
@@ -45,14 +53,25 @@ def show_service(fleet: Fleet, service: Service) -> ShownService:
 
 
 def _settings(entry: Any) -> dict[str, Any]:
-    hidden = DERIVED_KEYS if isinstance(entry, Service) else ("origins",)
+    hidden = _hidden_keys(entry)
     settings = {}
     for field in fields(entry):
         value = getattr(entry, field.name)
         if field.name in hidden or value in (None, (), {}):
             continue
-        settings[field.name] = f"{value:.10g} {_MEASURES[field.name]}" if field.name in _MEASURES else _plain(value)
+        if value == math.inf:
+            settings[field.name] = "never"
+        elif field.name in _MEASURES:
+            settings[field.name] = f"{value:.10g} {_MEASURES[field.name]}"
+        else:
+            settings[field.name] = _plain(value)
     return settings
+
+
+def _hidden_keys(entry: Any) -> tuple[str, ...]:
+    if not isinstance(entry, Service):
+        return ("origins",)
+    return DERIVED_KEYS if entry.on_demand else (*DERIVED_KEYS, "idle_timeout")
 
 
 def _plain(value: Any) -> Any:

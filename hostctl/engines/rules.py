@@ -28,6 +28,8 @@ def fleet_problems(fleet: Fleet, *, whole: bool = True) -> list[Problem]:
 
 
 def _invalid_keys(fleet: Fleet, service: Service, *, whole: bool) -> Iterator[InvalidKey]:
+    if service.health and service.port is None and service.state != RETIRED:
+        yield InvalidKey("health", "has no effect without port; add that, or remove this")
     if not service.managed:
         yield from _secret_flags(service)
         return

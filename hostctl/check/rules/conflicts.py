@@ -88,6 +88,8 @@ def port_conflicts(fleet: Fleet, host: Host) -> Iterator[Finding]:
         for other in enabled[:index]:
             if share_a_port(service, other) and "port-conflict" not in other.ignore:
                 message = f"port {service.port} is also that of {other.name}, and both are enabled"
+                if service.port_is_picked or other.port_is_picked:
+                    message += " (hostctl picked it from the name)"
                 yield about(service, "port-conflict", message, "give one of them another port, or disable one")
 
 

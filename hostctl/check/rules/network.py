@@ -20,11 +20,23 @@ def open_endpoint(fleet: Fleet, service: Service) -> Iterator[Finding]:
         if risk := checks_for(engine).open_worker_risk:
             fix = "keep it on a network that you trust, and add `ignore: [open-endpoint]`"
             yield about(service, "open-endpoint", f"anyone who reaches {service.listen} {risk}", fix, WARNING)
-    elif service.port is not None and not _has_key(service):
+    elif service.port is not None and not has_key(service):
         message = f"it listens on {service.listen}, port {service.port}, with no API key"
         can_set_key = engine.key_variable is not None and service.managed
         fix = "set api_key" if can_set_key else "protect it and add `ignore: [open-endpoint]`"
         yield about(service, "open-endpoint", message, f"{fix}, or listen on 127.0.0.1", WARNING)
+
+
+def no_gateway(fleet: Fleet, service: Service) -> Iterator[Finding]:
+    """Report an on-demand service that no request could ever start."""
+    if not service.on_demand:
+        return
+    if fleet.hosts[service.host].gateway is None:
+        message = "it is on demand, and its host has no gateway to start it"
+        yield about(service, "no-gateway", message, "give the host hostctl_gateway, or remove `start`")
+    elif service.port is None or not service.is_published:
+        message = "it is on demand, and has no port on its host for the gateway to send requests to"
+        yield about(service, "no-gateway", message, "give it a published port, or remove `start`")
 
 
 def pipeline_split(fleet: Fleet, service: Service) -> Iterator[Finding]:
@@ -47,7 +59,7 @@ def pipeline_split(fleet: Fleet, service: Service) -> Iterator[Finding]:
         yield about(service, "pipeline-split", message, "give every rank the same release")
 
 
-def _has_key(service: Service) -> bool:
+def has_key(service: Service) -> bool:
     if service.api_key:
         return True
     variable = engine_of(service).key_variable

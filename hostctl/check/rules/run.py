@@ -14,7 +14,13 @@ HOST_RULES = (
     gateway.open_gateway,
     gateway.name_conflicts,
 )
-SERVICE_RULES = (memory.does_not_fit, network.open_endpoint, network.pipeline_split, gateway.unpublished_port)
+SERVICE_RULES = (
+    memory.does_not_fit,
+    network.open_endpoint,
+    network.no_gateway,
+    network.pipeline_split,
+    gateway.unpublished_port,
+)
 # These leave out hand-written units, since the inventory does not say how those start their engines.
 MANAGED_SERVICE_RULES = (
     memory.unified_share_unset,

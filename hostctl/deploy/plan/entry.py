@@ -1,14 +1,14 @@
 """A service's entry as the inventory would spell it. Its host keeps that, so that the settings can be brought back."""
 
 import math
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass, replace
 from typing import Any
 
 from hostctl.inventory.model.fleet import Entry, Service
 
 _SIZES = ("memory", "size", "shm_size")
 _SECRETS = ("api_key", "secret_env")
-_NOT_SETTINGS = ("origins", "host", "evidence", "extends")
+_NOT_SETTINGS = ("origins", "host", "evidence", "extends", "port_is_picked")
 
 
 def resolved_entry(service: Service) -> dict[str, Any]:
@@ -17,6 +17,8 @@ def resolved_entry(service: Service) -> dict[str, Any]:
     Each is valid in an inventory, where the service's entry gives the names of the other two. What it inherits is
     written out. Defaults and secrets are left out.
     """
+    if service.port_is_picked:
+        service = replace(service, port=None)
     entries = {"service": service, "runtime": service.runtime, "model": service.model}
     return {part: _settings(entry) for part, entry in entries.items() if entry is not None}
 

@@ -39,7 +39,7 @@ from hostctl.inventory.model.values import (
 )
 
 FORMAT_VERSION = 1
-DERIVED_KEYS = ("name", "origins", "host", "evidence")
+DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked")
 MAIN_MODEL = ""
 ENABLED = "enabled"
 DISABLED = "disabled"
@@ -51,6 +51,7 @@ FINDING_CODES = (
     "does-not-fit",
     "gpu-conflict",
     "port-conflict",
+    "no-gateway",
     "format-unsupported",
     "format-emulated",
     "flag-removed",
@@ -252,6 +253,8 @@ class Service(Entry):
     gpus: tuple[Annotated[Gpu, Reference("GPU")], ...] = ()
     """With none it runs on the CPU."""
     port: Annotated[int, whole_number(1, 65535)] | None = None
+    """Behind a gateway, hostctl picks one if this is left out."""
+    port_is_picked: Annotated[bool, DERIVED] = False
     listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
     api_key: SecretText | None = None
     args: Arguments = ()

@@ -92,7 +92,7 @@ def service_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     gpus = entry.get("gpus")
     if isinstance(gpus, list) and len(set(map(str, gpus))) < len(gpus):
         yield "gpus", "names a GPU twice; name each once"
-    yield from _only_with(entry, {"health": "port", "draft": "model"})
+    yield from _only_with(entry, {"draft": "model"})
     yield from _environment_faults(entry)
 
 

@@ -10,6 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.template import Templar
 
 from hostctl import engines
+from hostctl.engines.ports import with_picked_ports
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder, is_known_variable, table_for_variable
 from hostctl.inventory.model.fleet import Connection, Fleet, Host
@@ -115,7 +116,7 @@ def _read_host(
 
     builder = HostBuilder(name, variables.values, variables.origins, engines.NAMES, engines.flag_name)
     project = _project_folder(raw.get("inventory_dir"))
-    host = replace(builder.build(connection), templates=project / "templates")
+    host = replace(with_picked_ports(builder.build(connection)), templates=project / "templates")
     try:
         wiki = project / Path(host.settings.wiki).expanduser()
     except RuntimeError:

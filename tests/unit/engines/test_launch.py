@@ -107,6 +107,7 @@ def test_sglang_reads_its_key_intact_from_a_private_file(tmp_path_factory, key):
     [
         ("vllm", {"model": None}, "needs a model"),
         ("sglang", {"port": None}, "needs a port"),
+        ("sglang", {"health": "/up", "port": None}, "has no effect without port"),
         ("llama", {"args": {"m": "x"}}, "hostctl writes -m itself; set the key model instead"),
         ("vllm", {"args": ["--api_key=x"]}, "hostctl writes --api_key itself; set the key api_key instead"),
         ("vllm", {"model": "hub", "args": {"revision": "abc"}}, "give the model a revision"),

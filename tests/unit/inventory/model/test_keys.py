@@ -135,7 +135,6 @@ def test_a_retired_or_hand_written_service_needs_no_other_key():
         ({"env": {"A": "\0"}}, "x.env.A: holds a NUL"),
         ({"env": {"HF_TOKEN": "t"}}, "x.env.HF_TOKEN: looks like a secret"),
         ({"env": {"CUDA_VISIBLE_DEVICES": 0}}, "x.env: hostctl sets CUDA_VISIBLE_DEVICES"),
-        ({"health": "/up", "port": None}, "x.health: has no effect without port"),
         ({"ignore": ["gpu_conflict"]}, "x.ignore.0: gpu_conflict is not a known value; did you mean gpu-conflict?"),
         ({"start_timeout": 0}, "x.start_timeout: leaves no time"),
         ({"managed": "maybe"}, "x.managed: expected true or false"),

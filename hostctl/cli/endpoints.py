@@ -1,0 +1,35 @@
+from dataclasses import asdict
+
+import click
+
+from hostctl import output
+from hostctl.cli import options
+from hostctl.deploy.endpoints import ModelEndpoint, list_endpoints
+from hostctl.inventory.reading.load import load_fleet
+
+_COLUMNS = ("HOST", "BASE URL", "KEY", "MODEL")
+
+
+@click.command()
+@options.as_json
+def command(as_json: bool) -> None:
+    """Print each model's names, base URL and whether it needs a key.
+
+    It reads only the inventory. A loopback address works on that host alone.
+    """
+    endpoints = list_endpoints(load_fleet(options.access()))
+    if as_json:
+        output.print_json({"models": [asdict(endpoint) for endpoint in endpoints]})
+        return
+    if not endpoints:
+        output.say("No enabled service has a port. `hostctl enable SERVICE` starts one.")
+        return
+    rows = [_COLUMNS, *map(_cells, endpoints)]
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        click.echo(output.styled(line.rstrip(), bold=row is _COLUMNS))
+
+
+def _cells(endpoint: ModelEndpoint) -> tuple[str, ...]:
+    return (endpoint.host, endpoint.url, "yes" if endpoint.key else "no", ", ".join(endpoint.names))

@@ -1,0 +1,67 @@
+"""Where clients reach each model, from the inventory alone."""
+
+from dataclasses import dataclass
+
+from hostctl.check.rules.network import has_key
+from hostctl.engines import engine_of
+from hostctl.engines.names import known_served_name
+from hostctl.engines.pipelines import is_worker
+from hostctl.inventory.model.fleet import Fleet, Host, Service
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelEndpoint:
+    """Its fields are those of `endpoints --json`."""
+
+    name: str
+    aliases: tuple[str, ...]
+    served_name: str | None
+    host: str
+    url: str
+    key: bool
+    gateway: bool
+    """Whether `url` is a gateway's. An engine itself knows only the served name."""
+
+    @property
+    def names(self) -> list[str]:
+        """What a request may give as its `model`."""
+        if not self.gateway:
+            return [self.served_name or self.name]
+        return list(dict.fromkeys([self.name, *self.aliases, self.served_name or self.name]))
+
+
+def list_endpoints(fleet: Fleet) -> list[ModelEndpoint]:
+    """Return one for each enabled service that answers on a port of its host."""
+    endpoints = []
+    for service in fleet.services():
+        host = fleet.hosts[service.host]
+        own_url = host.url(service)
+        if service.enabled and own_url and not is_worker(service):
+            endpoints.append(_endpoint(host, service, own_url))
+    return endpoints
+
+
+def _endpoint(host: Host, service: Service, own_url: str) -> ModelEndpoint:
+    if host.gateway:
+        path = "/v1" if _serves_a_model(service) else f"/upstream/{service.name}"
+        url = f"{host.gateway_url()}{path}"
+        needs_key = bool(host.gateway.api_keys)
+    else:
+        url = f"{own_url}/v1" if _serves_a_model(service) else own_url
+        needs_key = has_key(service)
+    return ModelEndpoint(
+        name=service.name,
+        aliases=service.aliases if host.gateway else (),
+        served_name=known_served_name(service),
+        host=host.name,
+        url=url,
+        key=needs_key,
+        gateway=host.gateway is not None,
+    )
+
+
+def _serves_a_model(service: Service) -> bool:
+    """A hand-written unit is taken to, and any other program if the inventory gives it a model or a name for one."""
+    if engine_of(service).serves_a_model or not service.managed:
+        return True
+    return bool(service.model or service.served_name or service.aliases)
