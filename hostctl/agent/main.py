@@ -23,6 +23,7 @@ UNIT_COMMANDS = {
     "helper": ("services.helper", "helper_command"),
     "change": ("transaction.run", "change_command"),
     "recover": ("transaction.recover", "recover_command"),
+    "routes": ("routing.publish", "routes_command"),
     "prepare": ("prepare.worker", "run"),
 }
 

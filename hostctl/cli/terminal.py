@@ -76,7 +76,9 @@ def _show_host_plan(plan: HostPlan) -> None:
     click.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
     for artifact in plan.artifacts:
         click.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"))
-    if plan.change and not plan.steps:
+    if plan.gateway:
+        click.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
+    elif plan.change and not plan.steps:
         click.echo("  update   hostctl's agent")
     for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):
         _show_step(step)

@@ -1,13 +1,16 @@
 """The oldest and the newest of all that hostctl supports. The other tests use constraints.txt and Debian 12."""
 
 import ast
+import io
 import os
 import sys
 import tomllib
+import zipfile
 
 import pytest
 from packaging.requirements import Requirement
 
+from hostctl.deploy.gateway.package import build_package
 from hostctl.transport import bundle
 from tests.lab import pythons
 from tests.lab.project import changes
@@ -92,7 +95,17 @@ def test_all_that_is_sent_to_a_host_imports_on_its_oldest_python(tmp_path):
 
     printed = run(pythons.bare("node") / "bin/python3", "-ISB", "-Werror", "-c", IMPORT_ALL, tmp_path / "agent.pyz")
 
-    assert len(printed.split()) == len(list(REPOSITORY.glob("hostctl/agent/**/*.py"))) - 1
+    in_the_bundle = set(REPOSITORY.glob("hostctl/agent/**/*.py")) - set(REPOSITORY.glob("hostctl/agent/gateway/**/*"))
+    assert len(printed.split()) == len(in_the_bundle) - 1
+
+
+def test_the_gateway_passes_its_unit_tests_on_a_hosts_oldest_python_with_the_libraries_that_are_sent(tmp_path):
+    with zipfile.ZipFile(io.BytesIO(build_package())) as package:
+        package.extractall(tmp_path, [name for name in package.namelist() if not name.startswith("hostctl/")])
+    python = pythons.environment("node") / "bin/python"
+    sent = os.environ | {"PYTHONPATH": str(tmp_path)}
+
+    run(python, *PYTEST, "-m", "not exhaustive", UNIT_TESTS / "agent/gateway", cwd=REPOSITORY, env=sent)
 
 
 def test_the_agents_unit_tests_pass_on_a_hosts_oldest_python_with_no_packages():

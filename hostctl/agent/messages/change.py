@@ -6,6 +6,7 @@ from hostctl.agent.messages.call import Call, Nothing
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.flags import FlagQuery
+from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload
 from hostctl.agent.messages.outcome import ChangeResult
 from hostctl.agent.messages.service import Manifest, ServiceRecord, ServiceSecrets, State
 
@@ -97,6 +98,8 @@ class Change:
     steps: tuple[ChangeStep, ...]
     decision_timeout_s: float | None = None
     """For hosts that change together: each waits at the barriers, and this long for the decision to commit."""
+    gateway: GatewayChange | None = None
+    """It is carried out first, and like the agent's update it is not rolled back."""
 
     def steps_of(self, *kinds: StepKind) -> list[ChangeStep]:
         return [step for step in self.steps if step.kind in kinds]
@@ -122,6 +125,7 @@ class BeginRequest:
     change: Change
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
     """By service, for the steps that have `new_secrets`."""
+    gateway: GatewayPayload | None = None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.gateway import InstalledGateway
 from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.outcome import RecentChanges
@@ -15,6 +16,7 @@ class ObserveRequest:
     services: tuple[Manifest, ...]
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
     """By service. The host compares them with its own, and never sends any back."""
+    gateway_keys: dict[str, str] = field(default_factory=dict, repr=False)
     mounts: tuple[str, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
 
@@ -46,6 +48,7 @@ class HostState:
     """The groups that give access to a GPU, of those that the host has."""
     agent_is_outdated: bool = False
     """Whether the host has records, and its units call another agent than the one that answered."""
+    gateway: InstalledGateway | None = None
     changes: RecentChanges = field(default_factory=RecentChanges)
 
 

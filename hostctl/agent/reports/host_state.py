@@ -12,6 +12,7 @@ from hostctl.agent.messages.host_state import OBSERVE, HostState, ObservedServic
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.service import Manifest
 from hostctl.agent.prepare.state import unmet_artifacts
+from hostctl.agent.routing.observe import observe_gateway
 from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S, observe_services
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
@@ -49,6 +50,7 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
         python=sys.executable,
         groups=gpu_groups(),
         agent_is_outdated=bool(committed.services) and not units_call_this_agent(paths),
+        gateway=observe_gateway(context, request.gateway_keys),
         changes=recent_changes(context),
     )
 

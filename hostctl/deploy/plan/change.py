@@ -35,6 +35,7 @@ def build_change(
         enabled=tuple(service.name for service in plan.host.services.values() if service.enabled),
         steps=tuple(_change_step(fleet, plan.host.services[step.name], step, renderer, request) for step in plan.steps),
         decision_timeout_s=decision_timeout_s,
+        gateway=plan.gateway,
     )
 
 

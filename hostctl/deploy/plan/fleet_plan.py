@@ -100,7 +100,7 @@ def _pipeline_steps(plans: Mapping[str, HostPlan], *kinds: StepKind) -> dict[str
 
 
 def _has_work(plan: HostPlan, request: Request) -> bool:
-    return bool(plan.steps) or (plan.observed.agent_is_outdated and request.action == DEPLOY)
+    return bool(plan.steps or plan.gateway) or (plan.observed.agent_is_outdated and request.action == DEPLOY)
 
 
 def _refuse_busy_hosts(plans: Mapping[str, HostPlan], request: Request) -> None:

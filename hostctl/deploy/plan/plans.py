@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.change import Change
 from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.gateway import GatewayChange
 from hostctl.agent.messages.host_state import HostState
 from hostctl.check.rules.findings import Finding
 from hostctl.deploy.plan.artifacts import missing_artifacts
@@ -18,6 +19,7 @@ class HostPlan:
     host: Host
     observed: HostState
     steps: list[Step] = field(default_factory=list)
+    gateway: GatewayChange | None = None
     notes: list[str] = field(default_factory=list)
     refusals: list[Failure] = field(default_factory=list)
     """Any of them keeps this host as it is."""

@@ -86,7 +86,11 @@ class ReportAction(FleetAction):
         return {"failed": True, "msg": result.message, "steps": shown["steps"]}
 
     def _describe(self, work: HostWork) -> TaskResult:
-        steps = [f"{step.kind} {step.name}" for step in work.change.steps] or ["update hostctl's agent"]
+        steps = [f"{step.kind} {step.name}" for step in work.change.steps]
+        if work.change.gateway:
+            steps.insert(0, f"gateway: {work.change.gateway.summary}")
+        if not steps:
+            steps = ["update hostctl's agent"]
         if work.artifact_ids:
             artifacts = _planned_artifacts(self.read_fleet().hosts[self.host_name], work)
             steps = [*map(describe_work, artifacts), *steps]

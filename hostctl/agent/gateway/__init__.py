@@ -1,0 +1,1 @@
+"""The gateway's own process: unprivileged, and the only part of the agent that uses libraries."""

@@ -1,0 +1,26 @@
+"""Asking the root helper to wake or idle a service. It is all that the gateway can do to its host."""
+
+import asyncio
+import json
+from contextlib import closing
+from pathlib import Path
+
+from hostctl.agent.messages.codec import decode, encode
+from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.helper import HelperReply, HelperRequest
+
+_LONGEST_REPLY = 1 << 20
+
+
+async def ask_helper(socket_path: Path, request: HelperRequest) -> HelperReply:
+    """Wait for as long as the helper takes. A helper that cannot be asked is a failure like any other."""
+    try:
+        reader, writer = await asyncio.open_unix_connection(socket_path, limit=_LONGEST_REPLY)
+        with closing(writer):
+            writer.write(json.dumps(encode(request)).encode() + b"\n")
+            return decode(HelperReply, json.loads(await reader.readline()))
+    except (OSError, ValueError):
+        hint = "See `journalctl -u 'hostctl-helper@*'` on its host, or run `hostctl deploy`"
+        return HelperReply(
+            failure=Failure(f"hostctl's helper did not answer a request to {request.action} it", hint=hint)
+        )

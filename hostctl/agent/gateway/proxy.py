@@ -1,0 +1,97 @@
+"""Passing one request on, and its answer back as it comes."""
+
+from collections.abc import Mapping
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from hostctl.agent.gateway.refusals import HttpRefusal
+
+# A gateway serves a request that has this header from its own host alone, so no request makes two hops.
+FORWARDED_HEADER = "X-Hostctl-Forwarded"
+_HOP_BY_HOP = {
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+}
+_NOT_PASSED_ON = {*_HOP_BY_HOP, "host", "content-length", "expect", "authorization", "x-api-key", "x-hostctl-forwarded"}
+# An answer of a known length up to this goes back in one write.
+_SMALL_ANSWER = 1 << 16
+
+
+class NotConnected(Exception):
+    """Nothing took the request, so it is safe to send it elsewhere, or again."""
+
+
+async def send(
+    session: aiohttp.ClientSession, request: web.BaseRequest, url: str, body: bytes, added: Mapping[str, str]
+) -> aiohttp.ClientResponse:
+    """Send a request on without its caller's key, and return the answer once its headers have come.
+
+    Raises NotConnected, or HttpRefusal if the server hung up without an answer.
+    """
+    headers = _without(request.headers, _NOT_PASSED_ON)
+    headers.update(added)
+    target = URL(url, encoded=True)
+    # The first try may meet a kept connection that the server has just closed.
+    for _ in range(2):
+        try:
+            return await session.request(
+                request.method, target, headers=headers, data=body or None, allow_redirects=False
+            )
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            raise NotConnected from None
+        except aiohttp.ClientConnectionError:
+            continue
+        except aiohttp.ClientError:
+            break
+    raise _no_answer()
+
+
+async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix: str = "") -> web.StreamResponse:
+    """Pass an answer back. If the client leaves, the server's connection is closed, which cancels its work.
+
+    `prefix` is the path under which the client sees the server, for its redirects.
+    """
+    headers = _without(answer.headers, _HOP_BY_HOP)
+    if prefix and headers.get("Location", "").startswith("/"):
+        headers["Location"] = prefix + headers["Location"]
+    try:
+        if answer.content_length is not None and answer.content_length <= _SMALL_ANSWER:
+            return web.Response(status=answer.status, headers=headers, body=await answer.read())
+        response = web.StreamResponse(status=answer.status, headers=headers)
+        await _stream(request, answer, response)
+        return response
+    except aiohttp.ClientError:
+        raise _no_answer() from None
+    finally:
+        # An answer that was read to its end has given its connection back already.
+        answer.close()
+
+
+async def _stream(request: web.BaseRequest, answer: aiohttp.ClientResponse, response: web.StreamResponse) -> None:
+    try:
+        await response.prepare(request)
+        while chunk := await answer.content.readany():
+            await response.write(chunk)
+    except (aiohttp.ClientError, ConnectionError):
+        # Half an answer must not end as a whole one does.
+        if request.transport:
+            request.transport.close()
+
+
+def _without(headers: Mapping[str, str], unwanted: set[str]) -> CIMultiDict[str]:
+    return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() not in unwanted])
+
+
+def _no_answer() -> HttpRefusal:
+    message = "The model's server hung up, or did not speak HTTP. `hostctl logs` shows its last lines."
+    return HttpRefusal(502, "bad_gateway", message)

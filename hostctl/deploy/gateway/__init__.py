@@ -1,0 +1,1 @@
+"""What a deploy does about a host's gateway."""

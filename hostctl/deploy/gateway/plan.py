@@ -1,0 +1,60 @@
+"""Comparing the gateway that the inventory asks for with the one that a host has."""
+
+import base64
+
+from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload, GatewaySettings, InstalledGateway
+from hostctl.deploy.gateway.package import build_package, package_digest
+from hostctl.inventory.model.fleet import Fleet, Host
+
+
+def plan_gateway(fleet: Fleet, host: Host, installed: InstalledGateway | None) -> GatewayChange | None:
+    """Return None if the host has the gateway that it should, or rightly has none."""
+    if host.gateway is None:
+        return GatewayChange(settings=None, summary="remove it") if installed else None
+    wanted = GatewaySettings(
+        host=host.name,
+        listen=host.gateway.listen,
+        port=host.gateway.port,
+        peers=_peers(fleet, host),
+        package=package_digest(),
+    )
+    if installed is None or installed.settings is None:
+        return GatewayChange(settings=wanted, summary=f"install it at {host.gateway_url()}", needs_package=True)
+    old = installed.settings
+    changes = []
+    if (old.listen, old.port) != (wanted.listen, wanted.port):
+        changes.append(f"move it to {wanted.listen}, port {wanted.port}")
+    if old.package != wanted.package:
+        changes.append("upgrade it")
+    if not installed.keys_match:
+        changes.append("change its keys")
+    if (old.host, old.peers) != (wanted.host, wanted.peers):
+        changes.append("update its list of hosts")
+    if not installed.is_running:
+        changes.append("start it")
+    if not changes:
+        return None
+    return GatewayChange(settings=wanted, summary=", ".join(changes), needs_package=old.package != wanted.package)
+
+
+def gateway_keys(host: Host) -> dict[str, str]:
+    """Return the keys by name. The fleet must have been read with its secrets."""
+    if host.gateway is None:
+        return {}
+    return {name: key.reveal() for name, key in host.gateway.api_keys.items()}
+
+
+def gateway_payload(host: Host, change: GatewayChange | None) -> GatewayPayload | None:
+    if change is None or change.settings is None:
+        return None
+    package = base64.b64encode(build_package()).decode() if change.needs_package else None
+    return GatewayPayload(gateway_keys(host), package)
+
+
+def _peers(fleet: Fleet, host: Host) -> dict[str, str]:
+    peers = {}
+    for other in fleet.hosts.values():
+        url = other.gateway_url()
+        if other.name != host.name and url and other.gateway and not other.gateway.is_on_loopback:
+            peers[other.name] = url
+    return peers
