@@ -4,6 +4,11 @@
 #   ansible-vault encrypt_string --stdin-name vault_llm_key
 hostctl_version: 1
 
+# Our choice: each host runs a gateway, and any of them serves the whole fleet. `hostctl endpoints` lists the names.
+hostctl_gateway:
+  listen: 0.0.0.0
+  api_keys: {home: "{{ vault_llm_key }}"}
+
 hostctl_runtimes:
   # Our choice: the notes do not name the pipeline's engine. Every rank must run the same release.
   vllm-pipeline: {engine: vllm, pip: "vllm==0.35.0", pip_args: [--torch-backend=auto]}

@@ -33,7 +33,25 @@ hostctl_services:
     pipeline: {name: qwen38, rank: 0, interface: eth0}
     args: {gpu-memory-utilization: 0.4, max-model-len: 32768, reasoning-parser: qwen3}
 
-  # The owner's defaults leave no room for a second model: `hostctl switch sglang-qwen36` stops the pipeline.
+  # Our choice: either of these fits beside the pipeline's head, and not both, so they take turns as requests name them.
+  qwen36-chat:
+    state: enabled
+    start: on-demand
+    aliases: [chat]
+    runtime: vllm-pipeline
+    model: qwen36-nvfp4
+    gpus: [gb10]
+    args: {gpu-memory-utilization: 0.3, max-model-len: 32768, reasoning-parser: qwen3}
+
+  qwen36-coder:
+    state: enabled
+    extends: qwen36-chat
+    idle_timeout: 1 h
+    aliases: [coder]
+    model: qwen36-fp8
+    args: {gpu-memory-utilization: 0.4, enable-auto-tool-choice: true, tool-call-parser: qwen3_coder}
+
+  # The owner's defaults leave no room for a second model: `hostctl switch sglang-qwen36` stops all the above.
   # Containers on llm-net reach it at sglang-qwen36:30000, and the host on loopback.
   sglang-qwen36:
     state: disabled

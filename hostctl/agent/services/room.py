@@ -50,7 +50,7 @@ def make_room(
         return ()
 
     loaded.sort(key=lambda record: last_used(context.paths, record.name))
-    loading = [record for record in running if units[record.unit]["ActiveState"] == "activating"]
+    loading = [record for record in running if units[record.unit]["ActiveState"] not in ("active", "deactivating")]
     cards = _usable_cards(context, arriving, loaded, running)
     neighbours = [_as_neighbour(record, cards, is_loading=record in loading) for record in loaded]
     missing_mib = {gpu.name: _missing_mib(gpu, card, arriving, loading, neighbours) for gpu, card in cards.items()}

@@ -31,7 +31,7 @@ def unreachable_host(fleet: Fleet, host: Host) -> Iterator[Finding]:
 
 
 def unpublished_port(fleet: Fleet, service: Service) -> Iterator[Finding]:
-    if fleet.hosts[service.host].gateway and service.enabled and service.port and not service.is_published:
+    if service.enabled and service.port and not service.is_published and fleet.hosts[service.host].gateway:
         message = "the gateway cannot reach it, since its container does not publish its port"
         yield about(service, "gateway-unreachable", message, "remove `publish: false`", WARNING)
 

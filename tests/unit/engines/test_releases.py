@@ -49,7 +49,7 @@ def test_every_flag_of_the_example_fleet_exists(tmp_path, monkeypatch):
         if (words := engine_arguments(fleet, service))
     }
 
-    assert len(found) == 9
+    assert len(found) == 11
     assert not any(found.values()), found
 
 

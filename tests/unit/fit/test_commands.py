@@ -60,8 +60,11 @@ def test_the_q6_needs_both_cards_and_stops_both_copies(fitted):
 
 
 def test_a_pipeline_stops_as_a_whole_and_only_for_what_does_not_fit_beside_it(fitted):
-    assert fitted("sglang-qwen36")["placements"][0]["must_stop"] == ["qwen38-pp-head", "dankserver/qwen38-pp-worker"]
-    assert fitted("vllm-nvfp4-qwen36")["placements"][0]["must_stop"] == []
+    pipeline = ["qwen38-pp-head", "dankserver/qwen38-pp-worker"]
+    on_demand = ["qwen36-chat", "qwen36-coder"]
+    assert fitted("sglang-qwen36")["placements"][0]["must_stop"] == pipeline + on_demand
+    assert fitted("vllm-nvfp4-qwen36")["placements"][0]["must_stop"] == on_demand
+    assert fitted("qwen36-coder")["placements"][0]["must_stop"] == []
 
 
 def test_what_is_unknown_is_null_and_said(run):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from hostctl import engines
 from hostctl.deploy.plan.entry import resolved_entry
+from hostctl.engines.ports import with_picked_ports
 from hostctl.inventory.model.build import HostBuilder
 from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
@@ -21,7 +22,7 @@ def read_back(service, host):
         if part in entry:
             variables[f"hostctl_{part}s"] = {entry["service"][part]: entry[part]}
     builder = HostBuilder(host.name, variables, {}, engines.NAMES)
-    restored = builder.build(host.connection).services
+    restored = with_picked_ports(builder.build(host.connection)).services
     assert builder.problems == []
     return replace(restored[service.name], gpus=tuple(host.gpus[gpu.name] for gpu in restored[service.name].gpus))
 
