@@ -21,7 +21,6 @@ COMMON_OPTIONS = ("--rm", "--pull", "never", "--no-healthcheck")
 CREATE_NETWORK = (
     '{ "$0" network inspect "$1" 2>&1 || "$0" network create "$1" || "$0" network inspect "$1"; } >/dev/null'
 )
-STOP = f'"$0" stop -t {STOP_TIMEOUT_S} "$1" >/dev/null 2>&1'
 # Docker removes a stopped container in the background, and until then refuses both its name and a second removal.
 REMOVE = (
     'for _ in $(seq 50); do "$0" container inspect "$1" >/dev/null 2>&1 || exit 0; '
@@ -80,7 +79,12 @@ def lifecycle(service: Service) -> dict[str, list[list[str]]]:
     before = [remove]
     if network := _own_network(service):
         before.append(["/bin/sh", "-c", CREATE_NETWORK, client, network])
-    return {"before": before, "stop": [["/bin/sh", "-c", STOP, client, name]], "after": [remove]}
+    return {"before": before, "stop": [stop_command(client, name, STOP_TIMEOUT_S)], "after": [remove]}
+
+
+def stop_command(client: str, name: str, timeout_s: int) -> list[str]:
+    """Return the command that sends a container SIGTERM, and kills it after the time-out."""
+    return ["/bin/sh", "-c", f'"$0" stop -t {timeout_s} "$1" >/dev/null 2>&1', client, name]
 
 
 def invalid_container_keys(service: Service) -> Iterator[InvalidKey]:

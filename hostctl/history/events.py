@@ -22,6 +22,7 @@ _FIELD_TYPES: dict[str, tuple[type, ...]] = dict.fromkeys(Event._fields, (str,))
     "gpus": (list,),
     "duration_s": (int, float),
     "downtime_s": (int, float),
+    "requests_cut": (int,),
     "running": (bool,),
     "failure": (dict,),
     "memory_mib": (dict,),

@@ -33,6 +33,8 @@ class Event(NamedTuple):
     changes: list[str] | None = None
     duration_s: float | None = None
     downtime_s: float | None = None
+    requests_cut: int | None = None
+    """How many requests its stop cut. Where the engine does not count them, these are connections."""
     error: str | None = None
     """All that went wrong, as it was printed."""
     failure: Failure | None = None

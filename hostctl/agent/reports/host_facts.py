@@ -13,6 +13,7 @@ from hostctl.agent.handlers import handles
 from hostctl.agent.messages.collect import COLLECT, CardFacts, CollectReply, CollectRequest, Hardware, Volume
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.agent.reports.event_log import read_piece
+from hostctl.agent.state.events import settle_provisional_events
 from hostctl.agent.system.owners import owner_of
 
 MIB = 1 << 20
@@ -24,6 +25,7 @@ UNSIZED_FILESYSTEMS = ("nfs", "cifs", "smb", "ceph", "fuse", "autofs", "zfs")
 
 @handles(COLLECT)
 def collect(context: Context, request: CollectRequest) -> CollectReply:
+    settle_provisional_events(context.paths)
     piece = read_piece(context.paths.events, request.after)
     if not piece.is_last:
         return piece

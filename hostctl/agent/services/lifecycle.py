@@ -13,6 +13,7 @@ from hostctl.agent.messages.service import Manifest, ServiceRecord
 from hostctl.agent.services.load_monitor import is_alive
 from hostctl.agent.services.logs import last_lines
 from hostctl.agent.services.readiness import prove
+from hostctl.agent.services.stop import stop_services
 from hostctl.agent.state.start_status import StartOutcome, forget_start, last_start
 from hostctl.agent.system.owners import owner_of
 from hostctl.agent.system.systemd import StartJob
@@ -27,11 +28,12 @@ def stop_and_release(
     context: Context,
     services: Sequence[Manifest],
     say: Callable[[str], None],
-    on_stop: Callable[[], None] = lambda: None,
+    before_stop: Callable[[], None] = lambda: None,
+    after_order: Callable[[], None] = lambda: None,
 ) -> list[str]:
     """Stop these services, and return a warning for each card whose memory does not come back.
 
-    `on_stop` is called at the last moment before the stop.
+    `before_stop` is called at the last moment before the stop, and `after_order` as soon as systemd has the order.
     """
     if not services:
         return []
@@ -41,10 +43,8 @@ def stop_and_release(
     pids = {holder.pid for card in cards for holder in card.holders if owner_of(holder.pid).system_unit in units}
     unowned_before = {card.pci: card.unattributed_mib or 0 for card in cards}
 
-    on_stop()
-    context.systemd.systemctl("stop", "--", *units)
-    # Some engines end even a clean stop with a signal, which systemd counts as a failure.
-    context.systemd.systemctl("reset-failed", "--", *units, check=False)
+    before_stop()
+    stop_services(context, services, after_order)
     for service in services:
         forget_start(context.paths, service.name)
 

@@ -116,7 +116,8 @@ def _await_answer(
         time_left = max(1.0, began + record.start_timeout - clock.monotonic())
         problem = endpoint.health_problem(min(time_left, _HEALTH_TIMEOUT_S))
         if problem is None and (reply := _failed_completion(record, endpoint, time_left)):
-            problem = f"it passes its health check, but a completion gives {reply.describe()}"
+            answer = f"no output: {reply.describe()}" if reply.status == 200 else reply.describe()
+            problem = f"it passes its health check, but a completion gives {answer}"
             # A server whose health path is always 200 says 503 here for as long as it loads.
             if reply.status not in (None, 503):
                 failed_completions += 1

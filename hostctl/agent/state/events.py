@@ -1,5 +1,6 @@
 """The host's own history, which it keeps for the wiki to collect."""
 
+import fcntl
 import json
 import os
 from collections.abc import Iterable
@@ -8,7 +9,7 @@ from contextlib import suppress
 from hostctl.agent.context import Context
 from hostctl.agent.messages.events import Event, encode_event
 from hostctl.agent.state.paths import Paths
-from hostctl.agent.system.files import make_folder
+from hostctl.agent.system.files import make_folder, remove, write_atomically
 
 _TAIL_BYTES = 1 << 18
 
@@ -18,14 +19,49 @@ def new_event(context: Context, *, action: str, by: str, outcome: str) -> Event:
     return Event(os.urandom(16).hex(), context.clock.timestamp(), os.uname().nodename, action, outcome, by=by)
 
 
+class ProvisionalEvents:
+    """Events that join the history if this process ends before it withdraws them. Make them under the host's lock."""
+
+    def __init__(self, paths: Paths, events: Iterable[Event]) -> None:
+        settle_provisional_events(paths)
+        self._path = paths.provisional_events
+        write_atomically(self._path, _lines(events), 0o600)
+        # The lock on the file ends with this process, which is how others tell that it has gone.
+        self._stream = self._path.open()
+        fcntl.flock(self._stream, fcntl.LOCK_EX)
+
+    def withdraw(self) -> None:
+        remove(self._path)
+        self._stream.close()
+
+
+def settle_provisional_events(paths: Paths) -> None:
+    """Add the provisional events of a process that has gone to the history. Only root can."""
+    with suppress(OSError), paths.provisional_events.open() as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        was_withdrawn = os.fstat(stream.fileno()).st_nlink == 0
+        if not was_withdrawn:
+            _append(paths, stream.read())
+            remove(paths.provisional_events)
+
+
 def append_events(paths: Paths, events: Iterable[Event]) -> None:
+    settle_provisional_events(paths)
+    _append(paths, _lines(events))
+
+
+def _lines(events: Iterable[Event]) -> str:
+    return "".join(f"{json.dumps(encode_event(event))}\n" for event in events)
+
+
+def _append(paths: Paths, lines: str) -> None:
     make_folder(paths.state)
     with paths.events.open("a+b") as stream:
         os.fchmod(stream.fileno(), 0o644)
         size = stream.tell()
         if size and os.pread(stream.fileno(), 1, size - 1) != b"\n":
             stream.write(b"\n")  # A power cut tore the last line.
-        stream.write("".join(f"{json.dumps(encode_event(event))}\n" for event in events).encode())
+        stream.write(lines.encode())
         stream.flush()
         os.fsync(stream.fileno())
 

@@ -23,6 +23,8 @@ class Paths:
         # Disk space that a change gives up at its end, so that it can record its outcome on a full disk.
         self.reserve = self.state / "reserve"
         self.events = self.state / "events.jsonl"
+        self.provisional_events = self.state / "provisional-events.jsonl"
+        self.former_secrets = self.state / "former-secrets.json"
         self.generations = self.state / "generations"
         self.holds = self.state / "holds"
         self.secrets = self.state / "secrets"

@@ -10,6 +10,8 @@ from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import read_text
 from hostctl.agent.system.systemd import Unit
 
+# A model server has nothing to save, and may hang on SIGTERM if it is busy. So it is killed after this long.
+STOP_GRACE_S = 3
 FILE_PROPERTIES = ("FragmentPath", "SourcePath", "DropInPaths", "UnitFileState")
 _MARKER = "# Managed by hostctl: change the inventory, not this file. Format 1, sha256 "
 # Packages install their units elsewhere.

@@ -90,6 +90,15 @@ def address_of(engine: str, name: str) -> str | None:
     return found[0] if found else None
 
 
+def first_process(engine: str, name: str) -> int | None:
+    """Return the host's PID for a container's first process, or None if it is not running."""
+    words = [engine, "container", "inspect", "--format", "{{.State.Pid}}", name]
+    pid = run_program(words, check=False, timeout=_INSPECT_TIMEOUT_S).stdout.strip()
+    if not pid.isdigit() or pid == "0":
+        return None
+    return int(pid)
+
+
 def client_cgroups(container: ContainerRef, details: ContainerDetails) -> list[str]:
     """Return the cgroups of the processes that started the container and still wait on it."""
     if container.monitor:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hostctl.agent.system.files import read_text
 from hostctl.agent.system.owners import owner_of
-from hostctl.agent.system.processes import PROC, all_pids, read_process
+from hostctl.agent.system.processes import PROC, all_pids, read_entry, read_process
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _ESTABLISHED = "01"
@@ -30,9 +30,9 @@ class _Socket(NamedTuple):
     """What a process's descriptor for it points to."""
 
 
-def connections(port: int) -> set[str]:
-    """Return the peers that are connected to this port now."""
-    return {socket.peer for socket in _sockets() if socket.port == port and socket.state == _ESTABLISHED}
+def connections(port: int, pid: int | None = None) -> set[str]:
+    """Return the peers that are connected to this port now, in the host's network or in that of a process."""
+    return {socket.peer for socket in _sockets(pid) if socket.port == port and socket.state == _ESTABLISHED}
 
 
 def connections_from_others(port: int, uid: int) -> set[str]:
@@ -76,9 +76,10 @@ def listening(pid: int) -> list[tuple[int, str]]:
     return [(socket.port, str(_parse_address(socket.address))) for socket in sockets]
 
 
-def _sockets() -> Iterator[_Socket]:
+def _sockets(pid: int | None = None) -> Iterator[_Socket]:
     for table in ("tcp", "tcp6"):
-        for row in (read_text(PROC / "net" / table) or "").splitlines()[1:]:
+        text = read_entry(pid, f"net/{table}") if pid else read_text(PROC / "net" / table)
+        for row in (text or "").splitlines()[1:]:
             _, local, peer, state, _, _, _, uid, _, inode, *_ = row.split()
             address, _, port = local.partition(":")
             yield _Socket(address, int(port, 16), peer, state, int(uid), f"socket:[{inode}]")

@@ -1,7 +1,6 @@
 """Beginning a change: every check that can refuse it, and then handing it to a unit of its own."""
 
 import os
-import shutil
 import sys
 from dataclasses import replace
 from functools import partial
@@ -25,8 +24,9 @@ from hostctl.agent.messages.service import SERVICE_USER, ServiceSecrets
 from hostctl.agent.services.engine_version import ask_versions
 from hostctl.agent.services.preflight import check_starts, check_updates
 from hostctl.agent.state.changes import change_is_running
+from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.install import install_agent, link_agent
-from hostctl.agent.state.paths import CHANGE_UNIT, RECOVERY_UNIT, Paths
+from hostctl.agent.state.paths import CHANGE_UNIT, RECOVERY_UNIT
 from hostctl.agent.state.secrets import prune_secrets, write_secrets
 from hostctl.agent.state.store import read_committed, write_committed
 from hostctl.agent.state.unit_files import marked
@@ -40,7 +40,6 @@ from hostctl.agent.transaction.on_demand import find_displaceable, fit_to_presen
 from hostctl.agent.transaction.report import report_refusal
 
 _RESERVE_BYTES = 2 << 20
-_LEAST_FREE_BYTES = 16 << 20
 # A change may take this much longer than its services' own time-outs, to stop them and get their memory back.
 _SPARE_S = 900
 _PREVIOUS_UNIT_S = 30
@@ -100,7 +99,7 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
     log.raise_if_cancelled()
     if read_committed(context.paths).number != journal.commit_number:
         raise _stale("another change was made on this host since")
-    _check_disks(context.paths)
+    check_disks(context.paths)
     journal = replace(journal, units_before=_read_units(context, journal))
     journal = replace(journal, steps=fit_to_present(journal))
     journal = replace(journal, displaceable=find_displaceable(context, journal))
@@ -129,14 +128,6 @@ def _say(context: Context, log: ChangeLog, line: str) -> None:
 
 def _stale(cause: str) -> Refused:
     return Refused(Failure(f"the plan has gone stale: {cause}", FailureCode.STALE, hint="Run the command again."))
-
-
-def _check_disks(paths: Paths) -> None:
-    for folder in (paths.state, paths.units, paths.root / "etc"):
-        existing = next(path for path in (folder, *folder.parents) if path.exists())
-        if shutil.disk_usage(existing).free < _LEAST_FREE_BYTES or not os.access(existing, os.W_OK):
-            summary = f"the disk that holds {folder} is full or read-only"
-            raise Refused(Failure(summary, FailureCode.DISK_FULL, hint="Make room, and try again."))
 
 
 def _read_units(context: Context, change: Change) -> dict[str, UnitBefore]:

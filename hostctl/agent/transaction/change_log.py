@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hostctl.agent.context import Context
@@ -16,6 +16,7 @@ from hostctl.agent.messages.change import Barrier, Decision
 from hostctl.agent.messages.codec import StrEnum, decode, encode
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.outcome import ChangeResult
+from hostctl.agent.services.drain import Traffic, describe_cuts
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.system.files import make_folder, read_text
 
@@ -43,6 +44,8 @@ class LogEntry:
     stage: Stage | None = None
     warnings: tuple[str, ...] = ()
     failures: tuple[Failure, ...] = ()
+    requests_cut: dict[str, int] = field(default_factory=dict)
+    """By service."""
     waits_at: Barrier | None = None
     result: ChangeResult | None = None
 
@@ -71,6 +74,11 @@ class ChangeLog:
     def warn(self, warnings: Iterable[str]) -> None:
         self.add(LogEntry(warnings=tuple(warnings)))
 
+    def record_cuts(self, cuts: dict[str, Traffic]) -> None:
+        if cuts:
+            counts = {name: traffic.count for name, traffic in cuts.items()}
+            self.add(LogEntry(warnings=tuple(describe_cuts(cuts)), requests_cut=counts))
+
     def add(self, entry: LogEntry) -> None:
         make_folder(self._context.paths.change_logs)
         line = json.dumps(encode(replace(entry, at=self._context.clock.time())))
@@ -85,6 +93,9 @@ class ChangeLog:
     def failures(self) -> tuple[Failure, ...]:
         """Return why the change is being rolled back, if it is."""
         return next((entry.failures for entry in self.entries() if entry.failures), ())
+
+    def requests_cut(self) -> dict[str, int]:
+        return {name: count for entry in self.entries() for name, count in entry.requests_cut.items()}
 
     def result(self) -> ChangeResult | None:
         return next((entry.result for entry in self.entries() if entry.result), None)

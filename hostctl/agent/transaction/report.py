@@ -127,6 +127,7 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
     units = context.systemd.show([step.unit for step in journal.steps], ["ActiveState", "Job"])
     records = read_committed(context.paths).services
     is_done = result.outcome is Outcome.DONE
+    requests_cut = ChangeLog(context, journal.id).requests_cut()
     events = []
     for step in journal.steps:
         event = shared._replace(
@@ -142,7 +143,7 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             retirement = step.retirement
             event = event._replace(reason=retirement.reason, successor=retirement.successor, date=retirement.date)
         if step.kind in STARTING + STOPPING:
-            event = event._replace(downtime_s=result.downtime_s)
+            event = event._replace(downtime_s=result.downtime_s, requests_cut=requests_cut.get(step.name))
         if is_done and step.kind in STARTING:
             event = event._replace(memory_mib=records[step.name].measured_mib)
         if is_done and step.kind is StepKind.RETIRE:

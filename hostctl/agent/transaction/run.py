@@ -9,7 +9,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.change import STARTING, STOPPING, Barrier, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import ServiceRecord
-from hostctl.agent.services.drain import drain
+from hostctl.agent.services.drain import Drain
 from hostctl.agent.services.lifecycle import raise_if_exited, stop_and_release
 from hostctl.agent.services.readiness import held_memory
 from hostctl.agent.state.start_status import last_start
@@ -76,15 +76,21 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
     stage(context, staged_early)
 
     log.enter(Stage.DRAIN)
-    warnings = drain(context, leaving, log.say, log.raise_if_cancelled)
+    drain = Drain(context, leaving, log.say)
+    drain.wait(log.raise_if_cancelled)
     pass_barrier(context, journal, Barrier.DRAINED, log.raise_if_cancelled)
     log.raise_if_cancelled()
 
+    def before_stop() -> None:
+        # A request may have come since the drain. Past the barrier it is not waited for, since the other hosts stop.
+        if journal.decision_timeout_s is None:
+            drain.wait(log.raise_if_cancelled)
+        else:
+            drain.look()
+        log.enter(Stage.STOP, f"stopping {_names(leaving)}")
+
     write_candidates(context.paths, records)
-    warnings += stop_and_release(
-        context, leaving, log.say, on_stop=lambda: log.enter(Stage.STOP, f"stopping {_names(leaving)}")
-    )
-    log.warn(warnings)
+    log.warn(stop_and_release(context, leaving, log.say, before_stop, lambda: log.record_cuts(drain.cut())))
     stage(context, staged_late)
     pass_barrier(context, journal, Barrier.STOPPED, log.raise_if_cancelled)
 

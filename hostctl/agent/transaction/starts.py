@@ -9,7 +9,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.change import STARTING
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import ServiceRecord
-from hostctl.agent.services.drain import drain
+from hostctl.agent.services.drain import Drain
 from hostctl.agent.services.lifecycle import start_and_prove
 from hostctl.agent.services.room import NeighboursAreAnswering, make_room, stop_for_room
 from hostctl.agent.state.start_status import last_start
@@ -82,6 +82,8 @@ def _make_room(
     try:
         return make_room(context, incoming, records, log.say)
     except NeighboursAreAnswering as refusal:
-        log.warn(drain(context, refusal.leaving, log.say, log.raise_if_cancelled))
+        drain = Drain(context, refusal.leaving, log.say)
+        drain.wait(log.raise_if_cancelled)
+        log.record_cuts(drain.cut())
         stop_for_room(context, refusal.leaving, log.say)
         return tuple(record.name for record in refusal.leaving)

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, unit_name
 from hostctl.agent.services.guard import LONGEST_WAIT_S, REFUSAL_STATUS
 from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
-from hostctl.agent.state.unit_files import marked
+from hostctl.agent.state.unit_files import STOP_GRACE_S, marked
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.deploy.units import quoting
 from hostctl.deploy.units.templates import Templates, render_guard
+from hostctl.engines import engine_of
+from hostctl.engines.containers import stop_command
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 
 START_LIMIT = 5
@@ -80,7 +82,10 @@ class UnitRenderer:
 
     def _render(self, service: Service, record: ServiceRecord, python: str) -> str:
         if record.is_own:
-            return marked(self._templates.render_unit(service, self._unit_parts(record, python)))
+            parts = self._unit_parts(record, python)
+            if engine_of(service).serves_a_model:
+                parts = _with_prompt_stop(parts)
+            return marked(self._templates.render_unit(service, parts))
         guard = _guard_command(python, record.name, "hand-written")
         return marked(render_guard(guard=guard, recovery=RECOVERY_UNIT))
 
@@ -114,6 +119,18 @@ def check_templates(fleet: Fleet) -> None:
         templates = Templates(host.templates)
         for service in filter(_has_own_unit, host.services.values()):
             templates.digest(service)
+
+
+def _with_prompt_stop(parts: UnitParts) -> UnitParts:
+    """Have the server killed soon after SIGTERM. This is the unit's own business, so it is in no revision."""
+    launch = parts.launch
+    if "TimeoutStopSec" in launch.directives.get("Service", {}):
+        return parts
+    if launch.container is None:
+        return replace(parts, stop_timeout=STOP_GRACE_S)
+    # Only the container's engine can kill it, and the unit's time-out must leave that engine time to clean up.
+    stop = stop_command(launch.container.engine, launch.container.name, STOP_GRACE_S)
+    return replace(parts, launch=replace(launch, stop=[stop]))
 
 
 def _has_own_unit(service: Service) -> bool:

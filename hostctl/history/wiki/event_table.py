@@ -34,6 +34,8 @@ def summary(event: Event) -> list[str]:
     parts += event.changes or ()
     if event.details and "summary" in event.details:
         parts.append(str(event.details["summary"]))
+    if event.requests_cut:
+        parts.append("cut 1 request" if event.requests_cut == 1 else f"cut {event.requests_cut} requests")
     if event.successor:
         parts.append(f"successor: {event.successor}")
     if event.service is None and event.gpus:

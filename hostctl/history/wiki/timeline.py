@@ -71,7 +71,8 @@ def replay(events: list[Event]) -> Timeline:
         timeline.by_host[event.host].append(event)
         if event.service is not None:
             _apply_to_service(histories[event.host, event.service], event, timeline.ended_spans)
-        if event.action in HOLD_ACTIONS and event.outcome == "done":
+        # One that failed says so if it had placed or lifted its hold by then.
+        if event.action in HOLD_ACTIONS and (event.outcome == "done" or "held" in (event.details or {})):
             _apply_to_holds(timeline, event)
     timeline.services = {ServiceKey(*key): histories[key] for key in sorted(histories)}
     return timeline

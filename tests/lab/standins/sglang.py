@@ -24,6 +24,10 @@ class Sglang(Server):
     def get(self, path):
         if path == "/metrics" and self.metrics:
             return 200, f'sglang:num_running_reqs{{tp_rank="0"}} {len(self.running)}.0\nsglang:num_queue_reqs 0.0\n'
+        if path.startswith("/v1/loads?") and "format=prometheus" in path:
+            figures = {"num_running_reqs": len(self.running), "num_waiting_reqs": 0}
+            figures["num_used_tokens"] = 100 * len(self.running)
+            return 200, "".join(f'sglang_{name}{{dp_rank="0"}} {value}\n' for name, value in figures.items())
         if path != "/health":
             return 404, ""
         if self.warm and os.environ.get("SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION") != "0":

@@ -21,7 +21,9 @@ from hostctl.agent.messages.holds import Hold, Workload
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.status import describe_problem
 from hostctl.agent.services.bystanders import recheck_bystanders
-from hostctl.agent.services.drain import drain
+from hostctl.agent.services.drain import Drain, describe_cuts
+from hostctl.agent.services.stop import stop_services
+from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.holds import save_hold
 from hostctl.agent.state.start_status import forget_start
 from hostctl.agent.system.containers import inspect_container
@@ -57,10 +59,13 @@ def free(context: Context, request: FreeRequest) -> FreeReply:
         if refusal:
             events.record(Outcome.REFUSED, failures=[refusal])
             raise Refused(refusal)
+        check_disks(context.paths, "nothing was stopped")
+        events.prepare_for_cut(plan.stops)
         try:
             # The hold comes first, so that nothing can start again and an interrupted run can be restored.
             _place_holds(context, snapshot.targets, list(plan.workloads.values()), request)
-            _stop_workloads(context, snapshot, plan.stops)
+            events.note_hold(plan.stops, is_held=True)
+            _stop_workloads(context, snapshot, plan.stops, events)
             freed = _release_memory(context, snapshot.targets, plan, request)
         except AgentError as error:
             states = [(workload, control.is_running(context, workload)) for workload in plan.stops]
@@ -146,24 +151,43 @@ def _place_holds(context: Context, gpus: list[HostGpu], workloads: list[Workload
             context.say(warning)
 
 
-def _stop_workloads(context: Context, snapshot: GpuSnapshot, workloads: list[Workload]) -> None:
-    records = [snapshot.services[workload.name].record for workload in workloads if workload.service]
-    for warning in drain(context, records, context.say):
-        context.say(warning)
-    for workload in sorted(workloads, key=_stop_order):
-        if not workload.run_by:
-            context.say(f"stopping {workload.label}")
-        control.stop(context, workload)
-        if workload.service:
-            forget_start(context.paths, workload.service)
+def _stop_workloads(context: Context, snapshot: GpuSnapshot, workloads: list[Workload], events: EventRecorder) -> None:
+    # Sockets go first, or a request would start their services again.
+    for socket in [workload for workload in workloads if workload.is_socket]:
+        _stop_workload(context, socket)
+    _stop_services(context, snapshot, [workload for workload in workloads if workload.service], events)
+    others = [workload for workload in workloads if not workload.is_socket and not workload.service]
+    # Containers go last, or the unit that runs one would start it again.
+    for workload in sorted(others, key=lambda workload: workload.is_container):
+        _stop_workload(context, workload)
 
 
-def _stop_order(workload: Workload) -> int:
-    if workload.is_socket:
-        return 0  # Otherwise a request would start its service again.
-    if workload.is_container:
-        return 2  # Otherwise the unit that runs it would start it again.
-    return 1
+def _stop_services(context: Context, snapshot: GpuSnapshot, workloads: list[Workload], events: EventRecorder) -> None:
+    if not workloads:
+        return
+    records = [snapshot.services[workload.name].record for workload in workloads]
+    drain = Drain(context, records, context.say)
+    drain.wait()
+
+    def report_cuts() -> None:
+        cuts = drain.cut()
+        events.requests_cut = {name: traffic.count for name, traffic in cuts.items()}
+        for warning in describe_cuts(cuts):
+            context.say(f"warning: {warning}")
+
+    for workload in workloads:
+        context.say(f"stopping {workload.label}")
+    stop_services(context, records, report_cuts)
+    for workload, record in zip(workloads, records, strict=True):
+        if control.is_running(context, workload):
+            raise AgentError(f"{workload.label} did not stop: it is running again")
+        forget_start(context.paths, record.name)
+
+
+def _stop_workload(context: Context, workload: Workload) -> None:
+    if not workload.run_by:
+        context.say(f"stopping {workload.label}")
+    control.stop(context, workload)
 
 
 def _release_memory(context: Context, gpus: list[HostGpu], plan: StopPlan, request: FreeRequest) -> list[HostGpu]:

@@ -15,6 +15,7 @@ from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import State
 from hostctl.agent.services.activate import activate_locked
 from hostctl.agent.services.bystanders import recheck_bystanders
+from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.holds import hold_path, read_holds, save_hold
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.processes import user_name
@@ -37,7 +38,11 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReply:
     with host_lock(context, ACTION, request.by):
         snapshot = read_snapshot(context.paths, request)
         ending, plan = _plan(context, snapshot, request)
+        check_disks(context.paths, "the hold stays")
+        events = EventRecorder(context, ACTION, request, [hold.gpu for hold in ending])
+        events.prepare_for_cut(plan.start)
         _end_holds(context, ending, plan)
+        events.note_hold(plan.start, is_held=False)
         started = []
         failed = []
         for workload in _start_order(plan.start):
@@ -47,7 +52,6 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReply:
             except AgentError as error:
                 failed.append((workload, error.failures))
 
-        events = EventRecorder(context, ACTION, request, [hold.gpu for hold in ending])
         events.record(Outcome.DONE, [(workload, True) for workload in started])
         all_failures: list[Failure] = []
         for workload, failures in failed:
