@@ -9,6 +9,7 @@ from hostctl.agent.redact import MASK
 from hostctl.deploy.plan.manifest import build_manifest, has_secrets
 from hostctl.deploy.units.render import UnitRenderer
 from hostctl.deploy.units.templates import Templates
+from hostctl.engines.names import service_url
 from hostctl.inventory.model.fleet import DERIVED_KEYS, Fleet, Gpu, Service
 from hostctl.inventory.model.values import Secret
 
@@ -41,7 +42,7 @@ class ShownService:
 def show_service(fleet: Fleet, service: Service) -> ShownService:
     """Return the service's settings with its secrets masked, and the command and unit that they give."""
     host = fleet.hosts[service.host]
-    shown = ShownService(host=host.name, name=service.name, url=host.url(service), settings=_settings(service))
+    shown = ShownService(host=host.name, name=service.name, url=service_url(host, service), settings=_settings(service))
     manifest = build_manifest(fleet, service)
     if manifest.launch is None:
         return shown

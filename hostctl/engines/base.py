@@ -106,6 +106,14 @@ class Engine:
         """Return variables that hostctl adds of its own accord. They restart nothing, and the user's `env` wins."""
         return {}
 
+    def added_command(self, service: Service) -> list[str]:
+        """Return words that hostctl puts before an image's arguments of its own accord. They restart nothing."""
+        return []
+
+    def added_volumes(self, service: Service) -> list[str]:
+        """Return volumes that hostctl gives an image of its own accord. They restart nothing."""
+        return []
+
     def peers(self, ranks: Ranks) -> list[tuple[str, int]]:
         """Return the addresses and ports that must be open before this rank starts."""
         return []
@@ -151,6 +159,13 @@ class Engine:
         """Return the flags in the service's `args`."""
         return self.flags.parse(self.flags.words(service.args))
 
+    def flag_text(self, service: Service, name: str) -> str | None:
+        """Return the last value that the service's variables or `args` give a flag."""
+        env = service.runtime.env | service.env if service.runtime else service.env
+        flags = [*self.flags_in_environment(env), *self.user_flags(service)]
+        values = [flag.values[0] for flag in flags if flag.name == name and flag.values]
+        return values[-1] if values else None
+
     def has_user_flag(self, service: Service, *names: str) -> bool:
         return any(flag.name in names for flag in self.user_flags(service))
 
@@ -174,18 +189,23 @@ def served_name(service: Service) -> str:
     return service.model.name
 
 
-def openai_probe(service: Service, *request_metrics: str) -> Probe:
-    """Return the probe for a server with OpenAI's API, whose requests in flight are the sum of these metrics."""
-    return Probe(service.health or "/health", _openai_requests(service), Metrics("/metrics", request_metrics))
+def openai_probe(service: Service, *request_metrics: str, tls: bool = False, prefix: str = "") -> Probe:
+    """Return the probe for a server with OpenAI's API, whose requests in flight are the sum of these metrics.
 
-
-def _openai_requests(service: Service) -> tuple[ProofRequest, ...]:
-    """Ask for only two tokens, since clients queue behind them; or for one result if the server embeds or reranks."""
-    # A hand-written unit or an image that ignores arguments has its own name for the model, which the host asks for.
-    hostctl_names_it = service.managed and service.runtime is not None and service.runtime.pass_args
-    model = {"model": served_name(service)} if service.served_name or hostctl_names_it else {}
-    return (
-        ProofRequest("/v1/completions", {**model, "prompt": "One", "max_tokens": 2}, "choices"),
-        ProofRequest("/v1/embeddings", {**model, "input": "ready"}, "data"),
-        ProofRequest("/v1/rerank", {**model, "query": "ready", "documents": ["ready"]}, "results"),
+    It asks for only two tokens, since clients queue behind them; or for one result if the server embeds or reranks.
+    """
+    model = model_field(service)
+    requests = (
+        ProofRequest(f"{prefix}/v1/completions", {**model, "prompt": "One", "max_tokens": 2}, "choices"),
+        ProofRequest(f"{prefix}/v1/embeddings", {**model, "input": "ready"}, "data"),
+        ProofRequest(f"{prefix}/v1/rerank", {**model, "query": "ready", "documents": ["ready"]}, "results"),
     )
+    in_flight = Metrics(f"{prefix}/metrics", request_metrics)
+    return Probe(service.health or f"{prefix}/health", requests, in_flight, tls=tls, prefix=prefix)
+
+
+def model_field(service: Service) -> dict[str, str]:
+    """Return the part of a request that names the service's model. It is empty if the host must ask for the name."""
+    # A hand-written unit or an image that ignores arguments has its own name for the model.
+    hostctl_names_it = service.managed and service.runtime is not None and service.runtime.pass_args
+    return {"model": served_name(service)} if service.served_name or hostctl_names_it else {}

@@ -25,7 +25,16 @@ def flag_query_for(fleet: Fleet, service: Service) -> FlagQuery | None:
         name = f"{containers.container_name(service)}.asking"
         options = containers.flag_probe_options(service, fleet.hosts[service.host], engine_environment(fleet, service))
         subcommand = engine.subcommand((service.container or Container()).entrypoint)
-        command = [client, "run", "--name", name, *options, image_tag(runtime), *subcommand]
+        command = [
+            client,
+            "run",
+            "--name",
+            name,
+            *options,
+            image_tag(runtime),
+            *engine.added_command(service),
+            *subcommand,
+        ]
         cleanup = [client, "rm", "--force", name]
         timeout_s = 2 * engine.help_option.timeout_s
     else:

@@ -25,13 +25,14 @@ class Additions:
 
     arguments: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    command: list[str] = field(default_factory=list)
+    """This and the volumes are for an image."""
+    volumes: list[str] = field(default_factory=list)
 
 
 def build_launch(fleet: Fleet, service: Service) -> Launch:
     """Return the process as this hostctl would start it. The service must be managed, and not retired."""
-    engine = engine_of(service)
-    additions = Additions(engine.added_arguments(service), engine.added_environment(service))
-    return replace(_assemble(fleet, service, additions), ranks=_rank_revisions(fleet, service))
+    return replace(_assemble(fleet, service, _additions(service)), ranks=_rank_revisions(fleet, service))
 
 
 def service_revision(fleet: Fleet, service: Service) -> str | None:
@@ -75,6 +76,17 @@ def engine_environment(fleet: Fleet, service: Service) -> dict[str, str]:
     }
 
 
+def _additions(service: Service) -> Additions:
+    assert service.runtime is not None
+    engine = engine_of(service)
+    users_variables = service.runtime.env | service.env
+    added = {name: value for name, value in engine.added_environment(service).items() if name not in users_variables}
+    additions = Additions(engine.added_arguments(service), added)
+    if not service.runtime.image:
+        return additions
+    return replace(additions, command=engine.added_command(service), volumes=engine.added_volumes(service))
+
+
 def _has_launch(service: Service) -> bool:
     return service.managed and service.state != RETIRED
 
@@ -95,7 +107,7 @@ def _assemble(fleet: Fleet, service: Service, additions: Additions) -> Launch:
     assert service.runtime is not None
     launch = Launch(
         argv=engine_arguments(fleet, service) + additions.arguments,
-        env=additions.environment | engine_environment(fleet, service),
+        env=engine_environment(fleet, service) | additions.environment,
         user=service.user or SERVICE_USER,
         gpus=[gpu.uuid or gpu.pci or gpu.vendor for gpu in service.gpus],
         secret_names=sorted(secret_variables(fleet, service)),
@@ -103,7 +115,7 @@ def _assemble(fleet: Fleet, service: Service, additions: Additions) -> Launch:
     )
     launch, key_path = _with_key_file(launch, service)
     if service.runtime.image:
-        return _in_container(launch, fleet, service, key_path)
+        return _in_container(launch, fleet, service, key_path, additions)
     command = engine_of(service).command(service, program_path(service))
     return replace(launch, argv=[*command, *launch.argv], env=with_search_paths(service, launch.env))
 
@@ -123,7 +135,7 @@ def _with_key_file(launch: Launch, service: Service) -> tuple[Launch, str | None
     return replace(launch, argv=argv, before=[[*write, path]], private_folder=folder), path
 
 
-def _in_container(launch: Launch, fleet: Fleet, service: Service, key_path: str | None) -> Launch:
+def _in_container(launch: Launch, fleet: Fleet, service: Service, key_path: str | None, additions: Additions) -> Launch:
     runtime = service.runtime
     assert runtime is not None
     client = container_engine(runtime)
@@ -131,10 +143,12 @@ def _in_container(launch: Launch, fleet: Fleet, service: Service, key_path: str 
     options = containers.run_options(service, fleet.hosts[service.host], launch.env, launch.secret_names)
     if key_path:
         options += ["--volume", f"{key_path}:{key_path}:ro"]
+    for volume in additions.volumes:
+        options += ["--volume", volume]
     argv = [client, "run", *options, image]
     if runtime.pass_args:
         entrypoint = (service.container or Container()).entrypoint
-        argv += [*engine_of(service).subcommand(entrypoint), *launch.argv]
+        argv += [*additions.command, *engine_of(service).subcommand(entrypoint), *launch.argv]
     commands = containers.lifecycle(service)
     name = containers.container_name(service)
     return replace(

@@ -127,7 +127,9 @@ def _with_template_remarks(host: Host, reply: StatusReply) -> tuple[ServiceStatu
 
 def _url(host: Host, service: ServiceStatus) -> str | None:
     """Return the URL that it really has, which is not the inventory's if that has been edited since the deploy."""
-    return host.url(Service(state=State.ENABLED, listen=service.listen, port=service.port))
+    return host.url(
+        Service(state=State.ENABLED, listen=service.listen, port=service.port), tls=service.tls, prefix=service.prefix
+    )
 
 
 def _last_change_notes(fleet: Fleet, host: Host, reply: StatusReply) -> list[str]:

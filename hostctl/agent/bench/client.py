@@ -67,7 +67,7 @@ def _send(endpoint: Endpoint, body: ChatBody) -> ChatReply:
         with closing(endpoint.connection(SILENCE_S)) as connection:
             connection.connect()
             sent_at = time.monotonic()
-            connection.request("POST", "/v1/chat/completions", data, endpoint.headers)
+            connection.request("POST", f"{endpoint.service.probe.prefix}/v1/chat/completions", data, endpoint.headers)
             response = connection.getresponse()
             if response.status != 200:
                 text = response.read(LONGEST_ERROR_BODY).decode(errors="replace")

@@ -31,7 +31,7 @@ def describe_target(context: Context, target: BenchTarget) -> TargetState:
         argv = [word for word in command_line(int(state["MainPID"])) if word]
         env = {}
     endpoint = find_endpoint(context.paths, target)
-    models = endpoint.request("/v1/models", _ASK_TIMEOUT_S).field("data") or ()
+    models = endpoint.request(f"{endpoint.service.probe.prefix}/v1/models", _ASK_TIMEOUT_S).field("data") or ()
     running = RunningService(
         invocation_id=state["InvocationID"],
         revision=record.revision if record else None,

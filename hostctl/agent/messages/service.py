@@ -48,6 +48,8 @@ class ProofRequest:
     path: str
     body: dict[str, Any]
     expect: str
+    with_audio: bool = False
+    """Whether the body is sent as a form, with a moment of sound. That has no words, so the output may be empty."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Probe:
     completions: tuple[ProofRequest, ...] = ()
     """They are tried in turn, and one must give output."""
     in_flight: Metrics | None = None
+    tls: bool = False
+    """Whether its port speaks only HTTPS."""
+    prefix: str = ""
+    """What comes before each path of its API, like /llm. The paths above already have it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,3 +250,8 @@ class ServiceSecrets:
 
 def unit_name(service: str) -> str:
     return f"{service}.service"
+
+
+def service_home(service: str) -> str:
+    """Return the home of a service that runs as SERVICE_USER, relative to /var/lib."""
+    return f"hostctl/home/{service.replace(':', '_')}"

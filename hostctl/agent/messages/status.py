@@ -61,6 +61,8 @@ class ServiceStatus:
     pending: bool | None = None
     uptime_s: int | None = None
     timing: RankTiming | None = None
+    tls: bool = False
+    prefix: str = ""
     remarks: tuple[str, ...] = ()
 
 

@@ -125,6 +125,8 @@ def _service_status(service: Assignment, state: ServiceState | None) -> ServiceS
         port=service.record.host_port,
         gpus=service.gpus,
         wanted=service.wanted,
+        tls=service.record.probe.tls,
+        prefix=service.record.probe.prefix,
     )
     if state is None:
         return status

@@ -5,13 +5,14 @@ import http.client
 import json
 import re
 import socket
+import ssl
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.codec import Json
-from hostctl.agent.messages.service import Manifest, ServiceRecord
+from hostctl.agent.messages.service import Manifest, ProofRequest, ServiceRecord
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import api_key
 from hostctl.agent.system.containers import address_of
@@ -43,6 +44,14 @@ class HttpReply:
             return json.loads(self.text)[name]
         except (ValueError, KeyError, TypeError):
             return None
+
+    def answers(self, request: ProofRequest) -> bool:
+        """Whether it has the output that the request expects. Some servers send their results as a bare list."""
+        if request.with_audio:
+            return isinstance(self.field(request.expect), str)
+        if self.status == 200 and re.match(r"\s*\[\s*\{", self.text):
+            return True
+        return bool(self.field(request.expect))
 
 
 class Endpoint:
@@ -77,14 +86,24 @@ class Endpoint:
         raise ConnectionError(errno.EHOSTUNREACH, "its container has no address")
 
     def connection(self, timeout: float) -> http.client.HTTPConnection:
-        return http.client.HTTPConnection(self.address(), self.service.port, timeout=timeout)
+        if not self.service.probe.tls:
+            return http.client.HTTPConnection(self.address(), self.service.port, timeout=timeout)
+        # Its certificate is for the name that clients use. Here the kernel says who listens, and the proof asks it.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return http.client.HTTPSConnection(self.address(), self.service.port, timeout=timeout, context=context)
 
-    def request(self, path: str, timeout: float, body: Json | None = None) -> HttpReply:
+    def request(self, path: str, timeout: float, body: Json | None = None, *, with_audio: bool = False) -> HttpReply:
         """GET a path, or POST a body to it. This never raises."""
         try:
             with closing(self.connection(timeout)) as connection:
                 if body is None:
                     connection.request("GET", path, headers=self.headers)
+                elif with_audio:
+                    from hostctl.agent.services.audio import FORM_TYPE, audio_form
+
+                    connection.request("POST", path, audio_form(body), self.headers | {"Content-Type": FORM_TYPE})
                 else:
                     connection.request("POST", path, json.dumps(body), self.headers)
                 response = connection.getresponse()
@@ -110,7 +129,7 @@ class Endpoint:
         return None
 
     def failed_completion(self, timeout: float) -> HttpReply | None:
-        """Return None if one of the probe's requests gives output, and otherwise the reply to the first."""
+        """Return None if one of the probe's requests gives output, or else the first reply that is not a 404."""
         if self.service.port is None:
             return None
         replies = []
@@ -118,12 +137,13 @@ class Endpoint:
             body = dict(completion.body)
             if "model" not in body and (name := self._served_name(timeout)):
                 body["model"] = name
-            reply = self.request(completion.path, timeout, body)
-            if reply.field(completion.expect):
+            reply = self.request(completion.path, timeout, body, with_audio=completion.with_audio)
+            if reply.answers(completion):
                 return None
             replies.append(reply)
             if reply.status is None:
                 break
+        replies.sort(key=lambda reply: reply.status == 404)
         return replies[0] if replies else None
 
     def in_flight(self, timeout: float) -> int | None:
@@ -136,7 +156,7 @@ class Endpoint:
         return round(sum(counts)) if counts else None
 
     def _served_name(self, timeout: float) -> str | None:
-        models = self.request("/v1/models", timeout).field("data")
+        models = self.request(f"{self.service.probe.prefix}/v1/models", timeout).field("data")
         if isinstance(models, list) and models and isinstance(models[0], dict):
             return models[0].get("id")
         return None

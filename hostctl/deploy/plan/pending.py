@@ -13,7 +13,7 @@ def as_last_proved(wanted: Manifest, record: ServiceRecord | None) -> Manifest:
     if record is None or record.revision != wanted.revision:
         return wanted
     probe = wanted.probe
-    if _models_asked_for(probe) == _models_asked_for(record.probe):
+    if _models_asked_for(probe) == _models_asked_for(record.probe) and probe.prefix == record.probe.prefix:
         probe = replace(probe, completions=record.probe.completions)
     return replace(wanted, launch=record.launch, program=record.program, pin_by_index=record.pin_by_index, probe=probe)
 

@@ -131,7 +131,10 @@ class LlamaCpp(Engine):
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()
-        return openai_probe(service, "llamacpp:requests_processing", "llamacpp:requests_deferred")
+        tls = bool(self.flag_text(service, "ssl-key-file") and self.flag_text(service, "ssl-cert-file"))
+        prefix = self.flag_text(service, "api-prefix") or ""
+        metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
+        return openai_probe(service, *metrics, tls=tls, prefix=prefix)
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
         if is_worker(service):

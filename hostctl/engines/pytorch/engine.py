@@ -4,8 +4,11 @@ import ipaddress
 import re
 from contextlib import suppress
 
-from hostctl.engines.base import Engine
+from hostctl.agent.messages.service import ProofRequest
+from hostctl.engines.base import Engine, model_field
 from hostctl.engines.pipelines import Rank
+from hostctl.engines.pytorch import surroundings
+from hostctl.inventory.model.fleet import Service
 
 # These engines import all of PyTorch before they print their help.
 HELP_TIMEOUT_S = 120
@@ -15,6 +18,20 @@ class PytorchEngine(Engine):
     serves_a_model = True
     needs_gpu_index = True
     shares_memory = True
+
+    def added_environment(self, service: Service) -> dict[str, str]:
+        return surroundings.variables(service)
+
+    def added_volumes(self, service: Service) -> list[str]:
+        return surroundings.kernel_volumes(service)
+
+    def serves_tls(self, service: Service) -> bool:
+        """The certificate's file may hold the key too."""
+        return self.has_user_flag(service, "ssl-certfile")
+
+
+def transcription_request(service: Service) -> ProofRequest:
+    return ProofRequest("/v1/audio/transcriptions", model_field(service), "text", with_audio=True)
 
 
 def is_python(program: str) -> bool:

@@ -1,12 +1,20 @@
 """SGLang's server."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hostctl.agent.messages.service import Probe
 from hostctl.engines.base import HelpOption, InvalidKey, KeyFile, bind_address, openai_probe, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
-from hostctl.engines.pytorch.engine import HELP_TIMEOUT_S, PytorchEngine, is_python, package_version, rank_variables
+from hostctl.engines.pytorch.engine import (
+    HELP_TIMEOUT_S,
+    PytorchEngine,
+    is_python,
+    package_version,
+    rank_variables,
+    transcription_request,
+)
 from hostctl.inventory.model.fleet import Service
 
 ALIASES = {
@@ -95,7 +103,8 @@ class Sglang(PytorchEngine):
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()  # A worker's /health is 200 whatever happens.
-        return openai_probe(service, "sglang:num_running_reqs", "sglang:num_queue_reqs")
+        probe = openai_probe(service, "sglang:num_running_reqs", "sglang:num_queue_reqs", tls=self.serves_tls(service))
+        return replace(probe, completions=(*probe.completions, transcription_request(service)))
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
         yield from super().invalid_keys(service)

@@ -1,12 +1,21 @@
 """vLLM's OpenAI-compatible server."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from hostctl.agent.messages.service import Probe
-from hostctl.engines.base import HelpOption, InvalidKey, bind_address, openai_probe, served_name
+from hostctl.agent.messages.service import Probe, ProofRequest
+from hostctl.engines.base import HelpOption, InvalidKey, bind_address, model_field, openai_probe, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
-from hostctl.engines.pytorch.engine import HELP_TIMEOUT_S, PytorchEngine, is_python, package_version, rank_variables
+from hostctl.engines.pytorch.engine import (
+    HELP_TIMEOUT_S,
+    PytorchEngine,
+    is_python,
+    package_version,
+    rank_variables,
+    transcription_request,
+)
 from hostctl.inventory.model.fleet import Service
 
 SHORT = {
@@ -25,6 +34,8 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
+# NVIDIA's and AMD's own images run whatever command they are given.
+IMAGE_WITHOUT_COMMAND = re.compile(r"(^|/)(nvidia/vllm|rocm/vllm(-dev)?)([:@]|$)")
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 
 
@@ -77,13 +88,24 @@ class Vllm(PytorchEngine):
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
         return rank_variables(ranks.own, "VLLM_HOST_IP") if ranks else {}
 
+    def added_command(self, service: Service) -> list[str]:
+        image = service.runtime.image if service.runtime else None
+        has_own_entrypoint = service.container is not None and service.container.entrypoint is not None
+        if image and IMAGE_WITHOUT_COMMAND.search(image) and not has_own_entrypoint:
+            return ["vllm", "serve"]
+        return []
+
     def has_api(self, service: Service) -> bool:
         return not is_worker(service) and not self.has_user_flag(service, "headless")
 
     def probe(self, service: Service) -> Probe:
         if not self.has_api(service):
             return Probe()
-        return openai_probe(service, "vllm:num_requests_running", "vllm:num_requests_waiting")
+        metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+        probe = openai_probe(service, *metrics, tls=self.serves_tls(service))
+        # It has only the routes that suit its model. Every model that gives vectors or classes has /pooling.
+        pooling = ProofRequest("/pooling", {**model_field(service), "input": "ready"}, "data")
+        return replace(probe, completions=(*probe.completions, pooling, transcription_request(service)))
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
         yield from super().invalid_keys(service)

@@ -8,6 +8,7 @@ from functools import cached_property
 from hostctl.agent.messages.collect import Hardware
 from hostctl.agent.messages.events import TIME_FORMAT, Event
 from hostctl.agent.redact import mask_likely_secrets
+from hostctl.engines.names import service_url
 from hostctl.history.wiki import layout
 from hostctl.history.wiki.layout import NoteLayout
 from hostctl.history.wiki.markdown import code, text
@@ -74,7 +75,7 @@ class WikiContext:
         service = self.service(key)
         if service is None or service.state == "retired":
             return None
-        return self.fleet.hosts[key.host].url(service)
+        return service_url(self.fleet.hosts[key.host], service)
 
     def has_own_note(self, key: ServiceKey) -> bool:
         path = self.layout.paths.get(layout.service_block(key), "")

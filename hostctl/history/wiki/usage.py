@@ -10,6 +10,7 @@ from hostctl.check.rules.conflicts import conflict, share_a_port
 from hostctl.engines import engine_of
 from hostctl.engines.base import served_name
 from hostctl.engines.launch import build_launch, service_revision
+from hostctl.engines.names import service_url
 from hostctl.errors import InvalidInput
 from hostctl.history import scrub
 from hostctl.history.wiki.markdown import code, fence, paragraphs, text
@@ -69,7 +70,7 @@ def pinned_build(fleet: Fleet, service: Service, revision: str | None) -> str | 
 
 
 def example(fleet: Fleet, service: Service) -> str:
-    url = fleet.hosts[service.host].url(service)
+    url = service_url(fleet.hosts[service.host], service)
     if url is None or service.state == "retired":
         return ""
     key = ['-H "Authorization: Bearer $API_KEY"'] if service.api_key else []

@@ -392,7 +392,7 @@ class Host:
             address = f"[{address}]"
         return f"http://{address}:{self.gateway.port}"
 
-    def url(self, service: Service) -> str | None:
+    def url(self, service: Service, *, tls: bool = False, prefix: str = "") -> str | None:
         """Return where clients reach the service. A loopback address works on the host alone."""
         if service.port is None or not service.is_published:
             return None
@@ -401,7 +401,8 @@ class Host:
             address = self.connection.address
         if ":" in address:
             address = f"[{address}]"
-        return f"http://{address}:{service.port}"
+        scheme = "https" if tls else "http"
+        return f"{scheme}://{address}:{service.port}{prefix}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -72,7 +72,7 @@ def test_a_container_gets_its_vendors_devices_and_the_pin(runtime, gpu, option, 
     ],
 )
 def test_the_whole_model_is_mounted_once(keys, volumes):
-    assert values(launch("vllm-image", **keys).argv, "--volume") == volumes
+    assert values(launch("llama-image", **keys).argv, "--volume") == volumes
 
 
 @pytest.mark.parametrize(
