@@ -28,7 +28,12 @@ def test_sglang_ranks_meet_at_the_heads_own_address_and_port():
 def test_a_rank_is_told_its_own_address_and_interface():
     head, worker = launches(*pair("vllm", head=rank(0, address="head.example"), worker=rank(1, interface="ib0")))
     assert list(head.env) == ["PATH"]
-    assert worker.env == {"VLLM_HOST_IP": "192.0.2.11", "GLOO_SOCKET_IFNAME": "ib0", "NCCL_SOCKET_IFNAME": "ib0"}
+    assert worker.env == {
+        "PATH": head.env["PATH"],
+        "VLLM_HOST_IP": "192.0.2.11",
+        "GLOO_SOCKET_IFNAME": "ib0",
+        "NCCL_SOCKET_IFNAME": "ib0",
+    }
 
 
 def test_tensors_can_be_split_across_hosts_instead():
