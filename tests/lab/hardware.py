@@ -46,11 +46,15 @@ GB10 = nvidia("NVIDIA GB10", "sm_121", 122570, "000f:01:00.0", 3, device_id="0x2
 R9700_A = r9700("0000:03:00.0", 0xA1B2C3D4E5F60003, 41003)
 R9700_B = r9700("0000:07:00.0", 0xA1B2C3D4E5F60007, 41007)
 IGPU = amd("AMD Radeon Graphics", "gfx1036", 2048, "0000:0e:00.0", 0, device_id="0x164e", kfd_id=9014, compute_units=2)
+STRIX_HALO = amd(
+    "AMD Radeon 8060S", "gfx1151", 126976, "0000:c5:00.0", 0, device_id="0x1586", kfd_id=7001, compute_units=40
+) | {"unified": True, "carve_out_mib": 512, "gtt_mib": 112640}
 
 CARDS = {
     "dankserver": [RTX_3090],
     "donherm": [R9700_A, R9700_B, IGPU],
     "spark": [GB10],
+    "halo": [STRIX_HALO],
     # CUDA numbers the faster card first, and NVML goes by PCI address.
     "twins": [RTX_3090, RTX_4090],
 }
@@ -63,6 +67,7 @@ DECLARED = {
         "r9700-b": {"vendor": "amd", "arch": "gfx1201", "memory": "32 GiB", "pci": R9700_B["pci"]},
     },
     "spark": {"gb10": {"vendor": "nvidia", "arch": "sm_121", "memory": "119 GiB", "unified": True}},
+    "halo": {"apu": {"vendor": "amd", "arch": "gfx1151", "memory": "110 GiB", "unified": True}},
     "twins": {
         "rtx3090": {"vendor": "nvidia", "arch": "sm_86", "memory": "24 GiB", "pci": RTX_3090["pci"]},
         "rtx4090": {"vendor": "nvidia", "arch": "sm_89", "memory": "24 GiB", "pci": RTX_4090["pci"]},

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 MIB = 1 << 20
+_previous_clients = {}
 AmdSmiMemoryType = enum.IntEnum("AmdSmiMemoryType", "VRAM VIS_VRAM GTT", start=0)
 AmdSmiTemperatureType = enum.IntEnum("AmdSmiTemperatureType", "EDGE HOTSPOT VRAM", start=0)
 AmdSmiTemperatureMetric = enum.IntEnum("AmdSmiTemperatureMetric", "CURRENT MAX MIN", start=0)
@@ -75,6 +76,8 @@ def amdsmi_get_gpu_asic_info(handle):
 
 def amdsmi_get_gpu_vram_usage(handle):
     card = _card(handle)
+    if "carve_out_mib" in card:
+        return {"vram_total": card["carve_out_mib"], "vram_used": card["idle_mib"]}
     return {"vram_total": card["memory_mib"], "vram_used": card["used_mib"]}
 
 
@@ -101,8 +104,11 @@ def amdsmi_get_power_info(handle):
 
 
 def amdsmi_get_gpu_process_list(handle):
+    """Once the host's last process has gone, it keeps giving the previous list, as releases up to June 2026 do."""
     state = _state()
-    clients = [] if state["amdsmi"] == "blind" else _card(handle)["clients"]
+    if any(card["clients"] for card in state["cards"]):
+        _previous_clients[handle] = _card(handle)["clients"]
+    clients = [] if state["amdsmi"] == "blind" else _previous_clients.get(handle, [])
     return [_process(client["pid"], client["mib"] * MIB if state["process_figures"] else "N/A") for client in clients]
 
 

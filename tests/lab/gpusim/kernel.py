@@ -96,12 +96,18 @@ def describe_amd(card, index):
     write(nodes / "0/properties", "cpu_cores_count 16\nsimd_count 0\ngfx_target_version 0\nlocation_id 0\ndomain 0")
     write(nodes / f"{index + 1}/gpu_id", card["kfd_id"])
     write(nodes / f"{index + 1}/properties", "\n".join(f"{key} {value}" for key, value in properties.items()))
-    write(device / "mem_info_vram_total", card["memory_mib"] * MIB)
+    write(device / "mem_info_vram_total", card.get("carve_out_mib", card["memory_mib"]) * MIB)
+    write(device / "mem_info_gtt_total", card.get("gtt_mib", 16384) * MIB)
     write(device / "gpu_busy_percent", 0)
     write(device / f"hwmon/hwmon{index}/temp1_input", 38_000)
     write(device / f"hwmon/hwmon{index}/power1_average", 17_000_000)
     if card["unique_id"]:
         write(device / "unique_id", f"{card['unique_id']:016x}")
+
+
+def pool_of(card):
+    """An APU keeps a model in the host's memory, and next to nothing in its carve-out."""
+    return "gtt" if "carve_out_mib" in card else "vram"
 
 
 def show_amd_memory(cards, hang):
@@ -113,10 +119,12 @@ def show_amd_memory(cards, hang):
     for card in cards:
         device = SYS / "bus/pci/devices" / card["pci"]
         write(device / "power/runtime_status", "suspended" if card["suspended"] else "active")
+        in_gtt_mib = card["used_mib"] - card["idle_mib"] if pool_of(card) == "gtt" else 0
+        write(device / "mem_info_gtt_used", in_gtt_mib * MIB)
         if hang or card["lost"]:
             (device / "mem_info_vram_used").unlink(missing_ok=True)
         else:
-            write(device / "mem_info_vram_used", card["used_mib"] * MIB)
+            write(device / "mem_info_vram_used", (card["used_mib"] - in_gtt_mib) * MIB)
         if hang:
             os.mkfifo(device / "mem_info_vram_used")
         for pid in computing:
@@ -135,7 +143,7 @@ def show_fdinfo(pid, cards, mib):
         for card in cards:
             if str(descriptor.readlink()) == card["nodes"][-1]:
                 lines += ["drm-driver:\tamdgpu", f"drm-client-id:\t{pid}", f"drm-pdev:\t{card['pci']}"]
-                lines += [f"drm-{key}-vram:\t{mib * 1024} KiB" for key in ("memory", "resident")]
+                lines += [f"drm-{key}-{pool_of(card)}:\t{mib * 1024} KiB" for key in ("memory", "resident")]
         write(folder / descriptor.name, "\n".join(lines))
     bind(folder, f"/proc/{pid}/fdinfo")
 

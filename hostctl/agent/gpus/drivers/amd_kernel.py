@@ -15,14 +15,19 @@ from hostctl.agent.system import processes
 SYS_CLASS = Path("/sys/class")
 _UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 
-# Bytes of VRAM, by PCI address and then by PID.
+# Bytes, by PCI address and then by PID.
 ClientMemory = dict[str | None, dict[int, int]]
 
 
 class DrmClient(NamedTuple):
     pci: str
     id: str
-    vram_bytes: int
+    held_bytes: int
+
+
+class MemoryPool(NamedTuple):
+    total_mib: int
+    free_mib: int
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,18 @@ class _KfdNode:
 def read_cards() -> list[Card]:
     nodes = _kfd_nodes()
     return [_read_card(pci, device, nodes.get(pci)) for pci, device in _devices().items()]
+
+
+def read_pool(pci: str | None, name: str) -> MemoryPool | None:
+    """Return a card's `vram`, or its `gtt`, which is the host's memory that it may map."""
+    device = _devices().get(pci or "")
+    if device is None:
+        return None
+    total = _integer(device / f"mem_info_{name}_total")
+    used = _integer(device / f"mem_info_{name}_used")
+    if total is None or used is None:
+        return None
+    return MemoryPool(total // MIB, max(0, total - used) // MIB)
 
 
 def any_suspended() -> bool:
@@ -56,30 +73,34 @@ def compute_clients() -> ClientMemory:
     return clients
 
 
-def drm_clients() -> ClientMemory:
+def drm_clients(*, with_gtt: bool = False) -> ClientMemory:
     """Return all clients, with the Vulkan and desktop ones that ROCm does not list. Other users' need root."""
     clients: ClientMemory = defaultdict(dict)
     seen = set()
     # The youngest comes first, since a compositor or logind may hold a copy of its client's descriptor.
     for pid in sorted(processes.all_pids(), reverse=True):
         for descriptor in _drm_descriptors(pid):
-            client = parse_fdinfo(processes.read_entry(pid, f"fdinfo/{descriptor}"))
+            client = parse_fdinfo(processes.read_entry(pid, f"fdinfo/{descriptor}"), with_gtt=with_gtt)
             if client and (client.pci, client.id) not in seen:
                 seen.add((client.pci, client.id))
-                clients[client.pci][pid] = clients[client.pci].get(pid, 0) + client.vram_bytes
+                clients[client.pci][pid] = clients[client.pci].get(pid, 0) + client.held_bytes
     return clients
 
 
-def parse_fdinfo(text: str) -> DrmClient | None:
-    """Return the client that a descriptor's fdinfo describes, or None if it has no VRAM to report."""
+def parse_fdinfo(text: str, *, with_gtt: bool = False) -> DrmClient | None:
+    """Return the client that a descriptor's fdinfo describes, or None if it has no memory to report."""
     fields = {}
     for line in text.splitlines():
         key, _, value = line.partition(":")
         fields[key] = value.strip()
-    size = re.fullmatch(r"(\d+) ?([KMG]iB|)", fields.get("drm-resident-vram") or fields.get("drm-memory-vram", ""))
-    if not size or "drm-pdev" not in fields or "drm-client-id" not in fields:
+    sizes = []
+    for pool in ("vram", "gtt") if with_gtt else ("vram",):
+        stated = fields.get(f"drm-resident-{pool}") or fields.get(f"drm-memory-{pool}", "")
+        if size := re.fullmatch(r"(\d+) ?([KMG]iB|)", stated):
+            sizes.append(int(size[1]) * _UNITS[size[2]])
+    if not sizes or "drm-pdev" not in fields or "drm-client-id" not in fields:
         return None
-    return DrmClient(fields["drm-pdev"], fields["drm-client-id"], int(size[1]) * _UNITS[size[2]])
+    return DrmClient(fields["drm-pdev"], fields["drm-client-id"], sum(sizes))
 
 
 def _drm_descriptors(pid: int) -> Iterator[str]:

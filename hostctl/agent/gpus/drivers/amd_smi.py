@@ -2,8 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,26 +15,22 @@ _NO_READING_32 = 0xFFFFFFFF
 _POWER_KEYS = ("average_socket_power", "current_socket_power", "socket_power")
 
 
-@dataclass(frozen=True)
-class SmiReport:
-    card: Card
-    clients: dict[int, int]
-    """Bytes by PID."""
+def read_cards() -> list[Card]:
+    """Return each card without its holders, or none if amdsmi is missing or broken.
 
-
-def read_reports() -> list[SmiReport]:
-    """Return a report on each card, or none if amdsmi is missing or broken."""
+    Its list of processes is never asked for. Some releases keep giving the previous one once the last process is gone.
+    """
     try:
         smi = _load_amdsmi()
         handles = smi.amdsmi_get_processor_handles()
     except Exception:  # Without its library the import raises KeyError, and with the wrong one AttributeError.
         return []
-    reports = []
+    cards = []
     for handle in handles:
         pci = _ask(smi, "gpu_device_bdf", handle)
         if pci:
-            reports.append(_read_report(smi, handle, pci))
-    return reports
+            cards.append(_read_card(smi, handle, pci))
+    return cards
 
 
 @cache
@@ -50,12 +44,12 @@ def _load_amdsmi() -> Any:
     return amdsmi
 
 
-def _read_report(smi: Any, handle: Any, pci: str) -> SmiReport:
+def _read_card(smi: Any, handle: Any, pci: str) -> Card:
     asic = _ask(smi, "gpu_asic_info", handle) or {}
     vram = _ask(smi, "gpu_vram_usage", handle) or {}
     power = _ask(smi, "power_info", handle) or {}
     temperature = _ask(smi, "temp_metric", handle, smi.AmdSmiTemperatureType.EDGE, smi.AmdSmiTemperatureMetric.CURRENT)
-    card = Card(
+    return Card(
         "amd",
         canonical_pci(pci),
         model=_text(asic.get("market_name")),
@@ -66,11 +60,6 @@ def _read_report(smi: Any, handle: Any, pci: str) -> SmiReport:
         temperature_c=_sensor(temperature),
         power_w=_watts(power),
     )
-    clients = {}
-    for process in _ask(smi, "gpu_process_list", handle) or []:
-        with suppress(KeyError, TypeError):  # Old releases list handles, not dicts.
-            clients[process["pid"]] = _number(process["memory_usage"]["vram_mem"]) or 0
-    return SmiReport(card, clients)
 
 
 def _ask(smi: Any, what: str, *args: Any) -> Any:

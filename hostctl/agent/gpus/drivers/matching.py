@@ -16,9 +16,13 @@ def find_card(spec: GpuSpec, cards: Iterable[Card]) -> Card | None:
     if len(matches) != 1:
         return None
     card = matches[0]
-    if spec.unified and not card.unified and card.vendor == "nvidia":
-        return with_host_memory(card)
-    return card
+    if card.unified or not spec.unified:
+        return card
+    if card.vendor == "amd":
+        from hostctl.agent.gpus.drivers.amd import as_unified  # Only a host with such a card needs the driver.
+
+        return as_unified(card)
+    return with_host_memory(card)
 
 
 def why_missing(spec: GpuSpec, reading: Reading) -> Failure:
@@ -60,7 +64,9 @@ def _canonical_uuid(uuid: str) -> str:
 
 def _has_plausible_size(card: Card, spec: GpuSpec, *, is_only_card: bool) -> bool:
     """Whether the card is about as large as declared. This keeps an iGPU from standing in for a card that has gone."""
-    if card.unified or spec.unified or not card.total_mib or not spec.memory_mib:
+    if card.unified and not spec.unified:
+        return is_only_card
+    if spec.unified or not card.total_mib or not spec.memory_mib:
         return True
     ratio = card.total_mib / spec.memory_mib
     if is_only_card:

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostctl.agent.gpus.drivers import amd, amd_kernel, amd_smi
+from hostctl.agent.gpus.drivers.matching import find_card
 from hostctl.agent.gpus.occupancy import HostGpu
 from hostctl.agent.messages.service import GpuSpec
+from hostctl.agent.system import processes
 
 SPEC = GpuSpec(name="card", vendor="amd")
 
@@ -59,7 +61,7 @@ def test_an_idle_card_that_reads_full_use_is_free(radeon):
 
 def test_a_sleeping_radeon_is_not_woken(radeon, monkeypatch):
     (radeon / "power/runtime_status").write_text("suspended\n")
-    monkeypatch.setattr(amd_smi, "read_reports", lambda: pytest.fail("amdsmi wakes every card"))
+    monkeypatch.setattr(amd_smi, "read_cards", lambda: pytest.fail("amdsmi wakes every card"))
     assert amd.read().cards[0].temperature_c is None
 
 
@@ -76,3 +78,38 @@ def test_the_gaps_in_what_amdsmi_says_are_filled_from_the_kernel(radeon, monkeyp
     monkeypatch.setattr(amd_smi, "_load_amdsmi", lambda: smi)
     (card,) = amd.read().cards
     assert (card.total_mib, card.used_mib, card.temperature_c, card.power_w) == (32768, 31744, 51, None)
+
+
+def test_a_process_that_only_amdsmi_still_lists_is_no_holder(radeon, monkeypatch):
+    smi = SimpleNamespace(
+        AmdSmiTemperatureType=SimpleNamespace(EDGE=0),
+        AmdSmiTemperatureMetric=SimpleNamespace(CURRENT=0),
+        amdsmi_get_processor_handles=lambda: [0],
+        amdsmi_get_gpu_device_bdf=lambda _: "0000:03:00.0",
+        amdsmi_get_gpu_process_list=lambda _: [{"pid": 4000000, "memory_usage": {"vram_mem": 22 << 30}}],
+    )
+    monkeypatch.setattr(amd_smi, "_load_amdsmi", lambda: smi)
+    assert amd.read().cards[0].holders == ()
+
+
+@pytest.mark.parametrize(("target", "declared"), [(110501, False), (110003, True)])
+def test_an_apu_is_measured_by_its_gtt_and_what_the_host_has_left(radeon, tmp_path, monkeypatch, target, declared):
+    pools = {"vram_total": 512, "vram_used": 412, "gtt_total": 110 * 1024, "gtt_used": 60 * 1024}
+    for name, mib in pools.items():
+        (radeon / f"mem_info_{name}").write_text(f"{mib << 20}\n")
+    (tmp_path / "kfd/kfd/topology/nodes/1/properties").write_text(f"location_id 768\ngfx_target_version {target}")
+    (tmp_path / "meminfo").write_text(f"MemTotal: {124 << 20} kB\nMemAvailable: {40 << 20} kB\n")
+    monkeypatch.setattr(processes, "PROC", tmp_path)
+    fdinfo = f"drm-pdev: 0000:03:00.0\ndrm-client-id: 7\ndrm-memory-vram: 5 MiB\ndrm-memory-gtt: {60 << 20} KiB"
+
+    def drm_clients(**options):
+        return {"0000:03:00.0": {77: amd_kernel.parse_fdinfo(fdinfo, **options).held_bytes}}
+
+    monkeypatch.setattr(amd_kernel, "drm_clients", drm_clients)
+    spec = GpuSpec(name="apu", vendor="amd", unified=declared)
+
+    card = find_card(spec, amd.read().cards)
+
+    assert (card.unified, card.total_mib, card.available_mib) == (True, 512 + 110 * 1024, 100 + 40 * 1024)
+    assert card.attributed_mib == 5 + 60 * 1024
+    assert HostGpu(spec, card=card).state() == "busy"
