@@ -1,7 +1,8 @@
 """Where a model is on a host, known before it is downloaded."""
 
+from hostctl.agent.messages.artifacts import CHOSEN_MODEL_SUFFIX, CHOSEN_PROJECTOR_SUFFIX
 from hostctl.engines.runtimes import place_name
-from hostctl.inventory.model.fleet import Host, Model
+from hostctl.inventory.model.fleet import Host, Model, Service
 
 DEFAULT_HF_HOME = "/var/lib/huggingface"
 DEFAULT_REVISION = "main"
@@ -19,7 +20,10 @@ def snapshot_link(model: Model, host: Host) -> str:
     assert model.hf is not None
     revision = model.revision or DEFAULT_REVISION
     label = f"{model.hf.replace('/', '--')}-{revision}"
-    return f"{hf_home(host)}/hostctl/{place_name(label, [model.hf, revision, model.file])}"
+    identity = [model.hf, revision, model.file]
+    if model.quant:
+        identity.append(model.quant.upper())
+    return f"{hf_home(host)}/hostctl/{place_name(label, identity)}"
 
 
 def model_path(model: Model, host: Host) -> str:
@@ -27,7 +31,42 @@ def model_path(model: Model, host: Host) -> str:
     if model.path:
         return model.path
     link = snapshot_link(model, host)
+    if model.quant:
+        return link + CHOSEN_MODEL_SUFFIX
     return f"{link}/{model.file}" if model.file else link
+
+
+def projector_path(model: Model | None, host: Host) -> str | None:
+    """Return where the model's projector is. For one that a quant chooses, there may turn out to be no such file."""
+    if model and model.projector:
+        return f"{snapshot_link(model, host)}/{model.projector}"
+    if model and model.quant:
+        return snapshot_link(model, host) + CHOSEN_PROJECTOR_SUFFIX
+    return None
+
+
+def required_files(service: Service, host: Host) -> tuple[str, ...]:
+    """Return the files and folders without which the service cannot start, its model first."""
+    files = [model_path(model, host) for model in (service.model, service.draft) if model]
+    if service.model and service.model.projector:
+        files.append(f"{snapshot_link(service.model, host)}/{service.model.projector}")
+    return tuple(files)
+
+
+def chosen_file_links(service: Service, host: Host) -> list[str]:
+    """Return the links that stand for files whose names only the host learns, as it resolves a quant."""
+    links = []
+    for model in (service.model, service.draft):
+        if model and model.quant:
+            links += [snapshot_link(model, host) + suffix for suffix in (CHOSEN_MODEL_SUFFIX, CHOSEN_PROJECTOR_SUFFIX)]
+    return links
+
+
+def model_cache(service: Service, host: Host) -> str | None:
+    """Return the Hugging Face cache, if the service reads a model that is downloaded into it."""
+    if any(model.hf for model in (service.model, service.draft) if model):
+        return hf_home(host)
+    return None
 
 
 def model_environment(model: Model | None, host: Host) -> dict[str, str]:

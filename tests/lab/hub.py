@@ -56,12 +56,24 @@ class Handler(BaseHTTPRequestHandler):
             return json.loads((self.server.folder / "faults.json").read_text())
         return {}
 
+    def is_over_limit(self):
+        """The fault `limited` is a list of words. Each refuses one request whose path has it."""
+        faults = self.faults()
+        for word in faults.get("limited", []):
+            if word in self.path:
+                faults["limited"].remove(word)
+                (self.server.folder / "faults.json").write_text(json.dumps(faults))
+                return True
+        return False
+
     def do_GET(self):
         asked = {"path": self.path, "range": self.headers["Range"], "token": self.headers["Authorization"]}
         with (self.server.folder / "requests.jsonl").open("a") as log:
             log.write(json.dumps(asked) + "\n")
         with suppress(ConnectionError):
-            if status := self.faults().get("status"):
+            if self.is_over_limit():
+                self.answer(429, RateLimit='"api";r=0;t=55', RateLimit_Policy='"fixed window";"api";q=500;w=300')
+            elif status := self.faults().get("status"):
                 self.answer(status, b"<html>Sign in</html>")
             elif self.path.startswith("/v2/"):
                 self.registry()

@@ -56,7 +56,15 @@ def describe_path(path: Path) -> ModelHeader:
         return describe_checkpoint(DiskFolder(path))
     if path.name == "config.json" or path.suffix == ".safetensors":
         return describe_checkpoint(DiskFolder(path.parent))
+    path = by_part_name(path)
     return describe_gguf(DiskFolder(path.parent), path.name)
+
+
+def by_part_name(path: Path) -> Path:
+    """Return the target of a link to a part of a split file, whose name leads to the other parts. Or else the path."""
+    if path.is_symlink() and not NUMBERED.fullmatch(path.name) and NUMBERED.fullmatch(path.readlink().name):
+        return path.parent / path.readlink()
+    return path
 
 
 def describe_gguf(folder: Folder, name: str) -> ModelHeader:

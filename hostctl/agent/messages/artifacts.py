@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+# With these after it, a model's link names the files that its `quant` turned out to mean.
+CHOSEN_MODEL_SUFFIX = ".gguf"
+CHOSEN_PROJECTOR_SUFFIX = ".mmproj.gguf"
+
 
 @dataclass(frozen=True, kw_only=True)
 class PipBuild:
@@ -31,6 +35,8 @@ class GitBuild:
     program: str
     vendors: tuple[str, ...]
     """The makers of the GPUs that it is built for."""
+    renamed_program: str | None = None
+    """What newer sources call the program."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +62,10 @@ class HubModel:
     home: str
     link: str
     """The path that units read it by, which is made once the files are verified."""
+    quant: str | None = None
+    projector: str | None = None
+    extra_files: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,13 +5,17 @@ import os
 from collections.abc import Callable
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
+from pathlib import Path
 from typing import BinaryIO
 
 from hostctl.agent.errors import AgentError
-from hostctl.agent.prepare.cache import RepositoryCache, give_to_folder_owner, make_link
-from hostctl.agent.prepare.hub import HubFile, HubUnavailable, Repository
+from hostctl.agent.prepare.cache import RepositoryCache, make_link
+from hostctl.agent.prepare.fetched_blobs import record_fetched
+from hostctl.agent.prepare.hub import HubFile, HubUnavailable, RateLimited, Repository
 from hostctl.agent.prepare.job import Job
+from hostctl.agent.prepare.rate_limit import RateLimitWaits
 from hostctl.agent.prepare.verify import CHUNK_BYTES, store_checksum
+from hostctl.agent.system.shared_folders import give_to_folder_owner, open_plain_file, pinned
 
 # A download gives up once it has got no further for this long.
 PATIENCE_S = 300.0
@@ -78,14 +82,15 @@ class Download:
         waiting = f"waiting for another program that is downloading {file.name}"
         with self._cache.lock_blob(file, on_wait=lambda: self._job.begin_step(waiting)):
             if not file.is_whole_at(blob):
-                self._download_blob(file)
+                with pinned(blob.parent, create=True) as folder:
+                    self._download_blob(file, folder)
             make_link(self._cache.snapshot(self._commit) / file.name, blob)
 
-    def _download_blob(self, file: HubFile) -> None:
-        path = self._cache.partial(file)
+    def _download_blob(self, file: HubFile, folder: Path) -> None:
+        path = folder / self._cache.partial(file).name
         self._announce(file, 0)
         try:
-            with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644), "r+b") as stream:
+            with os.fdopen(open_plain_file(path, os.O_RDWR | os.O_CREAT), "r+b") as stream:
                 give_to_folder_owner(path)
                 partial = _PartialFile(stream, file, self._report_progress)
                 self._complete(partial, file)
@@ -100,7 +105,8 @@ class Download:
             raise AgentError(
                 f"{file.name}: {cause}, and was thrown away. Check any proxy or mirror, and run this again."
             )
-        path.replace(self._cache.blob(file))
+        record_fetched(self._job.paths, self._cache.blob(file), path.lstat())
+        path.replace(folder / file.blob)
         if file.is_large:
             store_checksum(self._job.paths, self._cache.blob(file), file.blob)
         self._finished_bytes += file.size
@@ -124,10 +130,15 @@ class Download:
         furthest = partial.size
         last_gain_at = clock.monotonic()
         pause_s = FIRST_PAUSE_S
+        waits = RateLimitWaits(self._job)
         while partial.size < file.size:
             try:
                 if not self._receive_one_answer(partial, file):
                     return
+            except RateLimited as limit:
+                waits.wait(limit)
+                last_gain_at = clock.monotonic()
+                self._announce(file, partial.size)
             except HubUnavailable as cause:
                 if partial.size > furthest:
                     furthest = partial.size

@@ -25,6 +25,13 @@ class HubUnavailable(AgentError):
     """The hub or the way to it failed, and another try may work."""
 
 
+class RateLimited(HubUnavailable):
+    def __init__(self, message: str, reset_s: int | None) -> None:
+        super().__init__(message)
+        self.reset_s = reset_s
+        """How long until the hub takes requests again, if it says."""
+
+
 @dataclass(frozen=True)
 class HubFile:
     name: str
@@ -132,7 +139,9 @@ class Repository:
 
     def _explain_refusal(self, error: HTTPError, subject: str) -> AgentError:
         code = error.headers.get("X-Error-Code")
-        if error.code in (408, 429) or error.code >= 500:
+        if error.code == 429:
+            return RateLimited(f"{self.endpoint} answers 429 {error.reason}", _seconds_until_reset(error))
+        if error.code == 408 or error.code >= 500:
             return HubUnavailable(f"{self.endpoint} answers {error.code} {error.reason}")
         if code == "GatedRepo":
             return self._gated_error()
@@ -158,3 +167,10 @@ class Repository:
     def _not_a_hub_error(self) -> AgentError:
         advice = "Check hostctl_hf_endpoint, and whether a proxy or a login page is in the way."
         return AgentError(f"{self.endpoint} does not answer as a Hugging Face hub does. {advice}")
+
+
+def _seconds_until_reset(error: HTTPError) -> int | None:
+    """The hub writes `RateLimit: "api";r=0;t=55`, and mirrors write `Retry-After: 55`."""
+    stated = re.search(r";\s*t\s*=\s*(\d{1,9})", error.headers.get("RateLimit", ""))
+    stated = stated or re.fullmatch(r"\s*(\d{1,9})\s*", error.headers.get("Retry-After", ""))
+    return int(stated[1]) if stated else None

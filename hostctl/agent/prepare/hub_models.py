@@ -1,88 +1,120 @@
 """A model from the hub. The link that units read it by appears only once its files are whole and verified."""
 
-import difflib
 import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
 from hostctl.agent.headers import DamagedModel
-from hostctl.agent.headers.model import all_parts, describe_path
-from hostctl.agent.messages.artifacts import Artifact, HubModel
+from hostctl.agent.headers.model import describe_path
+from hostctl.agent.messages.artifacts import CHOSEN_MODEL_SUFFIX, CHOSEN_PROJECTOR_SUFFIX, Artifact, HubModel
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.prepare import HubAccess
 from hostctl.agent.prepare import verify
-from hostctl.agent.prepare.cache import RepositoryCache, make_link
+from hostctl.agent.prepare.cache import RepositoryCache, make_link, saved_token, write_link
 from hostctl.agent.prepare.download import Download
+from hostctl.agent.prepare.file_choice import ChosenFiles, choose_files
 from hostctl.agent.prepare.formatting import size_in_words
-from hostctl.agent.prepare.hub import DEFAULT_ENDPOINT, SHA256_LENGTH, HubFile, HubUnavailable, Repository
+from hostctl.agent.prepare.hub import (
+    COMMIT,
+    DEFAULT_ENDPOINT,
+    SHA256_LENGTH,
+    HubFile,
+    HubUnavailable,
+    RateLimited,
+    Repository,
+)
 from hostctl.agent.prepare.job import Job
+from hostctl.agent.prepare.rate_limit import RateLimitWaits
 from hostctl.agent.prepare.state import record_verified
 
 _MOST_KEPT_FREE_BYTES = 1 << 30
-_MOST_GGUFS_LISTED = 10
 
 
 def fetch_hub_model(job: Job, artifact: Artifact, model: HubModel, hub: HubAccess) -> None:
-    """Download what the cache lacks of the model, verify it, make its link and record it. Or raise AgentError."""
+    """Download what the cache lacks of the model, verify it, make its links and record it. Or raise AgentError."""
     cache = RepositoryCache(Path(model.home), model.repository)
     link = Path(model.link)
     commit = _commit_in_use(model, cache)
-    if commit and model.file and _is_whole(model, cache.snapshot(commit)):
-        names = all_parts(model.file)
-    else:
+    # Only the hub knows all that a quant, a pattern or a whole repository stands for.
+    chosen = _whole_in_cache(model, cache, commit) if model.file and not model.extra_files else None
+    if commit is None or chosen is None:
         with job.exclusive("download"):
             repository = _open_repository(job, model, hub)
-            commit, names = _complete_snapshot(job, model, repository, cache, commit, artifact.ignore)
+            commit, chosen = _complete_snapshot(job, model, repository, cache, commit, artifact.ignore)
     snapshot = cache.snapshot(commit)
-    verify.verify_files(job, model, snapshot, names)
+    cache.check_links(commit)
+    verify.verify_files(job, model, snapshot, chosen.names)
     if "model-damaged" not in artifact.ignore:
-        _refuse_damage(job, model, snapshot, names)
+        _refuse_damage(job, snapshot, chosen)
     cache.write_ref(model.revision, commit)
     if not link.is_symlink():
         make_link(link, snapshot)
-    record_verified(job.paths, artifact.id, [link / name for name in verify.with_checksum_list(model, names)])
+    files = [link / name for name in verify.with_checksum_list(model, chosen.names)]
+    if model.quant:
+        files += _link_chosen_files(model, chosen)
+    record_verified(job.paths, artifact.id, files)
+
+
+def _link_chosen_files(model: HubModel, chosen: ChosenFiles) -> list[Path]:
+    """Give the files that a quant stands for the names that units know them by, and return those."""
+    files = {CHOSEN_MODEL_SUFFIX: chosen.file}
+    if not model.projector:
+        files[CHOSEN_PROJECTOR_SUFFIX] = chosen.projector
+    links = []
+    for suffix, name in files.items():
+        if name:
+            links.append(Path(model.link + suffix))
+            write_link(links[-1], f"{Path(model.link).name}/{name}")
+    return links
 
 
 def _commit_in_use(model: HubModel, cache: RepositoryCache) -> str | None:
     """Return the commit that this host already has for the model. It is kept even if its branch has moved on."""
     link = Path(model.link)
     if link.is_symlink():
-        return link.readlink().name
-    commit = cache.resolve_commit(model.revision)
-    if commit and _is_whole(model, cache.snapshot(commit)):
+        commit = link.readlink().name
+        if not COMMIT.fullmatch(commit):
+            raise AgentError(f"{link} does not lead to a snapshot. Remove it, and run this again.")
         return commit
-    return None
+    cached = cache.resolve_commit(model.revision)
+    weights_alone = replace(model, projector=None, extra_files=())
+    return cached if _whole_in_cache(weights_alone, cache, cached) else None
 
 
-def _is_whole(model: HubModel, snapshot: Path) -> bool:
-    """Judge by the files alone, without the hub's list of them."""
-    if model.file:
-        names = all_parts(model.file)
-    elif any(path.suffix in verify.WEIGHT_SUFFIXES for path in snapshot.glob("*")):
-        names = ["config.json"]
-    else:
-        return False
-    if not all((snapshot / name).exists() for name in verify.with_checksum_list(model, names)):
-        return False
-    return _header_damage(model, snapshot) is None
+def _whole_in_cache(model: HubModel, cache: RepositoryCache, commit: str | None) -> ChosenFiles | None:
+    """Return the model's files if it is whole, judging by the snapshot alone, without the hub's list."""
+    if commit is None:
+        return None
+    cache.check_links(commit)
+    snapshot = cache.snapshot(commit)
+    try:
+        chosen = choose_files(model, verify.file_names(snapshot))
+    except AgentError:
+        return None
+    has_weights = any(name.endswith(verify.WEIGHT_SUFFIXES) and "/" not in name for name in chosen.names)
+    if chosen.file is None and not (has_weights and "config.json" in chosen.names):
+        return None
+    return None if _header_damage(snapshot, chosen) else chosen
 
 
-def _refuse_damage(job: Job, model: HubModel, snapshot: Path, names: list[str]) -> None:
-    damage = _header_damage(model, snapshot) or _altered_weights(job, snapshot, names)
+def _refuse_damage(job: Job, snapshot: Path, chosen: ChosenFiles) -> None:
+    damage = _header_damage(snapshot, chosen) or _altered_weights(job, snapshot, chosen.names)
     if damage:
         hint = "If the hub's copy is sound, delete the blob that this links to, and run this again"
         raise AgentError(Failure(damage, FailureCode.MODEL_DAMAGED, hint=hint))
 
 
-def _header_damage(model: HubModel, snapshot: Path) -> str | None:
+def _header_damage(snapshot: Path, chosen: ChosenFiles) -> str | None:
     """Say what is wrong with the headers, for the kinds of model that have them."""
-    path = snapshot / model.file if model.file else snapshot
+    paths = [snapshot / name for name in (chosen.file, chosen.projector) if name]
     try:
-        if path.suffix == ".gguf" or (path / "config.json").exists():
-            describe_path(path)
+        for path in paths or [snapshot]:
+            if path.suffix == ".gguf" or (path / "config.json").exists():
+                describe_path(path)
     except DamagedModel as damage:
         return str(damage)
     return None
@@ -91,20 +123,25 @@ def _header_damage(model: HubModel, snapshot: Path) -> str | None:
 def _altered_weights(job: Job, snapshot: Path, names: list[str]) -> str | None:
     """Name the first weights that were written to after their download. A large blob is named by its checksum."""
     for name in names:
-        blob = (snapshot / name).resolve()
-        is_large_blob = name.endswith(verify.WEIGHT_SUFFIXES) and len(blob.name) == SHA256_LENGTH
-        if not is_large_blob or verify.stored_checksum(job.paths, blob) is None:
+        path = snapshot / name
+        if not name.endswith(verify.WEIGHT_SUFFIXES) or not path.is_symlink():
             continue
-        if verify.file_checksum(job, snapshot / name) != blob.name:
-            return f"{snapshot / name} has changed since it was downloaded"
+        # The blob may itself be a link into the store that repositories share, where names are another kind of hash.
+        checksum = path.readlink().name
+        if len(checksum) != SHA256_LENGTH or verify.stored_checksum(job.paths, path) is None:
+            continue
+        if verify.file_checksum(job, path) != checksum:
+            return f"{path} has changed since it was downloaded"
     return None
 
 
 def _open_repository(job: Job, model: HubModel, hub: HubAccess) -> Repository:
     token = hub.token
     if not token:
-        with suppress(OSError):  # This is where `hf auth login` saves it.
-            token = Path(model.home, "token").read_text(errors="replace").strip()
+        try:
+            token = saved_token(Path(model.home))
+        except OSError as error:
+            job.warn(f"{model.home}/token is not used: {error.strerror or error}; set hostctl_hf_token instead")
     if token:
         job.hide(token)
     endpoint = hub.endpoint or os.environ.get("HF_ENDPOINT") or DEFAULT_ENDPOINT
@@ -118,21 +155,24 @@ def _complete_snapshot(
     cache: RepositoryCache,
     commit: str | None,
     ignore: tuple[str, ...],
-) -> tuple[str, list[str]]:
-    """Download what the cache lacks, and return the commit and the names of the model's files."""
-    job.begin_step(f"asking {repository.endpoint} about {repository.name}")
+) -> tuple[str, ChosenFiles]:
+    """Download what the cache lacks, and return the commit and the model's files."""
+    cached = _whole_in_cache(model, cache, commit)
     try:
-        commit = commit or repository.resolve_commit(model.revision)
-        files = repository.files(commit)
+        # A quant that looks whole may still lack its projector, which is worth a wait.
+        patient = cached is None or model.quant is not None
+        commit, files = _list_files(job, repository, model.revision, commit, patient=patient)
     except AgentError as error:
-        if commit and _is_whole(model, cache.snapshot(commit)):
+        if commit and cached:
             job.warn(f"the files in the cache are used as they are, since the hub gave no list of them: {error}")
-            return commit, verify.file_names(cache.snapshot(commit))
+            return commit, cached
         if isinstance(error, HubUnavailable):
             raise AgentError(f"{error}. Check the host's network, and run this again.") from None
         raise
 
-    names = _select_files(model, files)
+    chosen = choose_files(model, files)
+    names = chosen.names
+    cache.check_links(commit)
     snapshot = cache.snapshot(commit)
     wanted = [files[name] for name in verify.with_checksum_list(model, names)]
     lacking = [file for file in wanted if not file.is_whole_at(snapshot / file.name)]
@@ -151,25 +191,23 @@ def _complete_snapshot(
             raise verify.checksum_mismatch(f"{file.name} at commit {commit[:10]} on the hub", file.blob, expected)
     for file in lacking:
         download.add_to_snapshot(file)
-    return commit, names
+    return commit, chosen
 
 
-def _select_files(model: HubModel, files: dict[str, HubFile]) -> list[str]:
-    """Return the names of the repository's files that make up the model, or raise AgentError."""
-    names = all_parts(model.file) if model.file else list(files)
-    for name in verify.with_checksum_list(model, names):
-        if name not in files:
-            advice = "Check the model's `file`, `checksums` and `revision`."
-            if nearest := difflib.get_close_matches(name, files.keys() - set(names), n=1):
-                advice = f"Did you mean {nearest[0]}?"
-            raise AgentError(f"{model.repository} has no {name} at revision {model.revision}. {advice}")
-    if not names:
-        raise AgentError(f"{model.repository} is empty at revision {model.revision}. Check `hf` and `revision`.")
-    ggufs = [name for name in names if name.endswith(".gguf")]
-    if not model.file and ggufs and not any(name.endswith(".safetensors") for name in names):
-        choices = ", ".join(ggufs[:_MOST_GGUFS_LISTED])
-        raise AgentError(f"{model.repository} holds GGUF files. Choose one with `file`: {choices}")
-    return names
+def _list_files(
+    job: Job, repository: Repository, revision: str, commit: str | None, *, patient: bool
+) -> tuple[str, dict[str, HubFile]]:
+    """Return the commit and its files. If `patient`, wait whenever the hub says that it has been asked too much."""
+    waits = RateLimitWaits(job)
+    while True:
+        job.begin_step(f"asking {repository.endpoint} about {repository.name}")
+        try:
+            commit = commit or repository.resolve_commit(revision)
+            return commit, repository.files(commit)
+        except RateLimited as limit:
+            if not patient:
+                raise
+            waits.wait(limit)
 
 
 def _require_disk_space(cache: RepositoryCache, files: Iterable[HubFile]) -> None:

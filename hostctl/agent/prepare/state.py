@@ -72,6 +72,11 @@ def read_record(paths: Paths, name: str, kind: type[Record]) -> Record | None:
     return None
 
 
+def record_names(paths: Paths, folder: str) -> list[str]:
+    pattern = _record_file(paths, f"{folder}/*")
+    return [f"{folder}/{file.stem}" for file in sorted(pattern.parent.glob(pattern.name))]
+
+
 def _record_file(paths: Paths, name: str) -> Path:
     return paths.state / "prepared" / f"{name}.json"
 

@@ -65,7 +65,7 @@ def _wrongly_unlisted(model: HubModel | LocalModel, names: list[str], listed: di
     the model's own weights, or covers nothing, would pass without vouching for the model.
     """
     weights = [name for name in names if name.endswith(WEIGHT_SUFFIXES)]
-    names_one_file = isinstance(model, HubModel) and model.file is not None
+    names_one_file = isinstance(model, HubModel) and bool(model.file or model.quant)
     if not names_one_file:
         weights = [name for name in weights if "/" not in name]
     if not weights and not listed:

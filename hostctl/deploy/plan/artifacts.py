@@ -18,6 +18,8 @@ from hostctl.engines.models import DEFAULT_REVISION, hf_home, snapshot_link
 from hostctl.engines.runtimes import build_of, container_engine, image_tag, place_name
 from hostctl.inventory.model.fleet import RETIRED, Host, Model, Runtime, Service
 
+_FIELDS_NAMED_ONLY_IF_SET = ("quant", "projector", "extra_files", "exclude")
+
 
 def required_artifacts(host: Host, services: Iterable[Service]) -> list[Artifact]:
     """Return each runtime and model that these services need once, with the services that share it."""
@@ -26,8 +28,7 @@ def required_artifacts(host: Host, services: Iterable[Service]) -> list[Artifact
         if not service.managed or service.state == RETIRED:
             continue
         for name, source in _sources(host, service):
-            # Hosts keep their records by this id, so a new field in a source would have every model verified again.
-            artifact_id = place_name(name, asdict(source))
+            artifact_id = place_name(name, _identity(source))
             known = artifacts.get(artifact_id, Artifact(id=artifact_id, name=name, source=source, services=()))
             artifacts[artifact_id] = replace(
                 known, services=(*known.services, service.name), ignore=(*known.ignore, *service.ignore)
@@ -53,18 +54,27 @@ def describe_work(artifact: Artifact) -> str:
         case ContainerImage():
             return f"pull {source.image} with {source.engine}, unless it is there"
         case HubModel():
-            files = f"{source.file} of {source.repository}" if source.file else source.repository
+            part = source.file or source.quant
+            files = f"{part} of {source.repository}" if part else source.repository
             return f"download {files} at {source.revision} into {source.home}, unless it is there"
         case LocalModel():
             return f"verify {source.path}"
 
 
+def _identity(source: ArtifactSource) -> dict[str, object]:
+    """Hosts keep their records by the hash of this, so one more key would have every model verified again."""
+    identity = {key: value for key, value in asdict(source).items() if value or key not in _FIELDS_NAMED_ONLY_IF_SET}
+    identity.pop("renamed_program", None)
+    return identity
+
+
 def _sources(host: Host, service: Service) -> Iterator[tuple[str, ArtifactSource]]:
-    """Yield the inventory's name and the source of the runtime and of the model, where each needs any work."""
+    """Yield the inventory's name and the source of the runtime and of each model, where each needs any work."""
     if service.runtime and (runtime := _runtime_source(service, service.runtime)):
         yield service.runtime.name, runtime
-    if service.model and (model := _model_source(host, service.model)):
-        yield service.model.name, model
+    for model in (service.model, service.draft):
+        if model and (source := _model_source(host, model)):
+            yield model.name, source
 
 
 def _runtime_source(service: Service, runtime: Runtime) -> ContainerImage | PipBuild | GitBuild | None:
@@ -104,6 +114,10 @@ def _model_source(host: Host, model: Model) -> HubModel | LocalModel | None:
             checksums=model.checksums,
             home=hf_home(host),
             link=snapshot_link(model, host),
+            quant=model.quant,
+            projector=model.projector,
+            extra_files=model.extra_files,
+            exclude=model.exclude,
         )
     if model.path and (model.sha256 or model.checksums):
         return LocalModel(path=model.path, sha256=model.sha256, checksums=model.checksums)

@@ -170,7 +170,7 @@ def test_a_download_that_gives_up_is_not_served_and_the_next_one_finishes_it(sit
         ({}, {"file": "m.gguf", "revision": "v9"}, "org/repo has no revision v9"),
         ({}, {"file": "m.gguf", "checksums": "SUMS"}, "has no SUMS"),
         ({}, {"hf": "org/typo"}, "Check the name; if the repository is private, set hostctl_hf_token"),
-        ({}, {}, "holds GGUF files. Choose one with `file`"),
+        ({}, {}, "holds GGUF files. Choose one with `quant` or `file`"),
     ],
 )
 def test_a_bad_download_is_refused_with_its_cause(site, faults, model, message):
