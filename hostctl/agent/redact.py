@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from hostctl.agent.messages.failure import Failure
 
@@ -35,6 +36,11 @@ _MORE_KEYS = re.compile(
     rf"""(--api[-_]keys?["']?{_GAP}{re.escape(MASK)})(?:{_GAP}["']?[\w.~+=][\w.~+=-]*["']?(?!\S))+"""
 )
 
+# These three are compiled when they are first used, since `status` imports this module and needs none of them.
+_OTHER_SECRET_FLAG = r"(?i)--[\w.-]*(passwd|passphrase|password|(secret|access)[-_]key|(\.|bot[-_]|bearer[-_])token)"
+_LOGIN_FLAG = r"(?i)--([\w.-]*[-_.])?auth"
+_IN_URL = r"(?i)://[^/\s:@]*:([^/\s@]+)@|://([^/\s:@]{32,})@|[?&](?:[\w-]+[-_])?(?:token|key|apikey|password|secret)=([^&#\s]+)"
+
 
 def is_secret_name(name: str) -> bool:
     return bool(SURE_NAME.search(name) or _LIKELY_NAME.search(name))
@@ -55,6 +61,36 @@ def credentials_in(text: str) -> list[str]:
     """Return the same, longest first, and without what is more likely a setting, a path or a reference."""
     found = [each for each in secrets_shown_by(text) if len(each) >= SHORTEST_DISTINCT and each[0] not in "/$%*"]
     return sorted(found, key=len, reverse=True)
+
+
+def secrets_in_urls(text: str) -> list[str]:
+    """Return each password, and each token or key in a query."""
+    urls = " ".join(re.findall(r"""://[^\s"']+""", text))
+    found = [value for groups in re.findall(_IN_URL, urls) for value in groups]
+    return [value for value in found if _may_be_literal(value)]
+
+
+def secrets_in_command(argv: Sequence[str]) -> list[str]:
+    """Return the secrets that are written out in a command line, longest first. A word may itself be a command."""
+    text = " ".join(argv)
+    found = {*credentials_in(text), *secrets_in_urls(text)}
+    words = [word.strip("\"'") for word in text.split()]
+    for previous, word in pairwise(["", *words]):
+        if word.startswith("-"):
+            flag, _, value = word.partition("=")
+        else:
+            flag = previous
+            value = word
+        takes_a_secret = SECRET_FLAG.fullmatch(flag) or re.fullmatch(_OTHER_SECRET_FLAG, flag)
+        is_a_login = re.fullmatch(_LOGIN_FLAG, flag) and re.search(":[^/]", value)
+        if (takes_a_secret or is_a_login) and _may_be_literal(value):
+            found.add(value)
+    return sorted(found, key=len, reverse=True)
+
+
+def _may_be_literal(value: str) -> bool:
+    """Whether it is more than a switch, a path, a reference to a variable, or a mask."""
+    return bool(value) and not is_switch(value) and not re.match(r"/|\$\{\w+\}|\$[A-Z_]+$|\*+$", value)
 
 
 def mask_likely_secrets(text: str, *, prose: bool = False) -> str:

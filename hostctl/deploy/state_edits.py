@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from hostctl.deploy import states
 from hostctl.errors import HostctlError
-from hostctl.inventory.editing.state_edit import StateEdit, edited_files
+from hostctl.inventory.editing.state_edit import StateEdit, edit_states
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.reading.cache import is_literal
 from hostctl.inventory.reading.load import load_fleet_with_secrets
@@ -19,17 +19,17 @@ class StateEditor:
         self._options = options
         self._original = fleet
         self._edits = edits
-        self._files = edited_files(fleet, edits)
+        self._pending = edit_states(fleet, edits)
+        self._pending.require_writable()
         self._written: list[bytes] = []
         self._reading: Future[Fleet] | None = None
 
     def save(self) -> None:
         """Write the files. If that gives any service another state than was meant, restore them and raise."""
-        if not self._files:
+        if not self._pending.files:
             return
+        self._pending.save()
         try:
-            for file in self._files:
-                file.save()
             self._written = self._read_files()
             reader = ThreadPoolExecutor(max_workers=1)
             self._reading = reader.submit(load_fleet_with_secrets, self._options)
@@ -38,7 +38,7 @@ class StateEditor:
             if not is_literal(self._original.sources):
                 self._check_states(self._reading.result())
         except BaseException:
-            self._restore()
+            self._pending.restore()
             raise
 
     def saved_fleet(self) -> Fleet:
@@ -54,7 +54,7 @@ class StateEditor:
 
     def undo(self, undone: list[StateEdit]) -> Fleet:
         """Take these edits back and keep the others, and return the fleet that the files then give."""
-        self._restore()
+        self._pending.restore()
         kept = [edit for edit in self._edits if edit not in undone]
         editor = StateEditor(self._options, self._original, kept)
         editor.save()
@@ -70,8 +70,4 @@ class StateEditor:
             )
 
     def _read_files(self) -> list[bytes]:
-        return [file.path.read_bytes() for file in self._files]
-
-    def _restore(self) -> None:
-        for file in self._files:
-            file.restore()
+        return [path.read_bytes() for path in self._pending.files]

@@ -195,9 +195,11 @@ def openai_probe(service: Service, *request_metrics: str, tls: bool = False, pre
     It asks for only two tokens, since clients queue behind them; or for one result if the server embeds or reranks.
     """
     model = model_field(service)
+    # A token may have no text, and not every server counts its tokens.
+    generated = ("choices.0.text", "usage.completion_tokens")
     requests = (
-        ProofRequest(f"{prefix}/v1/completions", {**model, "prompt": "One", "max_tokens": 2}, "choices"),
-        ProofRequest(f"{prefix}/v1/embeddings", {**model, "input": "ready"}, "data"),
+        ProofRequest(f"{prefix}/v1/completions", {**model, "prompt": "One", "max_tokens": 2}, "choices", generated),
+        ProofRequest(f"{prefix}/v1/embeddings", {**model, "input": "ready"}, "data", ("data.0.embedding",)),
         ProofRequest(f"{prefix}/v1/rerank", {**model, "query": "ready", "documents": ["ready"]}, "results"),
     )
     in_flight = Metrics(f"{prefix}/metrics", request_metrics)

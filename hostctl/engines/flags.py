@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from hostctl.inventory.model.extends import bare_flag
+from hostctl.inventory.model.values import secret_reference
 
 FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 
@@ -45,10 +46,10 @@ class FlagRules:
         name = bare_flag(spelling)
         return self.short.get(name) or self.aliases.get(name, name)
 
-    def words(self, args: Mapping[str, Any] | Sequence[str]) -> list[str]:
+    def words(self, args: Mapping[str, Any] | Sequence[Any]) -> list[str]:
         """Return a service's `args` as the words of a command line."""
         if not isinstance(args, Mapping):
-            return list(args)
+            return [_as_word(item) for item in args]
         return [word for key, value in args.items() for word in self._flag_words(key, value)]
 
     def parse(self, words: Sequence[str]) -> list[Flag]:
@@ -102,7 +103,14 @@ class FlagRules:
         return [word for item in items for word in (flag, item)]
 
 
+def secret_word(name: str) -> str:
+    """Return the word that stands for `{secret: NAME}` until systemd replaces it."""
+    return "${" + name + "}"
+
+
 def _as_word(value: Any) -> str:
+    if name := secret_reference(value):
+        return secret_word(name)
     if isinstance(value, dict):
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     return str(value)

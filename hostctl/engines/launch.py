@@ -11,12 +11,13 @@ from dataclasses import dataclass, field, replace
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.service import SERVICE_USER, ContainerLaunch, Launch
 from hostctl.engines import containers, engine_of
+from hostctl.engines.flags import secret_word
 from hostctl.engines.models import model_environment, model_path
 from hostctl.engines.pipelines import ranks_of
 from hostctl.engines.runtimes import container_engine, image_tag, program_path, with_search_paths
 from hostctl.inventory.model.fleet import RETIRED, Container, Fleet, Service
 from hostctl.inventory.model.rules import DEVICE_VARIABLES
-from hostctl.inventory.model.values import Secret
+from hostctl.inventory.model.values import Secret, secret_references
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ def _assemble(fleet: Fleet, service: Service, additions: Additions) -> Launch:
         user=service.user or SERVICE_USER,
         gpus=[gpu.uuid or gpu.pci or gpu.vendor for gpu in service.gpus],
         secret_names=sorted(secret_variables(fleet, service)),
+        secret_arguments=sorted({secret_word(name) for name in secret_references(service.args)}),
         directives={name: {key: list(lines) for key, lines in part.items()} for name, part in service.unit.items()},
     )
     launch, key_path = _with_key_file(launch, service)

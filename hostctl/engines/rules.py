@@ -7,9 +7,11 @@ from hostctl.agent.redact import SECRET_FLAG
 from hostctl.engines import engine_of
 from hostctl.engines.base import InvalidKey
 from hostctl.engines.containers import invalid_container_keys
+from hostctl.engines.launch import secret_variables
 from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 from hostctl.inventory.model.problems import Problem
+from hostctl.inventory.model.values import secret_references
 
 _HEADER_VALUE = re.compile("[!-~]([ -~]*[!-~])?")
 
@@ -40,6 +42,7 @@ def _invalid_keys(fleet: Fleet, service: Service, *, whole: bool) -> Iterator[In
     yield from invalid_container_keys(service)
     yield from _flags_that_hostctl_decides(service)
     yield from _repeated_flags(service)
+    yield from _undefined_secrets(fleet, service)
     if engine.serves_a_model and len({gpu.vendor for gpu in service.gpus}) > 1:
         yield InvalidKey("gpus", "mixes vendors, and an engine is built for one; choose cards of one vendor")
     if service.api_key and service.api_key.value and not _HEADER_VALUE.fullmatch(service.api_key.value):
@@ -54,6 +57,15 @@ def _secret_flags(service: Service) -> Iterator[InvalidKey]:
         if SECRET_FLAG.fullmatch(flag.spelling):
             message = f"{flag.spelling} holds a secret, which would be shown; remove it, and set api_key if need be"
             yield InvalidKey("args", message)
+
+
+def _undefined_secrets(fleet: Fleet, service: Service) -> Iterator[InvalidKey]:
+    for name in secret_references(service.args):
+        if name not in secret_variables(fleet, service):
+            # The name is not repeated, since the secret itself may have been written in its place.
+            message = "a {secret: NAME} names no variable of its secret_env; put the value there, under that name"
+            yield InvalidKey("args", message)
+            return
 
 
 def _flags_that_hostctl_decides(service: Service) -> Iterator[InvalidKey]:

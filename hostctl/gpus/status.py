@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from hostctl.agent.messages.cards import GpuState
+from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, StatusReply, describe_problem, unread_card
 from hostctl.deploy.units.remarks import template_remarks
@@ -91,7 +92,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
         problems=reply.problems,
         notes=(*reply.notes, *_last_change_notes(fleet, host, reply)),
         gpus=reply.gpus,
-        services=_with_template_remarks(host, reply),
+        services=tuple(_with_open_remark(host, service) for service in _with_template_remarks(host, reply)),
         urls={service.name: _url(host, service) for service in reply.services},
     )
 
@@ -123,6 +124,22 @@ def _with_template_remarks(host: Host, reply: StatusReply) -> tuple[ServiceStatu
         else:
             services.append(service)
     return tuple(services)
+
+
+def _with_open_remark(host: Host, status: ServiceStatus) -> ServiceStatus:
+    """Say that a running service can be used from other machines with no key, unless its owner has accepted that."""
+    service = host.services.get(status.name)
+    if service is None or status.actual is not Actual.READY or "open-endpoint" in service.ignore:
+        return status
+    if status.port is None or status.listen in ("127.0.0.1", "::1"):
+        return status
+    # A fleet that listens only on loopback is spared importing the checks.
+    from hostctl.check.rules.network import is_open
+
+    if not is_open(replace(service, listen=status.listen)):
+        return status
+    remark = f"anyone who reaches {status.listen} can use it: it has no API key"
+    return replace(status, remarks=(*status.remarks, remark))
 
 
 def _url(host: Host, service: ServiceStatus) -> str | None:

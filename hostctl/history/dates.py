@@ -1,6 +1,7 @@
 """Days, as people type them."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 from hostctl.errors import InvalidInput
@@ -17,6 +18,10 @@ def parse_day(text: str) -> date:
         return today
     if typed == "yesterday":
         return today - timedelta(days=1)
+    if re.match(r"\d{4}-\d\d-\d\d[t ]\d\d:", typed):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(typed.upper())
+            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).date()
     without_ordinals = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", typed)
     words = re.sub(r"[-/.,\s]+", " ", without_ordinals).strip()
     words = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", words)

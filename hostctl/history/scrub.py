@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 from hostctl.agent.messages.events import StoredEvent
-from hostctl.agent.redact import MASK, SECRET_FLAG, credentials_in, mask_likely_secrets, mask_values
+from hostctl.agent.redact import MASK, SECRET_FLAG, credentials_in, mask_likely_secrets, mask_values, secrets_in_command
 from hostctl.inventory.model.fleet import Fleet
 
 
@@ -24,8 +24,9 @@ def mask_prose(text: str, secrets: Sequence[str]) -> str:
 
 def mask_arguments(argv: Sequence[str]) -> list[str]:
     """Mask the value of each flag that takes a secret, and whatever else is plainly one."""
+    secrets = secrets_in_command(argv)
     return [
-        MASK if SECRET_FLAG.fullmatch(previous) else mask_likely_secrets(word)
+        MASK if SECRET_FLAG.fullmatch(previous) else mask_likely_secrets(mask_values(word, secrets))
         for previous, word in pairwise(["", *argv])
     ]
 

@@ -48,6 +48,8 @@ class ProofRequest:
     path: str
     body: dict[str, Any]
     expect: str
+    output: tuple[str, ...] = ()
+    """Places in the reply, like `choices.0.text`. If there are any, one must hold more than nothing, or zero."""
     with_audio: bool = False
     """Whether the body is sent as a form, with a moment of sound. That has no words, so the output may be empty."""
 
@@ -58,6 +60,8 @@ class Metrics:
 
     path: str
     names: tuple[str, ...]
+    signs: tuple[str, ...] = ()
+    """While one of these is above zero, the figure is at least 1."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,8 @@ class Launch:
     gpus: list[str] = field(default_factory=list)
     """By identity, since the index of a card can change at any boot."""
     secret_names: list[str] = field(default_factory=list)
+    secret_arguments: list[str] = field(default_factory=list)
+    """The words of `argv`, like ${NAME}, that are replaced by a secret at the start."""
     directives: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     before: list[list[str]] = field(default_factory=list)
     """Commands to run before `argv`; `stop` ends it, and `after` runs however it ended."""

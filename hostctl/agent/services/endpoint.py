@@ -36,14 +36,17 @@ class HttpReply:
         said = " ".join((message[1] if message else self.text).split())[:_LONGEST_QUOTE]
         return f"HTTP {self.status} ({said})" if said else f"HTTP {self.status}"
 
-    def field(self, name: str) -> Any:
-        """Return a key of a successful JSON reply, or None."""
+    def field(self, place: str) -> Any:
+        """Return a value of a successful JSON reply, or None. `place` is keys and indexes, joined by dots."""
         if self.status != 200:
             return None
         try:
-            return json.loads(self.text)[name]
-        except (ValueError, KeyError, TypeError):
+            value = json.loads(self.text)
+            for step in place.split("."):
+                value = value[int(step)] if step.isdigit() else value[step]
+        except (ValueError, LookupError, TypeError):
             return None
+        return value
 
     def answers(self, request: ProofRequest) -> bool:
         """Whether it has the output that the request expects. Some servers send their results as a bare list."""
@@ -51,6 +54,8 @@ class HttpReply:
             return isinstance(self.field(request.expect), str)
         if self.status == 200 and re.match(r"\s*\[\s*\{", self.text):
             return True
+        if request.output:
+            return any(self.field(place) for place in request.output)
         return bool(self.field(request.expect))
 
 
@@ -153,7 +158,11 @@ class Endpoint:
             return None
         samples = _METRIC_SAMPLE.findall(self.request(metrics.path, timeout).text)
         counts = [float(value) for name, value in samples if name in metrics.names]
-        return round(sum(counts)) if counts else None
+        if not counts:
+            return None
+        if any(float(value) > 0 for name, value in samples if name in metrics.signs):
+            return max(1, round(sum(counts)))
+        return round(sum(counts))
 
     def _served_name(self, timeout: float) -> str | None:
         models = self.request(f"{self.service.probe.prefix}/v1/models", timeout).field("data")

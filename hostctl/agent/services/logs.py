@@ -1,4 +1,4 @@
-"""A service's journal, with every secret that the host knows masked."""
+"""A service's journal, with every secret that the host has or has had masked."""
 
 import re
 import select
@@ -12,6 +12,8 @@ from hostctl.agent.messages.call import Nothing, Progress
 from hostctl.agent.messages.logs import LOGS, LogsRequest
 from hostctl.agent.messages.service import unit_name
 from hostctl.agent.redact import mask_likely_secrets, mask_values
+from hostctl.agent.state.former_secrets import former_secrets_in, read_fingerprints
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import stored_values
 
 _LAST_LINES = 15
@@ -25,9 +27,15 @@ _HEARTBEAT_S = 5
 def last_lines(context: Context, service: str, since: float) -> list[str]:
     """Return the end of what the engine itself has printed since a time."""
     text = context.systemd.output_since(unit_name(service), since, _LINES_READ)
-    text = mask_likely_secrets(mask_values(text, stored_values(context.paths)), prose=True)
+    text = mask_log(context.paths, text)
     lines = [line[:_LONGEST_LINE] for line in text.splitlines() if line.strip() and not line.startswith("hostctl: ")]
     return without_repeats(lines)[-_LAST_LINES:]
+
+
+def mask_log(paths: Paths, text: str) -> str:
+    """Mask the host's secrets, those that it has deleted, and whatever else is plainly one."""
+    secrets = {*stored_values(paths), *former_secrets_in(text, read_fingerprints(paths))}
+    return mask_likely_secrets(mask_values(text, sorted(secrets, key=len, reverse=True)), prose=True)
 
 
 def without_repeats(lines: list[str]) -> list[str]:
@@ -50,7 +58,6 @@ def stream_logs(context: Context, request: LogsRequest) -> Nothing:
     words += ["--no-hostname", "--no-pager"]
     if request.follow:
         words.append("--follow")
-    secrets = stored_values(context.paths)
     partial_line = b""
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as journal:
         assert journal.stdout is not None
@@ -62,8 +69,12 @@ def stream_logs(context: Context, request: LogsRequest) -> Nothing:
                 if not chunk:
                     break
                 *lines, partial_line = (partial_line + chunk).split(b"\n")
+            progress = Progress(())
+            if lines:
+                # The secrets are read each time, since a key may be rotated while the log is followed.
+                text = mask_log(context.paths, b"\n".join(lines).decode(errors="replace"))
+                progress = Progress(tuple(text.split("\n")))
             # It is sent even when it is empty, since a failed write is the only sign that the reader has left.
-            progress = Progress(tuple(mask_values(line.decode(errors="replace"), secrets) for line in lines))
             if not context.report(progress):
                 journal.kill()
         complaint = journal.stderr.read().decode(errors="replace").strip()

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.service import ServiceRecord, ServiceSecrets
 from hostctl.agent.state.documents import read_document, write_document
+from hostctl.agent.state.former_secrets import remember_secrets
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import make_folder, write_atomically
 
@@ -52,13 +53,19 @@ def api_key(paths: Paths, record: ServiceRecord) -> str | None:
 
 def stored_values(paths: Paths) -> list[str]:
     """Return each line of every secret on this host, the longest first."""
-    values: set[str] = set()
+    lines: set[str] = set()
     with suppress(OSError):
         for folder in paths.secrets.iterdir():
-            if secrets := read_secrets(paths, folder.name):
-                values |= {secrets.api_key or "", *secrets.env.values()}
-    lines = {line for value in values for line in value.splitlines() if line.strip()}
+            lines |= _secret_lines(paths, folder.name)
     return sorted(lines, key=len, reverse=True)
+
+
+def _secret_lines(paths: Paths, folder: str) -> set[str]:
+    secrets = read_secrets(paths, folder)
+    if secrets is None:
+        return set()
+    values = [secrets.api_key or "", *secrets.env.values()]
+    return {line for value in values for line in value.splitlines() if line.strip()}
 
 
 def prune_secrets(paths: Paths, records: Iterable[ServiceRecord]) -> None:
@@ -70,4 +77,5 @@ def prune_secrets(paths: Paths, records: Iterable[ServiceRecord]) -> None:
             used.add(record.hand_over.secrets)
     for folder in paths.secrets.glob("*"):
         if folder.name not in used and folder.is_dir() and not folder.is_symlink():
+            remember_secrets(paths, _secret_lines(paths, folder.name))
             shutil.rmtree(folder)

@@ -59,6 +59,11 @@ def pipeline_split(fleet: Fleet, service: Service) -> Iterator[Finding]:
         yield about(service, "pipeline-split", message, "give every rank the same release")
 
 
+def is_open(service: Service) -> bool:
+    """Whether other machines can use its port without a key."""
+    return not ipaddress.ip_address(service.listen).is_loopback and not has_key(service)
+
+
 def has_key(service: Service) -> bool:
     if service.api_key:
         return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hostctl.check.rules import conflicts, flags, formats, gateway, memory, network
+from hostctl.check.rules import conflicts, flags, formats, gateway, memory, network, secrets
 from hostctl.check.rules.findings import Finding
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
 
@@ -30,6 +30,7 @@ MANAGED_SERVICE_RULES = (
     flags.flags_removed,
     flags.flags_unknown,
     flags.flag_conflicts,
+    secrets.exposed_secrets,
 )
 
 

@@ -6,6 +6,7 @@ from dataclasses import fields
 from difflib import SequenceMatcher
 
 from hostctl.agent.messages.service import Launch, Manifest
+from hostctl.agent.redact import mask_values, secrets_in_command
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 _LAUNCH_FIELDS_IN_WORDS = {
@@ -47,6 +48,10 @@ def launch_differences(old: Launch | None, new: Launch | None) -> list[str]:
         for name, words in _LAUNCH_FIELDS_IN_WORDS.items():
             if getattr(old, name) != getattr(new, name):
                 found.append(f"changed {words}")
+        # These lines go into the history, also when the change is the one that takes a secret out of `args`.
+        secrets = secrets_in_command([*old.argv, *old.env.values(), *new.argv, *new.env.values()])
+        if secrets:
+            found = [mask_values(line, secrets) for line in found]
     return found or ["changed how it is run"]
 
 

@@ -10,6 +10,7 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.check.rules.evidence import with_observed
 from hostctl.check.rules.findings import ERROR
 from hostctl.check.rules.run import check_host
+from hostctl.check.rules.secrets import EXPOSED_SECRET
 from hostctl.deploy.plan.change import build_change
 from hostctl.deploy.plan.host_plan import PlanScope, finding_as_failure, plan_host
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
@@ -148,6 +149,8 @@ def _add_findings(fleet: Fleet, fleet_plan: FleetPlan, planned: set[str]) -> Non
         for finding in check_host(fleet, plan.host):
             if finding.service and finding.subject not in planned:
                 continue
+            if finding.code == EXPOSED_SECRET:
+                continue  # The host's own plan has dealt with it.
             if finding.severity == ERROR:
                 blockers.append(finding_as_failure(finding))
             elif finding.service in starting:

@@ -8,6 +8,7 @@ from hostctl.agent.messages.host_state import HostState
 from hostctl.check.rules.boot import boot_conflicts, boot_units
 from hostctl.check.rules.findings import ERROR, Finding
 from hostctl.deploy.plan.artifacts import missing_artifacts
+from hostctl.deploy.plan.exposed_secrets import keep_secrets_out
 from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.deploy.plan.plans import HostPlan
 from hostctl.deploy.plan.request import DEPLOY, Request
@@ -43,6 +44,7 @@ def plan_host(
             plan.notes.append(f"{service.name}: {verdict.note}")
     order = [service.name for service in services]
     plan.steps.sort(key=lambda step: order.index(step.name))
+    keep_secrets_out(fleet, plan)
     plan.refusals += _boot_races(plan)
     for step in plan.steps:
         if step.manifest.starts_at_boot and step.observed.file_state == "static":

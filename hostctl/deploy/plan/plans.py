@@ -23,6 +23,8 @@ class HostPlan:
     notes: list[str] = field(default_factory=list)
     refusals: list[Failure] = field(default_factory=list)
     """Any of them keeps this host as it is."""
+    left_out: list[Failure] = field(default_factory=list)
+    """The starts that are refused, while a deploy goes on with the rest of this host."""
     change: Change | None = None
     """What to send to the host. It is None if it is refused, or has nothing to do."""
 
@@ -58,4 +60,5 @@ class FleetPlan:
         """Return the blockers and then the refusals, each with the name of its host."""
         blockers = [(host, failure) for host, failures in self.blockers.items() for failure in failures]
         refusals = [(host, failure) for host, plan in self.hosts.items() for failure in plan.refusals]
-        return blockers + refusals
+        left_out = [(host, failure) for host, plan in self.hosts.items() for failure in plan.left_out]
+        return blockers + refusals + left_out

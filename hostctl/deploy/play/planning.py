@@ -132,9 +132,9 @@ def _work(plan: FleetPlan) -> dict[str, HostWork]:
 
 def _refusals(plan: FleetPlan) -> dict[str, str]:
     return {
-        name: "\n".join(refusal.headline for refusal in each.refusals)
+        name: "\n".join(refusal.headline for refusal in each.refusals + each.left_out)
         for name, each in plan.hosts.items()
-        if each.refusals
+        if each.refusals or each.left_out
     }
 
 

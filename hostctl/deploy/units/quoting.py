@@ -16,10 +16,14 @@ def word(text: str) -> str:
     return f'"{escaped.replace("%", "%%")}"'
 
 
-def command(argv: Sequence[str]) -> str:
-    """An Exec line. Variables are expanded in the arguments, but not in the program's path."""
+def command(argv: Sequence[str], variables: Sequence[str] = ()) -> str:
+    """An Exec line, in which systemd expands only the words that are among `variables`, each to exactly one word."""
     program, *arguments = argv
-    return " ".join([word(program), *(word(argument.replace("$", "$$")) for argument in arguments)])
+    # A dollar means nothing in the program's path.
+    words = [word(program)]
+    for argument in arguments:
+        words.append(argument if argument in variables else word(argument.replace("$", "$$")))
+    return " ".join(words)
 
 
 def assignment(name: str, value: str) -> str:

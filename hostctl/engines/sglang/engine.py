@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hostctl.agent.messages.service import Probe
+from hostctl.agent.messages.service import Metrics, Probe
 from hostctl.engines.base import HelpOption, InvalidKey, KeyFile, bind_address, openai_probe, served_name
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
@@ -45,6 +45,12 @@ NEGATABLE = (
 )
 DIST_INIT_PORT = 29502
 PARALLEL_FLAGS = ("tp-size", "pp-size", "dp-size")
+# The gauges in /metrics lag by up to 30 s. These are current, but a prompt that is being read shows only in its tokens.
+IN_FLIGHT = Metrics(
+    "/v1/loads?include=core&format=prometheus",
+    names=("sglang_num_running_reqs", "sglang_num_waiting_reqs"),
+    signs=("sglang_num_used_tokens",),
+)
 
 
 class Sglang(PytorchEngine):
@@ -103,8 +109,8 @@ class Sglang(PytorchEngine):
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()  # A worker's /health is 200 whatever happens.
-        probe = openai_probe(service, "sglang:num_running_reqs", "sglang:num_queue_reqs", tls=self.serves_tls(service))
-        return replace(probe, completions=(*probe.completions, transcription_request(service)))
+        probe = openai_probe(service, tls=self.serves_tls(service))
+        return replace(probe, completions=(*probe.completions, transcription_request(service)), in_flight=IN_FLIGHT)
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
         yield from super().invalid_keys(service)

@@ -39,7 +39,7 @@ def command(fleet: Fleet, service: Service) -> str:
 
 def command_lines(env: Mapping[str, str], argv: list[str]) -> list[str]:
     """Return one line for each variable, the program, and each flag with its values, quoted for a shell."""
-    lines = [f"{name}={shlex.quote(mask_likely_secrets(value))}" for name, value in env.items()]
+    lines = [f"{name}={shlex.quote(*scrub.mask_arguments([value]))}" for name, value in env.items()]
     for place, word in enumerate(scrub.mask_arguments(argv)):
         is_flag = word.startswith("-") and not word[1:2].isdigit()
         # An image or a model, where it follows the value of a flag, is not one more of them.

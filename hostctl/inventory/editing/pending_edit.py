@@ -44,6 +44,11 @@ class PendingEdit:
     def remove_key(self, path: Path, keys: Sequence[str]) -> None:
         self._file(path).text = yaml_edit.without_key(self.text(path), keys)
 
+    def require_writable(self) -> None:
+        """Raise if `save` would be refused for a read-only file, so that the user hears of it before a plan."""
+        for file in self.files.values():
+            file.require_writable()
+
     def save(self) -> None:
         try:
             for file in self.files.values():

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing.pending_edit import PendingEdit
-from hostctl.inventory.editing.text_file import TextFile
 from hostctl.inventory.editing.yaml_edit import WrittenKey, find_keys, find_pair, written_word
 from hostctl.inventory.model.fleet import Fleet, Service
 from hostctl.inventory.model.values import Location
@@ -29,8 +28,8 @@ class NotEditable(HostctlError):
         )
 
 
-def edited_files(fleet: Fleet, edits: list[StateEdit]) -> list[TextFile]:
-    """Return the files with these edits made, and not yet saved. Raises NotEditable."""
+def edit_states(fleet: Fleet, edits: list[StateEdit]) -> PendingEdit:
+    """Return these edits made, and not yet saved. Raises NotEditable."""
     pending = PendingEdit()
     # The edits go from the bottom up, since an added key moves the lines below it.
     for edit in sorted(edits, key=_state_line, reverse=True):
@@ -40,7 +39,7 @@ def edited_files(fleet: Fleet, edits: list[StateEdit]) -> list[TextFile]:
         # Each goes right behind the state, so the last is written first.
         for name, value in reversed(list(edit.added.items())):
             pending.set_key(path, [*state.path[:-1], name], value, after="state")
-    return list(pending.files.values())
+    return pending
 
 
 def _state_line(edit: StateEdit) -> int:

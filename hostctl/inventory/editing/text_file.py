@@ -30,14 +30,17 @@ class TextFile:
     def is_changed(self) -> bool:
         return self.text != _decode(self.original or b"")
 
+    def require_writable(self) -> None:
+        if self.is_changed and self.original is not None and _is_read_only(self.path):
+            raise HostctlError(f"{self.path} is read-only; make it writable, and run the command again")
+
     def save(self) -> None:
         """Write the text if it has changed. A file that is read-only, or was edited since it was read, is refused."""
         if not self.is_changed:
             return
         if _read_bytes(self.path) != self.original:
             raise HostctlError(f"{self.path} was edited meanwhile; run the command again")
-        if self.original is not None and _is_read_only(self.path):
-            raise HostctlError(f"{self.path} is read-only; make it writable, and run the command again")
+        self.require_writable()
         self._write(_encode_like(self.original or b"", self.text))
         self._is_saved = True
 

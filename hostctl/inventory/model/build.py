@@ -188,6 +188,8 @@ class HostBuilder:
     ) -> AnyEntry | None:
         """Return the entry, or report its mistakes. `bases` is its own path, then that of each entry it extends."""
         mistakes = [(_path_to(key), message) for key, message in faults]
+        if isinstance(settings.get("gpus"), str):
+            settings = settings | {"gpus": [settings["gpus"]]}
         entry: AnyEntry | None = None
         try:
             entry = validator(kind).validate_python(settings, context=self._defined)

@@ -58,6 +58,7 @@ FINDING_CODES = (
     "flag-unknown",
     "flag-conflict",
     "open-endpoint",
+    "exposed-secret",
     "unified-share-unset",
     "pipeline-split",
     "gpu-missing",

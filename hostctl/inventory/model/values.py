@@ -15,6 +15,8 @@ from hostctl.agent.redact import SURE_NAME
 PREFIX = "hostctl_"
 MIB = 2**20
 BYTES_IN = {"kib": 2**10, "mib": MIB, "gib": 2**30, "tib": 2**40, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+# A lone letter is binary, as it is for systemd, Docker and Podman.
+BYTES_IN |= {"k": 2**10, "m": MIB, "g": 2**30, "t": 2**40}
 SECONDS_IN = {
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -283,9 +285,31 @@ def _directive_value(item: Any) -> str:
     return word(item)
 
 
-def arguments(value: Any) -> dict[str, Any] | tuple[str, ...]:
+def secret_reference(value: Any) -> str | None:
+    """Return NAME if this word of `args` is `{secret: NAME}`."""
+    if isinstance(value, dict) and list(value) == ["secret"]:
+        return str(value["secret"])
+    return None
+
+
+def secret_references(args: Any) -> list[str]:
+    """Return the NAME of each `{secret: NAME}` in `args`."""
+    if isinstance(args, dict):
+        args = list(args.values())
+    if not isinstance(args, list | tuple):
+        return []
+    names = []
+    for item in args:
+        if isinstance(item, list):
+            names += secret_references(item)
+        elif name := secret_reference(item):
+            names.append(name)
+    return names
+
+
+def arguments(value: Any) -> dict[str, Any] | tuple[Any, ...]:
     if isinstance(value, list):
-        return tuple(word(item) for item in value)
+        return tuple(item if secret_reference(item) else word(item) for item in value)
     if not isinstance(value, dict):
         raise ValueError(f"expected a mapping of flags or a list of words, found {describe(value)}")
     for key, item in value.items():
@@ -312,6 +336,7 @@ def _check_flag_value(key: str, value: Any) -> None:
 
 STRING = {"type": "string"}
 SCALAR = {"type": ["string", "number"]}
+SECRET_REFERENCE = {"type": "object", "properties": {"secret": STRING}, "required": ["secret"]}
 VARIABLE = matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable name of letters, digits and _")
 
 Text = Annotated[str, Parsed(text, STRING)]
@@ -325,5 +350,6 @@ SecondsOrNever = Annotated[float, Parsed(seconds_or_never, {**SCALAR, "examples"
 SecretText = Annotated[Secret, Parsed(secret, STRING)]
 Environment = dict[Annotated[str, Parsed(plain_variable, STRING)], Word]
 Arguments = Annotated[
-    dict[str, Any] | tuple[str, ...], Parsed(arguments, {"type": ["object", "array"], "items": SCALAR})
+    dict[str, Any] | tuple[Any, ...],
+    Parsed(arguments, {"type": ["object", "array"], "items": {"anyOf": [SCALAR, SECRET_REFERENCE]}}),
 ]

@@ -46,10 +46,16 @@ def recall(options: InventoryOptions, *, complete: bool = False) -> Fleet | None
 
 def remember(options: InventoryOptions, stamp: str, fleet: Fleet, *, complete: bool = False) -> None:
     """Keep a fleet. It is `complete` if a fresh read with the secrets is certain to give the same."""
-    import tempfile  # It is slow to import, and a hit does not need it.
+    # These are slow to import, and a hit does not need them.
+    import tempfile
+
+    from hostctl.check.rules.secrets import has_literal_secret
 
     file = _cache_file(options)
     with suppress(OSError):
+        if any(map(has_literal_secret, fleet.services())):
+            file.unlink(missing_ok=True)
+            return
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as stream:
             stream.write(pickle.dumps((fleet.sources, stamp, complete)) + pickle.dumps(fleet))

@@ -12,6 +12,7 @@ from ansible.errors import AnsibleError
 
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import PREFIX, Location
+from hostctl.inventory.reading.misnamed_files import misnamed_files
 from hostctl.inventory.reading.origins import VAULT_HINT, find_location, is_vault_error
 from hostctl.inventory.reading.paths import short_path
 
@@ -35,6 +36,8 @@ def check_vars_files(sources: Iterable[str], groups: Mapping[str, Iterable[str]]
             problems += _owner_problems(root / "host_vars", str(host), loader)
         for group in their_groups:
             problems += _owner_problems(root / "group_vars", str(group), loader)
+        problems += misnamed_files(root / "host_vars", map(str, hosts), groups["all"])
+        problems += misnamed_files(root / "group_vars", map(str, their_groups), groups)
     if problems:
         raise InvalidInventory(problems)
 

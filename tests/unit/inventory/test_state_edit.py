@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from hostctl.inventory.editing.state_edit import NotEditable, StateEdit, edited_files
+from hostctl.inventory.editing.state_edit import NotEditable, StateEdit, edit_states
 from tests.unit.inventory.folder import CHAT, KEYS, encrypted, read, write
 
 FILE = "host_vars/a.yml"
@@ -48,7 +48,7 @@ def saved(state, chat, quote, ends, mark):
 
 
 def save(fleet, *edits):
-    files = edited_files(fleet, list(edits))
+    files = list(edit_states(fleet, list(edits)).files.values())
     for file in files:
         file.save()
     return files
@@ -117,7 +117,7 @@ def test_a_state_that_overrides_a_merged_one_is_its_own():
 def refusal(reference="chat", added=()):
     fleet = read()
     with pytest.raises(NotEditable, match="Make it `state: retired` there yourself") as raised:
-        edited_files(fleet, [StateEdit(fleet.service(reference), "retired", dict(added))])
+        edit_states(fleet, [StateEdit(fleet.service(reference), "retired", dict(added))])
     return str(raised.value).removeprefix("inventory/")
 
 

@@ -5,15 +5,13 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
-from hostctl.inventory.model.problems import InvalidInventory
-from hostctl.inventory.reading.vars_files import GROUP, check_vars_files
+from hostctl.errors import InvalidInput
+from hostctl.inventory.reading.play_hosts import play_pattern
 
 
 class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[Any], variables: Any = None, **options: Any) -> list[str]:
-        groups = variables["groups"]
         try:
-            check_vars_files(variables["ansible_inventory_sources"], groups, self._loader)
-        except InvalidInventory as error:
+            return [play_pattern(variables["ansible_inventory_sources"], variables["groups"], self._loader)]
+        except InvalidInput as error:
             raise AnsibleError(str(error)) from None
-        return [GROUP if GROUP in groups else "all"]

@@ -121,7 +121,7 @@ def test_a_retired_or_hand_written_service_needs_no_other_key():
         ({"runtime": None}, "x: needs a runtime"),
         ({"runtime": None, "managed": "true"}, "x: needs a runtime"),
         ({"model": "big"}, "x.model: there is no model named big; choose from small"),
-        ({"gpus": "card"}, "x.gpus: expected a list"),
+        ({"gpus": {"card": 1}}, "x.gpus: expected a list"),
         ({"gpus": ["card", "card"]}, "x.gpus: names a GPU twice"),
         ({"port": 65536}, "x.port: expected a whole number from 1 to 65535"),
         ({"port": True}, "x.port: expected a whole number"),
@@ -206,3 +206,9 @@ def test_a_service_is_found_by_name_or_by_host_and_name():
         fleet.service("g/x")
     with pytest.raises(InvalidInput, match="on several hosts"):
         Fleet(hosts={"h": one, "g": one}).service("x")
+
+
+def test_one_gpu_needs_no_list():
+    (gpu,) = host(services={"x": CHAT | {"gpus": "card"}}).services["x"].gpus
+
+    assert gpu.name == "card"
