@@ -1,0 +1,84 @@
+"""The client of bench_gateway.py, which runs on the host: gateway_client.py KEY ACTION, with its arguments on stdin."""
+
+import http.client
+import json
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+HEADERS = {"Authorization": f"Bearer {sys.argv[1]}", "Content-Type": "application/json"}
+PIECES = 40
+
+
+def post(connection, path, body):
+    connection.request("POST", path, json.dumps(body).encode(), HEADERS)
+    response = connection.getresponse()
+    text = response.read()
+    if response.status != 200:
+        raise ConnectionError(f"port {connection.port} gave {response.status}: {text}")
+    return text
+
+
+def connect(port):
+    return http.client.HTTPConnection("127.0.0.1", port, timeout=120)
+
+
+def latency(path, contenders, rounds):
+    """The median milliseconds of each port and model. They take turns, in runs of ten on a kept connection."""
+    samples = [[] for _ in contenders]
+    for _ in range(rounds // 10):
+        for (port, model), taken in zip(contenders, samples, strict=True):
+            connection = connect(port)
+            body = {"model": model, "content": "a", "messages": [{"role": "user", "content": "a"}]}
+            post(connection, path, body)
+            for _ in range(10):
+                began = time.perf_counter()
+                post(connection, path, body)
+                taken.append(1000 * (time.perf_counter() - began))
+            connection.close()
+    return [statistics.median(taken) for taken in samples]
+
+
+def streams(port, model, count):
+    """How many of them came whole."""
+
+    def is_whole(_):
+        with suppress(OSError, http.client.HTTPException):
+            return post(connect(port), "/v1/completions", {"model": model, "pieces": PIECES}).count(b"data") == PIECES
+        return False
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(is_whole, range(count))).count(True)
+
+
+def first_token(port, model):
+    post(connect(port), "/v1/completions", {"model": model, "prompt": "a", "max_tokens": 1})
+
+
+def swap_by_hand(port, model):
+    old = "a" if model == "b" else "b"
+    subprocess.run(["systemctl", "stop", f"bare-{old}"], check=True)
+    subprocess.run(["systemctl", "start", f"bare-{model}"], check=True)
+    while True:
+        with suppress(OSError, http.client.HTTPException):
+            return first_token(port, model)
+        time.sleep(0.02)
+
+
+def swaps(gateway_port, router_port, count):
+    """The seconds of each swap: by the gateway, by the router, and by hand."""
+    contenders = [(first_token, gateway_port), (first_token, router_port), (swap_by_hand, 8000)]
+    samples = [[] for _ in contenders]
+    for model in ("ba" * count)[:count]:
+        for (swap, port), taken in zip(contenders, samples, strict=True):
+            began = time.perf_counter()
+            swap(port, model)
+            taken.append(time.perf_counter() - began)
+    return samples
+
+
+ACTIONS = {"latency": latency, "streams": streams, "swaps": swaps}
+print(json.dumps(ACTIONS[sys.argv[2]](*json.load(sys.stdin))))
