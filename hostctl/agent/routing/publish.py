@@ -100,6 +100,8 @@ def _route(paths: Paths, record: ServiceRecord) -> Route:
         model=record.model,
         address=_LOOPBACK.get(record.listen, record.listen),
         port=record.port,
+        tls=record.probe.tls,
+        prefix=record.probe.prefix,
         api_key=api_key(paths, record),
         gpus=tuple(gpu.name for gpu in record.gpus),
         on_demand=record.on_demand,

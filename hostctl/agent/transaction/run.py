@@ -9,6 +9,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.change import STARTING, STOPPING, Barrier, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.routing.publish import pause_routes
 from hostctl.agent.services.drain import Drain
 from hostctl.agent.services.lifecycle import raise_if_exited, stop_and_release
 from hostctl.agent.services.readiness import held_memory
@@ -76,7 +77,7 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
     stage(context, staged_early)
 
     log.enter(Stage.DRAIN)
-    drain = Drain(context, leaving, log.say)
+    drain = Drain(context, pause_routes(context, leaving, log.say, log.raise_if_cancelled), log.say)
     drain.wait(log.raise_if_cancelled)
     pass_barrier(context, journal, Barrier.DRAINED, log.raise_if_cancelled)
     log.raise_if_cancelled()
