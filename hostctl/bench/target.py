@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hostctl.agent.messages.bench import (
     DESCRIBE_TARGET,
     TIME_REQUESTS,
+    WAKE_TARGET,
     BenchTarget,
     ChatBody,
     ChatReply,
@@ -29,6 +30,13 @@ class RemoteService:
 
     def read_state(self) -> TargetState:
         return self._ask(DESCRIBE_TARGET, self._target())
+
+    @property
+    def can_be_woken(self) -> bool:
+        return self.service.enabled and self.service.on_demand
+
+    def wake(self) -> TargetState:
+        return self._ask(WAKE_TARGET, self._target())
 
     def time_requests(self, batches: list[list[ChatBody]], on_progress: OnProgress) -> list[list[ChatReply]]:
         return self._ask(TIME_REQUESTS, TimingRequest(self._target(), batches), on_progress).batches

@@ -30,7 +30,8 @@ class BenchReport:
 @dataclass(frozen=True)
 class RunningRival:
     remote: RemoteService
-    running: RunningService
+    running: RunningService | None
+    """It is None for an on-demand service, which is woken when its turn comes."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,13 @@ class RecordedRival:
 def bench(
     fleet: Fleet, name: str, against: str | None, chosen: Mapping[str, Any], reason: str | None, show_stage: ShowStage
 ) -> BenchReport:
-    """Measure and record a service, with the BenchSettings that the user has `chosen`. It starts nothing."""
+    """Measure and record a service, with the BenchSettings that the user has `chosen`.
+
+    It starts nothing but an enabled on-demand service, as any request would.
+    """
     service = _answering_service(fleet, fleet.service(name))
     remote = RemoteService(fleet, service)
-    state = remote.read_state()
-    if state.running is None:
-        raise HostctlError(_not_running(service, state.active_state))
+    running = _require_running(remote)
     rival = _find_rival(fleet, service, against) if against else None
     # A recorded run cannot be taken again, so this one is taken as that one was.
     defaults = rival.result.settings if isinstance(rival, RecordedRival) else BenchSettings()
@@ -56,11 +58,12 @@ def bench(
     if not settings.tests() and not settings.sanity:
         raise InvalidInput("every test is switched off; leave one on")
 
-    report = BenchReport(Benchmark(remote, state.running, settings, show_stage).measure())
+    report = BenchReport(Benchmark(remote, running, settings, show_stage).measure())
     events = []
     try:
         if isinstance(rival, RunningRival):
-            report.against = Benchmark(rival.remote, rival.running, settings, show_stage).measure()
+            running = rival.running or _require_running(rival.remote)
+            report.against = Benchmark(rival.remote, running, settings, show_stage).measure()
             events.append(_bench_event(rival.remote.service, report.against, reason, None))
         elif rival:
             report.against = rival.result
@@ -79,6 +82,15 @@ def _answering_service(fleet: Fleet, service: Service) -> Service:
     if head.port is None:
         raise InvalidInput(f"{head.label} has no port in the inventory, so there is nothing to ask. Give it one.")
     return head
+
+
+def _require_running(remote: RemoteService) -> RunningService:
+    state = remote.read_state()
+    if state.running is None and remote.can_be_woken:
+        state = remote.wake()
+    if state.running is None:
+        raise HostctlError(_not_running(remote.service, state.active_state))
+    return state.running
 
 
 def _not_running(service: Service, active_state: str) -> str:
@@ -107,6 +119,8 @@ def _find_rival(fleet: Fleet, service: Service, name: str) -> RunningRival | Rec
         running = remote.read_state().running
     except Unreadable as error:
         return _last_run(events, subject, f"{other.name} could not be read ({str(error).rstrip('.')})")
+    if remote.can_be_woken:
+        return RunningRival(remote, None)
     if running:
         return RunningRival(remote, running)
     if other.host == service.host and conflict(other, service):

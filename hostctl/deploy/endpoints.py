@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hostctl.check.rules.network import has_key
 from hostctl.engines import engine_of
-from hostctl.engines.names import known_served_name
+from hostctl.engines.names import known_served_name, service_url
 from hostctl.engines.pipelines import is_worker
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 
@@ -35,7 +35,7 @@ def list_endpoints(fleet: Fleet) -> list[ModelEndpoint]:
     endpoints = []
     for service in fleet.services():
         host = fleet.hosts[service.host]
-        own_url = host.url(service)
+        own_url = service_url(host, service)
         if service.enabled and own_url and not is_worker(service):
             endpoints.append(_endpoint(host, service, own_url))
     return endpoints

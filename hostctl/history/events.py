@@ -24,6 +24,7 @@ _FIELD_TYPES: dict[str, tuple[type, ...]] = dict.fromkeys(Event._fields, (str,))
     "downtime_s": (int, float),
     "requests_cut": (int,),
     "running": (bool,),
+    "on_demand": (bool,),
     "failure": (dict,),
     "memory_mib": (dict,),
     "details": (dict,),

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from hostctl.agent.context import Context
 from hostctl.agent.handlers import handles
-from hostctl.agent.messages.bench import DESCRIBE_TARGET, BenchTarget, RunningService, TargetState
+from hostctl.agent.messages.bench import DESCRIBE_TARGET, WAKE_TARGET, BenchTarget, RunningService, TargetState
 from hostctl.agent.messages.collect import CardFacts
 from hostctl.agent.messages.service import GpuSpec, ServiceRecord
 from hostctl.agent.reports.host_facts import describe_gpus
 from hostctl.agent.services.endpoint import Endpoint
+from hostctl.agent.services.helper import wake
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import api_key
 from hostctl.agent.state.store import records_in_force
@@ -42,6 +43,13 @@ def describe_target(context: Context, target: BenchTarget) -> TargetState:
         in_flight=endpoint.in_flight(_ASK_TIMEOUT_S),
     )
     return TargetState("active", running)
+
+
+@handles(WAKE_TARGET)
+def wake_target(context: Context, target: BenchTarget) -> TargetState:
+    """Load an on-demand service as a request would, and describe it."""
+    wake(context, target.manifest.name, "a benchmark")
+    return describe_target(context, target)
 
 
 def find_endpoint(paths: Paths, target: BenchTarget) -> Endpoint:

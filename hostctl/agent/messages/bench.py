@@ -78,4 +78,5 @@ class Timings:
 
 
 DESCRIBE_TARGET = Call("describe-target", "bench.target", BenchTarget, TargetState)
+WAKE_TARGET = Call("wake-target", "bench.target", BenchTarget, TargetState)
 TIME_REQUESTS = Call("time-requests", "bench.client", TimingRequest, Timings)

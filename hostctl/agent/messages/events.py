@@ -41,6 +41,8 @@ class Event(NamedTuple):
     """The first cause, as data."""
     gpus: list[str] | None = None
     running: bool | None = None
+    on_demand: bool | None = None
+    """Whether requests start and stop it from now on, which no event records. None leaves that as it was."""
     revision: str | None = None
     memory_mib: dict[str, int | None] | None = None
     successor: str | None = None

@@ -44,6 +44,11 @@ class WikiContext:
         service = self.service(key)
         return service.state if service else UNLISTED
 
+    def is_available(self, key: ServiceKey) -> bool:
+        """Whether the record leaves it running, or to be started by a request."""
+        history = self.history(key)
+        return bool(history.running or history.on_demand_since)
+
     def is_past(self, key: ServiceKey) -> bool:
         return self.wanted(key) in ("retired", UNLISTED) and not self.history(key).running
 
@@ -52,6 +57,8 @@ class WikiContext:
         history = self.history(key)
         if history.running:
             return "running"
+        if history.on_demand_since:
+            return "on demand"
         if history.retirement:
             return "retired"
         return "unknown" if history.running is None else "stopped"
@@ -60,6 +67,8 @@ class WikiContext:
         history = self.history(key)
         if history.retirement and not history.running:
             return f"retired on {history.retirement.day}"
+        if history.on_demand_since:
+            return f"on demand {_since(history.on_demand_since)}"
         if history.since is None:
             return "no start or stop recorded"
         return f"{self.recorded(key)} {_since(history.since)}"
@@ -141,8 +150,10 @@ class WikiContext:
         """Say what has a GPU by the record, and what should have it where the inventory says otherwise."""
         running = self.timeline.running_on(host, gpu)
         enabled = [key for key in self.services if key.host == host and self.wanted(key) == "enabled"]
-        waiting = [key for key in enabled if gpu in self.gpus(key) and key not in running]
-        others = self._other_holders(host, gpu, running + waiting)
+        absent = [key for key in enabled if gpu in self.gpus(key) and key not in running]
+        on_demand = [key for key in absent if self.history(key).on_demand_since]
+        waiting = [key for key in absent if key not in on_demand]
+        others = self._other_holders(host, gpu, running + absent)
         hold = self.timeline.holds.get((host, gpu))
         parts = []
         if running:
@@ -150,6 +161,8 @@ class WikiContext:
         if hold:
             why = f" ({text(hold.reason)})" if hold.reason else ""
             parts.append(f"kept free by {text(hold.by or 'someone')} {_since(hold)}{why}")
+        if on_demand:
+            parts.append(f"{self.service_links(on_demand, host)} (on demand)")
         if waiting:
             parts.append(f"{self.service_links(waiting, host)} (enabled, but not recorded as running)")
         if others:

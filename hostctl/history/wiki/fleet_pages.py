@@ -16,7 +16,7 @@ def fleet(context: WikiContext) -> str:
     idle = [key for key in present if context.wanted(key) != "enabled" and not context.history(key).running]
     heads = ("Service", "Host", "GPUs", "Model", "URL", "Wanted", "Recorded (UTC)")
     legend = []
-    if any(not context.history(key).running for key in active):
+    if any(not context.is_available(key) for key in active):
         legend.append("Dashed: enabled in the inventory, but not recorded as running.")
     if len(active) > mermaid.MOST_SERVICES:
         legend.append(f"The picture has room for {mermaid.MOST_SERVICES} of the {len(active)} services.")

@@ -53,7 +53,7 @@ def picture(context: WikiContext) -> str:
 def _service_lines(context: WikiContext, key: ServiceKey, node: str, gpu_nodes: dict[str, str]) -> list[str]:
     history = context.history(key)
     shape = f'    {node}(["{label(key.name)}"])'
-    if history.running:
+    if context.is_available(key):
         return [shape, *(f"    {node} --- {gpu_nodes[gpu]}" for gpu in history.gpus if gpu in gpu_nodes)]
     edges = [f"    {node} -.- {gpu_nodes[gpu]}" for gpu in context.gpus(key) if gpu in gpu_nodes]
     return [f"{shape}:::unproved", *edges]

@@ -1,5 +1,6 @@
 """A service's part of its note, and the note's properties."""
 
+import math
 from collections.abc import Iterator
 from datetime import date
 from itertools import chain
@@ -51,6 +52,7 @@ def _usage(context: WikiContext, service: Service, level: int) -> str:
 
 def _state(context: WikiContext, key: ServiceKey) -> Iterator[tuple[str, str | None]]:
     yield "Wanted", context.wanted(key)
+    yield "Starts", _starts(context.service(key))
     yield "Recorded", context.recorded_since(key)
     yield "Host", context.host_link(key.host)
     yield "GPUs", gpu_names(context, key)
@@ -58,6 +60,14 @@ def _state(context: WikiContext, key: ServiceKey) -> Iterator[tuple[str, str | N
     yield "URL", code(context.url(key) or "")
     earlier = [other for other, successor in context.successors.items() if successor == key]
     yield "Replaces", context.service_links(earlier, key.host)
+
+
+def _starts(service: Service | None) -> str | None:
+    if service is None or not service.on_demand:
+        return None
+    if math.isinf(service.idle_timeout):
+        return "on demand, and stays until another needs its room"
+    return f"on demand, and is idle {service.idle_timeout / 60:.3g} min after its last request"
 
 
 def _memory(history: ServiceHistory) -> str:
@@ -123,7 +133,11 @@ def _remarks(context: WikiContext, key: ServiceKey) -> Iterator[str]:
             yield "It has left the inventory, but the record shows it still running. Put it back and retire it."
     elif history.running and service.state == "disabled":
         yield "It is disabled in the inventory, but the record shows it still running. `hostctl deploy` stops it."
-    elif history.running and history.started and usage.differs(context.fleet, service, history.started.revision):
+    elif (
+        context.is_available(key)
+        and history.started
+        and usage.differs(context.fleet, service, history.started.revision)
+    ):
         yield "The inventory has changed since it started: what is below is not what runs until `hostctl deploy`."
 
 

@@ -35,6 +35,8 @@ class ServiceHistory:
     started: Event | None = None
     """Its last start that was proved."""
     retirement: Event | None = None
+    on_demand_since: Event | None = None
+    """While this is set, the record cannot tell when it runs, and `running` is false."""
 
 
 @dataclass
@@ -90,9 +92,14 @@ def _apply_to_service(history: ServiceHistory, event: Event, ended_spans: list[G
         history.retirement = None
     if running is None:
         return
+    _note_on_demand(history, event)
+    # One that was proved may have made room for the next before the change ended.
+    was_proved = done and (running or bool(event.on_demand))
+    if history.on_demand_since:
+        running = False
 
     # A change that did not go through names the GPUs that it asked for, and a free or restore those that it is about.
-    names_its_gpus = done and running and event.step and event.action != "restore-gpu"
+    names_its_gpus = was_proved and event.step and event.action != "restore-gpu"
     gpus = history.gpus
     if event.gpus is not None and (names_its_gpus or not history.gpus):
         gpus = event.gpus
@@ -106,8 +113,16 @@ def _apply_to_service(history: ServiceHistory, event: Event, ended_spans: list[G
 
     # A change that restarts nothing measures no memory.
     is_same_start = history.started and history.started.revision == event.revision and not event.memory_mib
-    if done and running and event.revision and not is_same_start:
+    if was_proved and event.revision and not is_same_start:
         history.started = event
+
+
+def _note_on_demand(history: ServiceHistory, event: Event) -> None:
+    if event.on_demand and history.on_demand_since is None:
+        history.on_demand_since = event
+    elif event.on_demand is False and history.on_demand_since:
+        history.on_demand_since = None
+        history.since = event
 
 
 def _apply_to_holds(timeline: Timeline, event: Event) -> None:

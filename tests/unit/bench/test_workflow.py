@@ -8,7 +8,7 @@ import pytest
 
 from hostctl.agent.context import Context
 from hostctl.agent.handlers import dispatch
-from hostctl.agent.messages.bench import DESCRIBE_TARGET, RunningService, TargetState
+from hostctl.agent.messages.bench import DESCRIBE_TARGET, WAKE_TARGET, RunningService, TargetState
 from hostctl.agent.messages.codec import decode, encode
 from hostctl.agent.state.paths import Paths
 from hostctl.bench.workflow import bench
@@ -63,7 +63,10 @@ def starts(monkeypatch, tmp_path_factory):
     context = Context(Paths(tmp_path_factory.mktemp("host")))
 
     def ask(host, call, request, on_progress):
-        if call is not DESCRIBE_TARGET:
+        if call is WAKE_TARGET:
+            starts.clear()
+            starts[request.manifest.name] = "woken"
+        elif call is not DESCRIBE_TARGET:
             return decode(call.reply, dispatch(context, call.name, call.module, encode(request)))
         name = request.manifest.name
         if name not in starts:
@@ -123,3 +126,10 @@ def test_nothing_is_recorded_of_a_service_that_is_stopped_restarts_or_refuses_th
     with pytest.raises(HostctlError, match="restarted"):
         run("chat", progress=lambda *_: starts.update(chat="2"), **QUICK)
     assert record_files.read_events(tmp_path) == ([], [])
+
+
+def test_on_demand_services_that_share_a_card_are_woken_and_measured_in_turn(starts, port, tmp_path):
+    entries = {name: llama(port=port, api_key=KEY, start="on-demand") for name in ("chat", "big")}
+    outcome = bench(fleet_of(tmp_path, box=entries), "big", "chat", QUICK, None, lambda *_: None)
+    assert (outcome.why_recorded, starts) == (None, {"chat": "woken"})
+    assert len(outcome.result.runs) == len(outcome.against.runs) == 3

@@ -269,3 +269,16 @@ def test_an_unrelated_timeline_is_left_and_a_page_may_be_any_link(tmp_path, writ
 def test_a_reason_in_the_inventory_loses_its_secret(tmp_path, write):
     write(chat={"state": "retired", "reason": "leaked HF_TOKEN=hunter22"})
     assert not any(b"hunter22" in data for data, _ in snapshot(tmp_path).values())
+
+
+def test_an_on_demand_service_is_not_said_to_run_or_to_be_stopped(tmp_path, write):
+    happen(tmp_path, started(running=False, on_demand=True, revision="r1", memory_mib={"rtx": 20480}))
+    happen(tmp_path, started(day=2, on_demand=True, revision="r1"))
+    read = write(chat=llama(start="on-demand"))
+    for expected in ("on demand since 2026-08-01", "idle 15 min after its last request", "20 GiB on rtx"):
+        assert expected in read("chat on box")
+    assert "(on demand)" in read("Fleet")
+    assert "not recorded as running" not in read("Fleet")
+
+    happen(tmp_path, stopped(day=3, on_demand=False))
+    assert "stopped since 2026-08-03" in write(chat=llama("disabled", start="on-demand"))("chat on box")
