@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ def routes_command(context: Context, arguments: list[str]) -> int:
     return 0
 
 
-def publish_routes(paths: Paths, *, change_has_ended: bool = False) -> None:
+def publish_routes(paths: Paths, *, change_has_ended: bool = False, also_paused: Collection[str] = ()) -> None:
     """Write the routes of the committed services, if the host has a gateway. Those of a running change are paused."""
     files = GatewayPaths(paths)
     if not files.config.exists():
@@ -42,6 +42,8 @@ def publish_routes(paths: Paths, *, change_has_ended: bool = False) -> None:
         routes = {name: _route(paths, record) for name, record in records.items() if _is_routed(record)}
         if change:
             routes |= _paused_routes(paths, change, routes)
+        for name in routes.keys() & also_paused:
+            routes[name] = replace(routes[name], paused=True)
         for name in routes:
             _make_usage_file(files, name, owner.st_gid)
         write_for_gateway(files.routes, RouteTable(tuple(routes.values())), owner.st_gid)
@@ -56,7 +58,8 @@ def pause_routes(
     """
     if not GatewayPaths(context.paths).config.exists():
         return list(leaving)
-    publish_routes(context.paths)
+    # One that stops only to make room has no step in the change.
+    publish_routes(context.paths, also_paused=[record.name for record in leaving])
     began = context.clock.monotonic()
     for record in leaving:
         if not _is_quiet(context.paths, record.name):

@@ -9,6 +9,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.change import STARTING
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.routing.publish import pause_routes
 from hostctl.agent.services.drain import Drain
 from hostctl.agent.services.lifecycle import start_and_prove
 from hostctl.agent.services.room import NeighboursAreAnswering, make_room, stop_for_room
@@ -82,7 +83,7 @@ def _make_room(
     try:
         return make_room(context, incoming, records, log.say)
     except NeighboursAreAnswering as refusal:
-        drain = Drain(context, refusal.leaving, log.say)
+        drain = Drain(context, pause_routes(context, refusal.leaving, log.say, log.raise_if_cancelled), log.say)
         drain.wait(log.raise_if_cancelled)
         log.record_cuts(drain.cut())
         stop_for_room(context, refusal.leaving, log.say)

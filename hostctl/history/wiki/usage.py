@@ -70,10 +70,20 @@ def pinned_build(fleet: Fleet, service: Service, revision: str | None) -> str | 
 
 
 def example(fleet: Fleet, service: Service) -> str:
-    url = service_url(fleet.hosts[service.host], service)
+    host = fleet.hosts[service.host]
+    url = service_url(host, service)
     if url is None or service.state == "retired":
         return ""
-    key = ['-H "Authorization: Bearer $API_KEY"'] if service.api_key else []
+    listen = service.listen
+    needs_key = service.api_key is not None
+    server = "service"
+    # Its own port answers only while it is loaded.
+    if service.on_demand and host.gateway:
+        url = f"{host.gateway_url()}/upstream/{service.name}"
+        listen = host.gateway.listen
+        needs_key = bool(host.gateway.api_keys)
+        server = "gateway"
+    key = ['-H "Authorization: Bearer $API_KEY"'] if needs_key else []
     if engine_of(service).probe(service).completions:
         path, body = _request(service)
         lines = [f"curl {shlex.quote(url + path)}", *key, "-H 'Content-Type: application/json'"]
@@ -85,10 +95,10 @@ def example(fleet: Fleet, service: Service) -> str:
     remarks = []
     if not service.enabled:
         remarks.append(f"First start it, with {code(f'hostctl switch {service.label}')}.")
-    if ipaddress.ip_address(service.listen).is_loopback:
-        remarks.append(f"Run this on {text(service.host)} itself: the service listens only there.")
+    if ipaddress.ip_address(listen).is_loopback:
+        remarks.append(f"Run this on {text(service.host)} itself: the {server} listens only there.")
     if key:
-        remarks.append("Set `API_KEY` to the service's key.")
+        remarks.append(f"Set `API_KEY` to the {server}'s key.")
     return paragraphs(" ".join(remarks), fence(" \\\n  ".join(lines), "sh"))
 
 
