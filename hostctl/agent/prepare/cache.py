@@ -62,7 +62,7 @@ class RepositoryCache:
         """Hold the lock that Hugging Face's own client takes while it writes this file."""
         with pinned(self.folder.parent / ".locks" / self.folder.name, create=True) as folder:
             lock = folder / f"{file.blob}.lock"
-            with file_lock(lock, on_wait):
+            with file_lock(lock, on_wait, shared=True):
                 give_to_folder_owner(lock)
                 yield
 

@@ -156,12 +156,20 @@ def _template_name(instance: str) -> str:
 def _find_other_files(pattern: re.Pattern[str], units: Iterable[str]) -> tuple[str, ...]:
     """Return what is no system unit yet: users' own units, and templates without an instance."""
     homes = {user.pw_dir for user in pwd.getpwall() if user.pw_uid == 0 or user.pw_uid >= _FIRST_PERSONAL_UID}
-    folders = [Path(home, folder) for home in sorted(homes) for folder in _USER_FOLDERS]
-    files = [file for folder in folders if os.access(folder, os.R_OK) for file in sorted(folder.glob("*.*"))]
+    files = [file for home in sorted(homes) for file in _user_unit_files(Path(home))]
     used_templates = {_template_name(unit) for unit in units}
     files += [file for file in Path(_ADMIN_FOLDER).glob("*@.service") if file.name not in used_templates]
     unit_files = [file for file in files if file.suffix in (".service", ".container")]
     return tuple(str(file) for file in unit_files if pattern.search(_read_text(file) or ""))
+
+
+def _user_unit_files(home: Path) -> Iterator[Path]:
+    """A link that leads out of the home is not followed, or its user could have root read any file."""
+    for folder in _USER_FOLDERS:
+        if os.access(home / folder, os.R_OK):
+            for file in sorted((home / folder).glob("*.*")):
+                if Path(os.path.realpath(file)).is_relative_to(os.path.realpath(home)):
+                    yield file
 
 
 def _find_processes(pattern: re.Pattern[str], cards: tuple[Card, ...]) -> Iterator[DiscoveredProcess]:

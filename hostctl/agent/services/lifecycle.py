@@ -20,6 +20,8 @@ from hostctl.agent.system.systemd import StartJob
 
 RELEASE_TIMEOUT_S = 60
 _RELEASE_SLACK_MIB = 256
+# Each start runs a guard and a proof, and a hundred of those at once would starve systemd.
+_MOST_STARTS_AT_ONCE = 12
 _QUIET_S = 0.5
 _POLL_S = 0.02
 
@@ -68,11 +70,10 @@ def start_and_prove(
     say: Callable[[str], None],
     interrupt: Callable[[], None] = lambda: None,
 ) -> None:
-    """Start these services all at once, and raise AgentError, with the engine's last lines, as soon as one fails."""
+    """Start these services side by side, and raise AgentError, with the engine's last lines, as soon as one fails."""
     if not records:
         return
     since = context.clock.time()
-    began = context.clock.monotonic()
     # Refusals and earlier crashes count towards systemd's limit on starts.
     context.systemd.systemctl("reset-failed", "--", *(record.unit for record in records), check=False)
     last_said: dict[str, str] = {}
@@ -83,23 +84,28 @@ def start_and_prove(
             last_said[name] = status.message
             say(f"{name}: {status.message}")
 
+    # Ranks go first, since other hosts wait for them. Going by name keeps the order in which a card's services load.
+    waiting = sorted(records, key=lambda record: (record.pipeline is None, record.name))
+    jobs: dict[str, StartJob] = {}
+    began: dict[str, float] = {}
     with ExitStack() as stack:
-        jobs = {
-            each.name: stack.enter_context(closing(context.systemd.start_in_background(each.unit))) for each in records
-        }
         while True:
             interrupt()
+            while waiting and len(jobs) < _MOST_STARTS_AT_ONCE:
+                record = waiting.pop(0)
+                jobs[record.name] = stack.enter_context(closing(context.systemd.start_in_background(record.unit)))
+                began[record.name] = context.clock.monotonic()
             for record in [record for record in records if record.name in jobs]:
                 try:
                     if jobs[record.name].has_ended():
                         _confirm_start(context, record, jobs.pop(record.name), interrupt)
                         tell_progress(record.name, StartOutcome.PROVED)
                     else:
-                        _check_deadline(record, context.clock.monotonic() - began)
+                        _check_deadline(record, context.clock.monotonic() - began[record.name])
                         tell_progress(record.name, StartOutcome.WAITING)
                 except AgentError as error:
                     raise _with_log(context, record.name, error.failures[0], since) from None
-            if not jobs:
+            if not jobs and not waiting:
                 return
             context.clock.sleep(_POLL_S)
 

@@ -7,6 +7,7 @@ from hostctl.agent.errors import Unknown
 from hostctl.agent.system.programs import run_program
 
 _SHOW_TIMEOUT_S = 15
+_SHOW_TIMEOUT_PER_UNIT_S = 0.5
 _JOURNAL_TIMEOUT_S = 10
 
 Unit = dict[str, str]
@@ -56,7 +57,8 @@ class Systemd:
     def show_matching(self, patterns: list[str], properties: Iterable[str], *, uid: int | None = None) -> list[Unit]:
         """Return the properties, and always `Id`, of the loaded units that match."""
         wanted = "--property=" + ",".join(["Id", *properties])
-        done = self.systemctl("show", wanted, "--", *patterns, check=False, timeout=_SHOW_TIMEOUT_S, uid=uid)
+        timeout = max(_SHOW_TIMEOUT_S, _SHOW_TIMEOUT_PER_UNIT_S * len(patterns))
+        done = self.systemctl("show", wanted, "--", *patterns, check=False, timeout=timeout, uid=uid)
         if done.returncode:
             raise Unknown(f"systemd could not be read: {done.stderr.strip()}")
         return [_parse_block(block) for block in done.stdout.split("\n\n") if block.strip()]

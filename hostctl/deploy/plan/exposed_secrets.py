@@ -41,4 +41,4 @@ def _replaces_another(service: Service, plan: HostPlan) -> bool:
     stopped = [
         plan.host.services[step.name] for step in plan.steps if step.stops_something and not step.manifest.enabled
     ]
-    return any(conflict(service, plan.host.services[name]) for name in stopped)
+    return any(conflict(service, other) for other in stopped)
