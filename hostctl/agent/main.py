@@ -24,6 +24,10 @@ UNIT_COMMANDS = {
     "change": ("transaction.run", "change_command"),
     "recover": ("transaction.recover", "recover_command"),
     "routes": ("routing.publish", "routes_command"),
+    "monitor": ("monitor.run", "monitor_command"),
+    "revive": ("monitor.revival", "revive_command"),
+    "notify": ("monitor.notify", "notify_command"),
+    "keep-holds": ("monitor.holds", "keep_holds_command"),
     "prepare": ("prepare.worker", "run"),
 }
 

@@ -1,10 +1,12 @@
 import shutil
 import sys
+from typing import NoReturn
 
 import click
 
 from hostctl import output
 from hostctl.cli import options
+from hostctl.gpus.attention import attention_exit_code, describe_attention
 from hostctl.gpus.status import HostStatus, exit_code, read_status
 from hostctl.gpus.status_json import status_json
 from hostctl.gpus.status_screen import render_status
@@ -16,9 +18,10 @@ from hostctl.transport.bundle import bundle
 @click.command()
 @click.argument("targets", nargs=-1, metavar="[HOST[:GPU]]...", shell_complete=options.complete_gpus)
 @click.option("--free", is_flag=True, help="Exit 0 only if every GPU named is free.")
+@click.option("--check", is_flag=True, help="Print only what needs attention, and exit 1 if anything does.")
 @click.option("-w", "--watch", is_flag=True, help=f"Redraw every {INTERVAL_S} s, until Ctrl-C.")
 @options.as_json
-def command(targets: tuple[str, ...], free: bool, watch: bool, as_json: bool) -> None:
+def command(targets: tuple[str, ...], free: bool, check: bool, watch: bool, as_json: bool) -> None:
     """Show who holds each GPU, and what each service is doing."""
     inventory_options = options.access()
 
@@ -26,6 +29,10 @@ def command(targets: tuple[str, ...], free: bool, watch: bool, as_json: bool) ->
         # Compiling the bundle takes 18 MB for a moment, which would otherwise come on top of Ansible's 45.
         return read_status(load_fleet(inventory_options, before_ansible=bundle), targets)
 
+    if check and (free or watch):
+        raise click.UsageError("--check goes with neither --free nor --watch.")
+    if check:
+        _print_attention(read(), as_json)
     if watch:
         if free or as_json or not sys.stdout.isatty():
             raise click.UsageError("--watch is for a terminal, and goes with neither --free nor --json.")
@@ -37,3 +44,13 @@ def command(targets: tuple[str, ...], free: bool, watch: bool, as_json: bool) ->
     else:
         click.echo(render_status(hosts, shutil.get_terminal_size().columns))
     sys.exit(exit_code(hosts, require_free=free))
+
+
+def _print_attention(hosts: list[HostStatus], as_json: bool) -> NoReturn:
+    lines = describe_attention(hosts)
+    if as_json:
+        output.print_json({**status_json(hosts), "attention": lines})
+    else:
+        for line in lines:
+            click.echo(output.plain(line))
+    sys.exit(attention_exit_code(hosts))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hostctl.agent.messages.host_state import OBSERVE, HostState, ObserveRequest
 from hostctl.deploy.gateway.plan import gateway_keys
 from hostctl.deploy.plan.artifacts import required_artifacts
-from hostctl.deploy.plan.manifest import build_manifest, secrets_by_service
+from hostctl.deploy.plan.manifest import build_manifest, build_receiver, secrets_by_service
 from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.errors import HostctlError
 from hostctl.history.last_change import news
@@ -35,6 +35,7 @@ def observe_request(fleet: Fleet, host: Host) -> ObserveRequest:
         services=tuple(build_manifest(fleet, service) for service in services),
         secrets=secrets_by_service(fleet, host),
         gateway_keys=gateway_keys(host),
+        receiver=build_receiver(host),
         mounts=tuple(host.settings.mounts),
         artifacts=tuple(required_artifacts(host, services)),
     )

@@ -118,6 +118,10 @@ class Engine:
         """Return the addresses and ports that must be open before this rank starts."""
         return []
 
+    def link_ports(self, ranks: Ranks) -> list[int]:
+        """Return the ports of the connections that this rank keeps to the others, and cannot go on without."""
+        return []
+
     def has_api(self, service: Service) -> bool:
         return self.serves_a_model and not is_worker(service)
 
@@ -189,7 +193,9 @@ def served_name(service: Service) -> str:
     return service.model.name
 
 
-def openai_probe(service: Service, *request_metrics: str, tls: bool = False, prefix: str = "") -> Probe:
+def openai_probe(
+    service: Service, *request_metrics: str, progress: tuple[str, ...] = (), tls: bool = False, prefix: str = ""
+) -> Probe:
     """Return the probe for a server with OpenAI's API, whose requests in flight are the sum of these metrics.
 
     It asks for only two tokens, since clients queue behind them; or for one result if the server embeds or reranks.
@@ -203,7 +209,8 @@ def openai_probe(service: Service, *request_metrics: str, tls: bool = False, pre
         ProofRequest(f"{prefix}/v1/rerank", {**model, "query": "ready", "documents": ["ready"]}, "results"),
     )
     in_flight = Metrics(f"{prefix}/metrics", request_metrics)
-    return Probe(service.health or f"{prefix}/health", requests, in_flight, tls=tls, prefix=prefix)
+    headway = Metrics(f"{prefix}/metrics", progress) if progress else None
+    return Probe(service.health or f"{prefix}/health", requests, in_flight, tls=tls, prefix=prefix, progress=headway)
 
 
 def model_field(service: Service) -> dict[str, str]:

@@ -24,6 +24,8 @@ class HostStatus:
     problems: tuple[str, ...] = ()
     """What could not be read."""
     notes: tuple[str, ...] = ()
+    alerts: tuple[str, ...] = ()
+    """What is wrong with the host itself."""
     gpus: tuple[GpuStatus, ...] = ()
     services: tuple[ServiceStatus, ...] = ()
     urls: dict[str, str | None] = field(default_factory=dict)
@@ -91,6 +93,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
         reachable=not isinstance(answer, Unreachable),
         problems=reply.problems,
         notes=(*reply.notes, *_last_change_notes(fleet, host, reply)),
+        alerts=(*(alert.message for alert in reply.alerts), *_cut_off_change(reply)),
         gpus=reply.gpus,
         services=tuple(_with_open_remark(host, service) for service in _with_template_remarks(host, reply)),
         urls={service.name: _url(host, service) for service in reply.services},
@@ -147,6 +150,13 @@ def _url(host: Host, service: ServiceStatus) -> str | None:
     return host.url(
         Service(state=State.ENABLED, listen=service.listen, port=service.port), tls=service.tls, prefix=service.prefix
     )
+
+
+def _cut_off_change(reply: StatusReply) -> list[str]:
+    under_way = reply.changes.under_way if reply.changes else None
+    if under_way and under_way.cut_off:
+        return ["a change was cut off, and its services are not healed until it has ended. Run `hostctl deploy`"]
+    return []
 
 
 def _last_change_notes(fleet: Fleet, host: Host, reply: StatusReply) -> list[str]:

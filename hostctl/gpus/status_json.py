@@ -18,6 +18,7 @@ def _host(host: HostStatus) -> Json:
         "reachable": host.reachable,
         "problems": list(host.problems),
         "notes": list(host.notes),
+        "alerts": list(host.alerts),
         "gpus": [_gpu(gpu, named=gpu.name in host.named_gpus) for gpu in host.gpus],
         "services": [_service(service, host.urls[service.name]) for service in host.services],
     }

@@ -34,7 +34,7 @@ def render_status(hosts: Sequence[HostStatus], width: int) -> str:
 
 def _host_lines(host: HostStatus, name_width: int, width: int) -> Iterator[str]:
     yield styled(host.name, bold=True)
-    for problem in host.problems:
+    for problem in (*host.problems, *host.alerts):
         yield from _wrap(f"! {problem}", 2, width, "red")
     for gpu in host.gpus:
         yield _gpu_headline(gpu, name_width)

@@ -14,6 +14,7 @@ def known_secrets(fleet: Fleet) -> list[str]:
     secrets = [secret for service in fleet.services() for secret in (service.api_key, *service.secret_env.values())]
     secrets += [host.settings.hf_token for host in fleet.hosts.values()]
     secrets += [key for host in fleet.hosts.values() if host.gateway for key in host.gateway.api_keys.values()]
+    secrets += [host.settings.notify.url for host in fleet.hosts.values() if host.settings.notify]
     return sorted({secret.value for secret in secrets if secret and secret.value}, key=len, reverse=True)
 
 

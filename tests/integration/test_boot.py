@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab.project import llama_service
-from tests.lab.scenes import GO, UNTIL_GO, await_state, declare, large
+from tests.lab.scenes import GO, UNTIL_GO, await_state, declare, hurry_until, large, monitor_paused
 from tests.lab.waiting import wait_until
 
 
@@ -38,22 +38,21 @@ def test_a_boot_waits_for_the_driver_and_the_mount_and_not_for_the_load(host, pr
 
 
 @pytest.mark.exhaustive
-def test_an_engine_that_dies_after_each_slow_load_ends_as_failed(host, project):
-    # Five of these cycles take longer than systemd's default window, in which the cap would never trip.
-    script = f"echo loading; test -e {GO} && sleep 600; sleep 3; exit 1"
-    looping = {"state": "enabled", "runtime": "sh", "args": ["-c", script], "unit": {"Service": {"RestartSec": 0}}}
+def test_an_engine_that_dies_after_each_slow_load_is_left_to_the_monitor(host, project):
+    script = f"echo loading; test -e {GO} && sleep 600; sleep 5; exit 1"
     host.run(f"touch {GO}")
-    declare(project, host, {"loop": looping})
+    declare(project, host, {"loop": {"state": "enabled", "runtime": "sh", "args": ["-c", script]}})
     project.hostctl("deploy")
 
-    host.run(f"rm {GO}; systemctl reset-failed loop; systemctl restart loop")
+    with monitor_paused(host):
+        host.run(f"rm {GO}; systemctl restart loop")
+        wait_until(lambda: "keeps crashing" in host.output("journalctl -u loop -o cat"))
+        await_state(host, "loop", "inactive")
+        assert host.output("journalctl -u loop -o cat").count("loading\n") == 1 + 2
+        assert project.json("status")["hosts"][0]["services"][0]["actual"] == "failed"
 
-    await_state(host, "loop", "failed")
-    assert host.output("journalctl -u loop -o cat").count("loading\n") == 1 + 5
-    assert project.json("status")["hosts"][0]["services"][0]["actual"] == "failed"
     host.run(f"touch {GO}")
-    project.hostctl("deploy")
-    assert host.unit("loop")["ActiveState"] == "active"
+    hurry_until(host, lambda: host.unit("loop")["ActiveState"] == "active", "it to be healed")
 
 
 @pytest.mark.exhaustive
@@ -81,4 +80,5 @@ def test_a_clean_reboot_in_mid_switch_brings_back_what_was_proved(host, project)
     await_state(host, "old", "active")
     assert host.unit("new")["ActiveState"] == "inactive"
     project.hostctl("wiki")
-    assert project.json("history")["events"][-1]["outcome"] == "rolled-back"
+    changes = [event for event in project.json("history")["events"] if event["by"] != "hostctl"]
+    assert changes[-1]["outcome"] == "rolled-back"

@@ -9,6 +9,7 @@ import pytest
 
 from tests.lab import standins
 from tests.lab.project import Project, changes, llama_service
+from tests.lab.scenes import hurry_until, monitor_paused
 from tests.lab.waiting import wait_until
 
 ANSWER = "A stand-in."
@@ -47,6 +48,13 @@ class Pipeline:
     def pids(self):
         return [self.head.unit("head")["MainPID"], self.worker.unit("worker")["MainPID"]]
 
+    def await_healing(self):
+        def answers():
+            self.worker.run("systemctl start hostctl-monitor")
+            return self.head.unit("head")["ActiveState"] == "active" and self.head.ask(8000) == ANSWER
+
+        hurry_until(self.head, answers, "the ranks to meet again")
+
     def states(self):
         return [service["actual"] for host in self.project.json("status")["hosts"] for service in host["services"]]
 
@@ -75,32 +83,44 @@ def test_it_is_proved_through_its_head_and_its_worker_has_no_port(pipeline):
 
 @pytest.mark.exhaustive
 def test_a_worker_that_restarts_alone_is_unhealthy_and_a_deploy_restarts_every_rank(pipeline):
-    pipeline.worker.run("systemctl kill --kill-who=main --signal=KILL worker")
-    wait_until(
-        lambda: pipeline.worker.output("systemctl show -P NRestarts,SubState worker").split() == ["1", "running"]
-    )
-    before = pipeline.pids()
+    with monitor_paused(pipeline.head):
+        pipeline.worker.run("systemctl kill --kill-who=main --signal=KILL worker")
+        wait_until(
+            lambda: pipeline.worker.output("systemctl show -P NRestarts,SubState worker").split() == ["1", "running"]
+        )
+        before = pipeline.pids()
 
-    assert pipeline.head.succeeds("curl -sf 127.0.0.1:8000/health")
-    assert pipeline.states() == ["unhealthy", "unhealthy"]
-    assert "restarted without its head" in pipeline.deploy()
+        assert pipeline.head.succeeds("curl -sf 127.0.0.1:8000/health")
+        assert pipeline.states() == ["unhealthy", "unhealthy"]
+        assert "restarted without its head" in pipeline.deploy()
 
     assert pipeline.head.ask(8000) == ANSWER
     assert not set(before) & set(pipeline.pids())
 
 
 @pytest.mark.exhaustive
-def test_freeing_a_workers_gpu_warns_of_its_head_which_then_reads_unhealthy(pipeline):
+@pytest.mark.parametrize("rank", ["worker", "head"])
+def test_it_answers_again_by_itself_after_one_rank_crashes(pipeline, rank):
+    before = pipeline.pids()
+
+    getattr(pipeline, rank).run(f"systemctl kill --kill-who=main --signal=KILL {rank}")
+
+    pipeline.await_healing()
+    assert not set(before) & set(pipeline.pids())
+
+
+@pytest.mark.exhaustive
+def test_freeing_a_workers_gpu_warns_of_its_head_which_answers_again_after_the_restore(pipeline):
     project = pipeline.project
-    assert "front/head cannot answer" in project.hostctl("free-gpu", "back", "--yes").stderr
+    with monitor_paused(pipeline.head):
+        assert "front/head cannot answer" in project.hostctl("free-gpu", "back", "--yes").stderr
 
-    assert pipeline.head.succeeds("curl -sf 127.0.0.1:8000/health")
-    (head,) = project.json("status", "front")["hosts"][0]["services"]
-    assert (head["actual"], head["remarks"]) == ("unhealthy", ["pipeline big: back/worker is held"])
+        assert pipeline.head.succeeds("curl -sf 127.0.0.1:8000/health")
+        (head,) = project.json("status", "front")["hosts"][0]["services"]
+        assert (head["actual"], head["remarks"]) == ("unhealthy", ["pipeline big: back/worker is held"])
 
-    assert "hostctl restart back/worker" in project.hostctl("restore-gpu", "back").stderr
-    project.hostctl("restart", "back/worker", "--yes")
-    assert pipeline.head.ask(8000) == ANSWER
+    project.hostctl("restore-gpu", "back")
+    pipeline.await_healing()
 
 
 def test_a_worker_that_dies_in_its_load_brings_the_old_ranks_back_after_the_head_has_drained(pipeline):

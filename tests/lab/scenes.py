@@ -1,5 +1,7 @@
 """Pieces that the tests of changes share: an engine that can be made to misbehave, and what is true on a host."""
 
+from contextlib import contextmanager
+
 import yaml
 
 from tests.lab.project import LLAMA_SERVER, MODEL, llama_service
@@ -12,6 +14,7 @@ SCRIPT = f"""\
 case " $* " in *" --help "* | *" --version "*) ;; *) eval "$BEFORE" ;; esac
 exec {LLAMA_SERVER} "$@"
 """
+MONITORS_ACTIONS = ("boot", "down", "recovered")
 GO = "/srv/go"
 UNTIL_GO = f"until [ -e {GO} ]; do sleep 0.1; done"
 CRASH = "echo the engine has had enough; exit 1"
@@ -55,6 +58,23 @@ def await_state(host, name, *states):
     wait_until(lambda: host.output(f"systemctl show -P ActiveState {name}") in states, what=f"{name} to be {states}")
 
 
+def hurry_until(host, condition, what):
+    """Wait for a condition, with the monitor's rounds back to back."""
+    wait_until(lambda: host.succeeds("systemctl start hostctl-monitor") and condition(), 120, what)
+
+
+@contextmanager
+def monitor_paused(host):
+    """For a test that looks at a fault before it is healed."""
+    drop_in = "/run/systemd/system/hostctl-monitor.service.d/paused.conf"
+    host.write(drop_in, "[Unit]\nConditionPathExists=!/run/paused\n")
+    host.run("touch /run/paused; systemctl daemon-reload; systemctl stop hostctl-monitor")
+    try:
+        yield
+    finally:
+        host.run("rm -f /run/paused")
+
+
 def await_no_change(host):
     wait_until(lambda: host.succeeds("test ! -e /var/lib/hostctl/change.json"), 120, "the change to end")
 
@@ -72,4 +92,6 @@ def assert_alone(host, winner, *losers):
 
 
 def outcomes(project):
-    return [(event["service"], event["action"], event["outcome"]) for event in project.json("history")["events"]]
+    """Of what was asked for. When the monitor records a boot or an outage is a matter of timing."""
+    events = [event for event in project.json("history")["events"] if event["action"] not in MONITORS_ACTIONS]
+    return [(event["service"], event["action"], event["outcome"]) for event in events]

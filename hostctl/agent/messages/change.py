@@ -8,7 +8,7 @@ from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.flags import FlagQuery
 from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload
 from hostctl.agent.messages.outcome import ChangeResult
-from hostctl.agent.messages.service import Manifest, ServiceRecord, ServiceSecrets, State
+from hostctl.agent.messages.service import Manifest, Receiver, ServiceRecord, ServiceSecrets, State
 
 
 class StepKind(StrEnum):
@@ -126,6 +126,7 @@ class BeginRequest:
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
     """By service, for the steps that have `new_secrets`."""
     gateway: GatewayPayload | None = None
+    receiver: Receiver | None = None
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ class FailureCode(StrEnum):
     WRONG_GPU = "wrong-gpu"
     ON_CPU = "on-cpu"
     OUT_OF_MEMORY = "out-of-memory"
+    # The monitor.
+    HUNG = "hung"
     # The change itself.
     CANCELLED = "cancelled"
     CUT_OFF = "cut-off"

@@ -8,7 +8,7 @@ from hostctl.agent.messages.gateway import InstalledGateway
 from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.outcome import RecentChanges
-from hostctl.agent.messages.service import Manifest, ServiceSecrets
+from hostctl.agent.messages.service import Manifest, Receiver, ServiceSecrets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +17,7 @@ class ObserveRequest:
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
     """By service. The host compares them with its own, and never sends any back."""
     gateway_keys: dict[str, str] = field(default_factory=dict, repr=False)
+    receiver: Receiver | None = None
     mounts: tuple[str, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
 
@@ -47,7 +48,7 @@ class HostState:
     groups: tuple[str, ...] = ()
     """The groups that give access to a GPU, of those that the host has."""
     agent_is_outdated: bool = False
-    """Whether the host has records, and its units call another agent than the one that answered."""
+    """Whether the host has records, and another agent than the one that answered, no monitor, or another receiver."""
     gateway: InstalledGateway | None = None
     changes: RecentChanges = field(default_factory=RecentChanges)
 

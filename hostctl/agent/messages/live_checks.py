@@ -63,6 +63,8 @@ class Inspection:
     headers: dict[str, HeaderReport]
     """By path."""
     discovery: Discovery
+    alerts: tuple[Failure, ...] = ()
+    """What is wrong with its monitor or its messages."""
 
 
 INSPECT = Call("inspect", "reports.live_checks", InspectRequest, Inspection)

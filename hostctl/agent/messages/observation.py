@@ -52,5 +52,16 @@ class ServiceState:
     pending: bool = False
     """This hostctl would start or prove it another way, and will at its next restart."""
     guard_missing: bool = False
+    state_is_lost: bool = False
+    """Its guard, its record or its secrets have gone, so it could not start again."""
+    in_outage: bool = False
+    """It is starting, and has been down since a failure."""
     gpus: tuple[str, ...] = ()
     record: ServiceRecord | None = None
+
+
+def is_down(actual: Actual, *, in_outage: bool) -> bool:
+    """Whether an enabled service in this state needs its owner. An ordinary load and a hold do not."""
+    if actual is Actual.STARTING:
+        return in_outage
+    return actual in (Actual.UNHEALTHY, Actual.FAILED, Actual.STOPPED, Actual.ABSENT)

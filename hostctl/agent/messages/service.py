@@ -77,6 +77,8 @@ class Probe:
     """Whether its port speaks only HTTPS."""
     prefix: str = ""
     """What comes before each path of its API, like /llm. The paths above already have it."""
+    progress: Metrics | None = None
+    """One of these changes whenever a request makes headway."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,6 +161,8 @@ class Manifest:
     probe: Probe = Probe()
     start_timeout: float
     drain_timeout: float
+    watchdog: float | None = None
+    """How long it may be unresponsive before it is restarted. None is for ever."""
     pipeline: PipelineRank | None = None
 
     # A service that is hand-written or retired has none of the rest.
@@ -173,6 +177,8 @@ class Manifest:
     loads_after: tuple[str, ...] = ()
     peers: tuple[tuple[str, int], ...] = ()
     """The addresses and ports that must be open before it starts."""
+    link_ports: tuple[int, ...] = ()
+    """The ports of its lasting connections to other ranks. If it loses one, it has to start again."""
     version_query: VersionQuery | None = None
 
     @property
@@ -252,6 +258,17 @@ class ServiceRecord(Manifest):
 class ServiceSecrets:
     env: dict[str, str] = field(repr=False)
     api_key: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receiver:
+    """Where a host sends its messages: a URL or a command. Both are secrets."""
+
+    host: str
+    """The sending host's name in the inventory."""
+    url: str | None = field(repr=False)
+    command: tuple[str, ...] = field(repr=False)
+    format: str
 
 
 def unit_name(service: str) -> str:

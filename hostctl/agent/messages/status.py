@@ -59,6 +59,8 @@ class ServiceStatus:
     actual: Actual = Actual.UNKNOWN
     drift: bool | None = None
     pending: bool | None = None
+    state_is_lost: bool = False
+    in_outage: bool = False
     uptime_s: int | None = None
     timing: RankTiming | None = None
     tls: bool = False
@@ -73,6 +75,8 @@ class StatusReply:
     problems: tuple[str, ...] = ()
     """What could not be read, apart from each GPU's own problem."""
     notes: tuple[str, ...] = ()
+    alerts: tuple[Failure, ...] = ()
+    """What is wrong with its monitor or its messages."""
     changes: RecentChanges | None = None
     template_digests: dict[str, str | None] = field(default_factory=dict)
     """For each managed service that has been deployed, that of its record."""

@@ -17,6 +17,8 @@ from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S, observe_ser
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.install import units_call_this_agent
+from hostctl.agent.state.monitor_units import monitor_is_running
+from hostctl.agent.state.notify import read_receiver
 from hostctl.agent.state.secrets import read_secrets
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.system.accounts import gpu_groups
@@ -49,10 +51,15 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
         unmet=tuple(unmet_artifacts(context, request.artifacts)),
         python=sys.executable,
         groups=gpu_groups(),
-        agent_is_outdated=bool(committed.services) and not units_call_this_agent(paths),
+        agent_is_outdated=bool(committed.services) and not _agent_is_current(context, request),
         gateway=observe_gateway(context, request.gateway_keys),
         changes=recent_changes(context),
     )
+
+
+def _agent_is_current(context: Context, request: ObserveRequest) -> bool:
+    paths = context.paths
+    return units_call_this_agent(paths) and read_receiver(paths) == request.receiver and monitor_is_running(context)
 
 
 def _missing_files(manifest: Manifest) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.live_checks import INSPECT, DiskInspection, GpuInspection, Inspection, InspectRequest
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.service import Launch, Manifest, ServiceRecord, unit_name
+from hostctl.agent.reports.alerts import monitor_alerts
 from hostctl.agent.reports.discover_units import discover_with
 from hostctl.agent.reports.next_boot import is_mounted_by_hand, kernel_without_driver
 from hostctl.agent.services.flag_probe import ask_about_flags
@@ -47,6 +48,7 @@ def inspect_host(context: Context, request: InspectRequest) -> Inspection:
         mounted_by_hand=tuple(mount for mount in present_mounts if is_mounted_by_hand(context, mount)),
         disks=_inspect_disks(context, request),
         discovery=discover_with(context, discovery_request, reading),
+        alerts=monitor_alerts(context),
         headers=_read_headers(context, request.model_paths),
     )
 

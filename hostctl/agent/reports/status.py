@@ -23,6 +23,7 @@ from hostctl.agent.messages.status import (
     describe_problem,
     unread_card,
 )
+from hostctl.agent.reports.alerts import monitor_alerts
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.store import records_in_force
@@ -51,6 +52,7 @@ def report_status(context: Context, inventory: HostInventory) -> StatusReply:
         gpus=tuple(_gpu_status(gpu, services, states) for gpu in occupancy.gpus),
         services=tuple(_service_status(service, states.get(service.name)) for service in services),
         problems=tuple(problems),
+        alerts=monitor_alerts(context),
         changes=changes,
         template_digests={name: record.template_digest for name, record in records.items() if record.managed},
     )
@@ -136,6 +138,8 @@ def _service_status(service: Assignment, state: ServiceState | None) -> ServiceS
         actual=state.actual,
         drift=state.drift,
         pending=state.pending,
+        state_is_lost=state.state_is_lost,
+        in_outage=state.in_outage,
         uptime_s=state.uptime_s,
         timing=state.timing,
         remarks=state.remarks,

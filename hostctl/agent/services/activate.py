@@ -38,8 +38,7 @@ def activate_locked(
     """
     stopped = make_room(context, [record], read_committed(context.paths).services.values(), say)
     if not wait:
-        context.systemd.systemctl("reset-failed", "--", record.unit, check=False)
-        context.systemd.systemctl("start", "--no-block", "--", record.unit)
+        queue_start(context, record)
         return stopped
     try:
         start_and_prove(context, [record], say)
@@ -49,3 +48,9 @@ def activate_locked(
             context.systemd.systemctl("stop", "--", record.unit, check=False)
         raise
     return stopped
+
+
+def queue_start(context: Context, record: ServiceRecord, *, restart: bool = False) -> None:
+    """Ask systemd for a start, or a restart, and wait for nothing. The unit's guard and proof run all the same."""
+    context.systemd.systemctl("reset-failed", "--", record.unit, check=False)
+    context.systemd.systemctl("try-restart" if restart else "start", "--no-block", "--", record.unit)

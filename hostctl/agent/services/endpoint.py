@@ -59,6 +59,11 @@ class HttpReply:
         return bool(self.field(request.expect))
 
 
+def metric_values(text: str, names: tuple[str, ...]) -> list[float]:
+    """Return every sample of these metrics in Prometheus's text format."""
+    return [float(value) for name, value in _METRIC_SAMPLE.findall(text) if name in names]
+
+
 class Endpoint:
     def __init__(self, service: Manifest, key: str | None) -> None:
         self.service = service
@@ -156,11 +161,11 @@ class Endpoint:
         metrics = self.service.probe.in_flight
         if metrics is None:
             return None
-        samples = _METRIC_SAMPLE.findall(self.request(metrics.path, timeout).text)
-        counts = [float(value) for name, value in samples if name in metrics.names]
+        text = self.request(metrics.path, timeout).text
+        counts = metric_values(text, metrics.names)
         if not counts:
             return None
-        if any(float(value) > 0 for name, value in samples if name in metrics.signs):
+        if any(value > 0 for value in metric_values(text, metrics.signs)):
             return max(1, round(sum(counts)))
         return round(sum(counts))
 

@@ -12,6 +12,7 @@ from hostctl.agent.gpus.drivers import Card, read_cards
 from hostctl.agent.gpus.visible_devices import write_visible_devices
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import GpuSpec, ServiceRecord
+from hostctl.agent.services.restarts import may_start_now
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start, forget_start
@@ -32,6 +33,9 @@ def guard_command(context: Context, arguments: list[str]) -> int:
     name, *options = arguments
     paths = context.paths
     records = records_in_force(paths)
+    # A hand-written unit restarts as its author has said.
+    if "hand-written" not in options and not may_start_now(context, name):
+        return REFUSAL_STATUS
     forget_start(paths, name)
     try:
         if name in records:
@@ -40,12 +44,29 @@ def guard_command(context: Context, arguments: list[str]) -> int:
             summary = f"{paths.committed} has no record of {name}"
             raise AgentError(Failure(summary, FailureCode.NO_RECORD, hint="Run `hostctl deploy`"))
     except Refused as refusal:
-        announce_start(paths, name, StartStatus(StartOutcome.REFUSED, f"not started: {refusal}.", refusal.failures[0]))
+        status = StartStatus(StartOutcome.REFUSED, f"not started: {refusal}.", refusal.failures[0])
+        announce_start(paths, name, replace(status, at=context.clock.monotonic()))
         return REFUSAL_STATUS
     except AgentError as error:
-        announce_start(paths, name, StartStatus(StartOutcome.FAILED, f"cannot start: {error}", error.failures[0]))
+        status = StartStatus(StartOutcome.FAILED, f"cannot start: {error}", error.failures[0])
+        announce_start(paths, name, replace(status, at=context.clock.monotonic()))
         return 1
     return 0
+
+
+def present_obstacle(context: Context, record: ServiceRecord) -> Failure | None:
+    """Return what the guard would now refuse the service for, or wait for. This waits for nothing, and only reads."""
+    records = list(records_in_force(context.paths).values())
+    cards, unreadable = find_cards(record, read_cards(gpu_vendors([record])))
+    holds = read_holds(context.paths)
+    obstacles = [displaced_by(record, records), *(hold_on(gpu, card, holds) for gpu, card in cards), *unreadable]
+    obstacles += _late_dependencies(context.paths, record, [card for _, card in cards])
+    # What the service's own process holds, if it is loading again, is not in its way.
+    co_tenants = [other.unit for other in records if other.enabled]
+    for gpu, card in cards:
+        if short := shortage(record, gpu, card, leaving=[record.unit], co_tenants=co_tenants):
+            obstacles.append(short.failure)
+    return next((obstacle for obstacle in obstacles if obstacle), None)
 
 
 def _guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRecord]) -> None:
@@ -66,6 +87,8 @@ def _guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRec
         cards, unreadable = find_cards(record, reading)
         for gpu, card in cards:
             _refuse_if_held(paths, gpu, card)
+            if record.is_own:
+                _make_compute_device(paths, card)
 
         if late := unreadable or _late_dependencies(paths, record, [card for _, card in cards]):
             if waited >= patience:
@@ -111,12 +134,16 @@ def _late_dependencies(paths: Paths, record: ServiceRecord, cards: Sequence[Card
     return late
 
 
+def _make_compute_device(paths: Paths, card: Card) -> None:
+    """CUDA would make the device itself, but through a setuid program that the service may not run."""
+    device = paths.root / _COMPUTE_DEVICES[card.vendor]
+    if card.vendor == "nvidia" and not device.exists() and shutil.which("nvidia-modprobe"):
+        run_program(["nvidia-modprobe", "-u", "-c", "0"], check=False, timeout=30)
+
+
 def _why_it_cannot_compute(paths: Paths, card: Card) -> str | None:
     """A card can be read before it can compute, and an engine that finds none may fall back to the CPU."""
     device = paths.root / _COMPUTE_DEVICES[card.vendor]
-    if card.vendor == "nvidia" and not device.exists() and shutil.which("nvidia-modprobe"):
-        # CUDA would make the device itself, but through a setuid program that the service may not run.
-        run_program(["nvidia-modprobe", "-u", "-c", "0"], check=False, timeout=30)
     if not device.exists():
         return f"{device} does not exist"
     if card.vendor == "amd" and card.rocm_uuid is None and card.rocm_ordinal is None:

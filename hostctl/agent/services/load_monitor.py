@@ -25,7 +25,7 @@ _BUSY_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class _Work:
+class ProcessWork:
     cpu_s: float = 0
     size: int = 0
     """The bytes that are resident, and those that have been read from disk."""
@@ -52,7 +52,7 @@ class LoadMonitor(threading.Thread):
 
     def run(self) -> None:
         sampled_at = time.monotonic()
-        work = _Work()
+        work = ProcessWork()
         last_second = deque([(sampled_at, _available_mib())], maxlen=11)
         while not self._stopped.wait(_POLL_S):
             now = time.monotonic()
@@ -65,7 +65,7 @@ class LoadMonitor(threading.Thread):
                     return
             if now - sampled_at >= _SAMPLE_S:
                 earlier = work
-                work = _read_work(unit_pids(self._unit))
+                work = read_work(unit_pids(self._unit))
                 computes = work.cpu_s - earlier.cpu_s > _BUSY_SHARE * (now - sampled_at)
                 if computes or abs(work.size - earlier.size) > _BUSY_BYTES:
                     self._last_headway = now
@@ -107,7 +107,7 @@ def _available_mib() -> int:
     return int(kib) // 1024
 
 
-def _read_work(pids: list[int]) -> _Work:
+def read_work(pids: list[int]) -> ProcessWork:
     ticks = 0
     size = 0
     for pid in pids:
@@ -120,4 +120,4 @@ def _read_work(pids: list[int]) -> _Work:
         size += resident_pages * os.sysconf("SC_PAGE_SIZE")
         if bytes_read := read_entry(pid, "io").partition("read_bytes:")[2].split():
             size += int(bytes_read[0])
-    return _Work(ticks / os.sysconf("SC_CLK_TCK"), size)
+    return ProcessWork(ticks / os.sysconf("SC_CLK_TCK"), size)

@@ -10,6 +10,7 @@ from hostctl.agent.messages.observation import Actual, RankTiming, ServiceState
 from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, unit_name
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.holds import find_hold
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, last_start
 from hostctl.agent.state.store import records_in_force
 from hostctl.agent.state.unit_files import FILE_PROPERTIES, describe_drift, hand_written_files, is_intact
@@ -72,6 +73,7 @@ def _observe(
     start = last_start(paths, service.name)
     uptime_s = None
     timing = None
+    in_outage = False
     if _is_up(unit):
         uptime_s = _seconds_since(context, unit, _PROVED_AT)
         actual, remarks = _judge_running(
@@ -85,17 +87,21 @@ def _observe(
         actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and (manifest or service).enabled)
         if record and record.wakes_on_request:
             actual, remarks = _judge_on_demand(actual, remarks, unit, start)
+        elif record and record.enabled and actual in (Actual.STOPPED, Actual.FAILED, Actual.STARTING):
+            # A host on which all is well is spared this import.
+            from hostctl.agent.services.causes import explain_outage
+
+            if explanation := explain_outage(context, service, unit):
+                actual, remarks, in_outage = explanation
 
     hand_written = hand_written_files(paths, service.name, unit)
     drift = describe_drift(record, hand_written)
     installed = is_intact(read_text(paths.unit_file(service.name)))
     guard_missing = record is not None and not all(Path(path).exists() for path in record.agent_paths)
+    losses = _describe_losses(paths, record, installed=installed, guard_missing=guard_missing)
     if drift:
         remarks.append(f"drift: {drift}")
-    if guard_missing:
-        remarks.append("its guard is missing, so it cannot start again. Run `hostctl deploy`")
-    if installed and record is None:
-        remarks.append("its record is lost, so it cannot start again. Run `hostctl deploy`")
+    remarks += [f"{loss}, so it cannot start again. Run `hostctl deploy`" for loss in losses]
     if remark := _compare_with_inventory(manifest, record):
         remarks.append(remark)
 
@@ -114,6 +120,8 @@ def _observe(
         orphan=manifest is None,
         pending=_is_pending(manifest, record),
         guard_missing=guard_missing,
+        state_is_lost=bool(losses),
+        in_outage=in_outage,
         gpus=tuple(gpu.name for gpu in service.gpus),
         record=record,
     )
@@ -127,6 +135,22 @@ def _as_it_runs(manifest: Manifest | None, record: ServiceRecord | None) -> Serv
     if record.is_own or manifest is None:
         return record
     return record.with_manifest(manifest)
+
+
+def _describe_losses(paths: Paths, record: ServiceRecord | None, *, installed: bool, guard_missing: bool) -> list[str]:
+    if record is None:
+        return ["its record is lost"] if installed else []
+    losses = ["its guard is missing"] if guard_missing else []
+    if record.is_own and _secrets_are_lost(paths, record):
+        losses.append("its secrets are lost")
+    return losses
+
+
+def _secrets_are_lost(paths: Paths, record: ServiceRecord) -> bool:
+    try:
+        return record.secrets is not None and not paths.secret_variables(record.secrets).parent.exists()
+    except PermissionError:
+        return False  # Only root can tell.
 
 
 def _is_up(unit: Unit) -> bool:
@@ -145,7 +169,10 @@ def _judge_stopped(name: str, unit: Unit, start: StartStatus | None, *, held: bo
         causes.append(f"its guard is broken. See `hostctl logs {name}`, and run `hostctl deploy`")
 
     if unit["SubState"].startswith("auto-restart"):
-        return Actual.FAILED, [*causes, f"systemd will try again (restarts so far: {unit['NRestarts']})"]
+        return Actual.STARTING, [
+            *causes,
+            "it has ended, and systemd is about to start it again",
+        ]
     if unit["ActiveState"] == "deactivating":
         return Actual.UNHEALTHY, [*causes, "it is stopping"]
     if is_running(unit):

@@ -1,6 +1,7 @@
 """The proof of a start: a real completion, from this unit's own listener, with memory on its own GPUs and no others."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
@@ -15,10 +16,12 @@ from hostctl.agent.state.secrets import stored_values
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start
 from hostctl.agent.state.store import records_in_force
 from hostctl.agent.system.owners import owner_of
-from hostctl.agent.system.sockets import strangers_on
+from hostctl.agent.system.sockets import links_on, strangers_on
 
 # With no port to ask, a process is taken as started once it has lived this long.
 _SETTLE_S = 2.0
+# The process may have started this long before its proof.
+_LAUNCH_S = 3
 _POLL_S = 0.05
 _SLOW_POLL_S = 0.5
 _SLOW_AFTER_S = 30
@@ -53,19 +56,28 @@ def prove(
     paths = context.paths
     began = context.clock.monotonic()
     monitor = LoadMonitor(record.unit, unified=any(gpu.unified for gpu in record.gpus))
+
+    def announce(status: StartStatus) -> None:
+        now = context.clock.monotonic()
+        load_s = max(0, now - began - monitor.idle_s())
+        announce_start(paths, record.name, replace(status, at=now, began=began - _LAUNCH_S, load_s=load_s))
+
     try:
         _await_answer(context, record, main_pid, monitor, interrupt)
         _check_listener(record)
         memory = held_memory(record)
     except AgentError as error:
         failure = mask_failure(monitor.aborted or error.failures[0], stored_values(paths))
-        announce_start(paths, record.name, StartStatus(StartOutcome.FAILED, failure.message, failure))
+        announce(StartStatus(StartOutcome.FAILED, failure.message, failure))
         raise AgentError(failure) from None
     finally:
         monitor.stop()
     message = f"proved in {context.clock.monotonic() - began:.1f} s"
     status = StartStatus(StartOutcome.PROVED, message, invocation=invocation, pid=main_pid, memory_mib=memory)
-    announce_start(paths, record.name, status)
+    if record.link_ports and record.probe.completions:
+        # A head has just answered, so all its workers are connected now.
+        status = replace(status, links=links_on(record.link_ports)[0])
+    announce(status)
 
 
 def held_memory(record: ServiceRecord) -> dict[str, int | None]:

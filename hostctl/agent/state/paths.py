@@ -6,6 +6,13 @@ from hostctl.agent.messages.service import unit_name
 
 CHANGE_UNIT = "hostctl-change.service"
 RECOVERY_UNIT = "hostctl-recover.service"
+MONITOR_UNIT = "hostctl-monitor.service"
+MONITOR_TIMER = "hostctl-monitor.timer"
+
+
+def wanted_unit(service: str) -> str:
+    """Return the name of the marker that is active from a start of the service until somebody asks it to stop."""
+    return f"hostctl-wanted@{service}.target"
 
 
 class Paths:
@@ -28,6 +35,8 @@ class Paths:
         self.generations = self.state / "generations"
         self.holds = self.state / "holds"
         self.secrets = self.state / "secrets"
+        self.outages = self.state / "outages.json"
+        self.receiver = self.state / "notify.json"
         self.archive = self.state / "archive"
 
         # A boot forgets all that is in /run, and a full disk does not affect it.
@@ -37,6 +46,11 @@ class Paths:
         self.change_logs = self.run / "changes"
         self.starts = self.run / "starts"
         self.devices = self.run / "devices"
+        self.planning_lock = self.run / "planning-lock"
+        self.watches = self.run / "monitor.json"
+        self.delivery_error = self.run / "notify-error"
+        # The second takes the messages that a full disk cannot.
+        self.outboxes = (self.state / "outbox", self.run / "outbox")
 
         # Each version of the agent has a folder here, and units call whichever the link points to.
         self.agents = root / "usr/local/lib/hostctl"
@@ -47,6 +61,7 @@ class Paths:
         # This is above /etc, so that a candidate can stand in for a hand-written unit.
         self.candidate_units = root / "run/systemd/system.control"
         self.etc_units = root / "etc/systemd/system"
+        self.monitor_link = self.etc_units / "timers.target.wants" / MONITOR_TIMER
 
     def unit_file(self, service: str) -> Path:
         return self.units / unit_name(service)

@@ -26,6 +26,15 @@ class StartStatus:
     invocation: str | None = None
     pid: int | None = None
     memory_mib: dict[str, int | None] | None = None
+    links: tuple[str, ...] = ()
+    """Its connections to the other ranks of its pipeline."""
+
+    # These are in seconds since the boot.
+    at: float = 0
+    began: float | None = None
+    """When its process started. It is None if the guard let none start."""
+    load_s: float = 0
+    """How long its load was at work."""
 
 
 def last_start(paths: Paths, service: str) -> StartStatus | None:

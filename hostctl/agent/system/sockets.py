@@ -3,7 +3,7 @@
 import ipaddress
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from hostctl.agent.system.processes import PROC, all_pids, read_entry, read_proc
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _ESTABLISHED = "01"
+_CLOSED_BY_PEER = "08"
 _LISTENING = "0A"
 # These hold a port for a container or for a unit with a socket, and cannot take one that is in use.
 _FORWARDERS = ("docker-proxy", "dockerd", "conmon", "rootlessport", "systemd")
@@ -40,6 +41,19 @@ def connections_from_others(port: int, uid: int) -> set[str]:
     sockets = [socket for socket in _sockets() if socket.state == _ESTABLISHED]
     own = {(_parse_address(socket.address), socket.port) for socket in sockets if socket.uid == uid}
     return {socket.peer for socket in sockets if socket.port == port and _parse_peer(socket.peer) not in own}
+
+
+def links_on(ports: Collection[int]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the connections from or to these ports that are open, and those that only the other end has closed.
+
+    Each is the peer's address, a space, and both ports.
+    """
+    found: dict[str, list[str]] = {_ESTABLISHED: [], _CLOSED_BY_PEER: []}
+    for socket in _sockets():
+        peer_address, peer_port = _parse_peer(socket.peer)
+        if socket.state in found and (socket.port in ports or peer_port in ports):
+            found[socket.state].append(f"{peer_address} {socket.port}-{peer_port}")
+    return tuple(found[_ESTABLISHED]), tuple(found[_CLOSED_BY_PEER])
 
 
 def listeners(listen: str, port: int) -> list[int]:

@@ -20,12 +20,14 @@ from hostctl.agent.messages.change import (
     StepKind,
 )
 from hostctl.agent.messages.failure import Failure, FailureCode
-from hostctl.agent.messages.service import SERVICE_USER, ServiceSecrets
+from hostctl.agent.messages.service import SERVICE_USER
 from hostctl.agent.services.engine_version import ask_versions
 from hostctl.agent.services.preflight import check_starts, check_updates
 from hostctl.agent.state.changes import change_is_running
 from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.install import install_agent, link_agent
+from hostctl.agent.state.monitor_units import install_monitor
+from hostctl.agent.state.notify import store_receiver
 from hostctl.agent.state.paths import CHANGE_UNIT, RECOVERY_UNIT
 from hostctl.agent.state.secrets import prune_secrets, write_secrets
 from hostctl.agent.state.store import read_committed, write_committed
@@ -35,7 +37,7 @@ from hostctl.agent.system.files import make_folder, remove, write_if_changed
 from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog
 from hostctl.agent.transaction.journal import Journal, UnitBefore, write_journal
-from hostctl.agent.transaction.lock import host_lock
+from hostctl.agent.transaction.lock import host_lock, planning_lock
 from hostctl.agent.transaction.on_demand import find_displaceable, fit_to_present
 from hostctl.agent.transaction.report import report_refusal
 
@@ -64,29 +66,29 @@ WantedBy=multi-user.target
 @handles(REHEARSE)
 def rehearse(context: Context, change: Change) -> BeginReply:
     """Run every check of a change, and begin nothing."""
-    return _check_then_launch(context, change, secrets=None)
+    return _check_then_launch(context, change, request=None)
 
 
 @handles(BEGIN)
 def begin(context: Context, request: BeginRequest) -> BeginReply:
     """Check a change and start it. This returns at once, and from then on the host needs no controller."""
-    return _check_then_launch(context, request.change, request.secrets)
+    return _check_then_launch(context, request.change, request)
 
 
-def _check_then_launch(context: Context, change: Change, secrets: dict[str, ServiceSecrets] | None) -> BeginReply:
-    """Without `secrets` it only rehearses."""
+def _check_then_launch(context: Context, change: Change, request: BeginRequest | None) -> BeginReply:
+    """Without `request` it only rehearses."""
     log = ChangeLog(context, change.id)
     journal = Journal(**vars(change), time=context.clock.timestamp(), began=context.clock.time(), units_before={})
     follows_unfinished_change = context.paths.journal.exists()
     try:
-        with host_lock(context, change.action, change.by):
+        with host_lock(context, change.action, change.by), planning_lock(context, wait=True):
             if follows_unfinished_change:
                 raise _stale("an earlier change has only now ended")
             journal = _check(context, journal, log)
-            if secrets is None:
+            if request is None:
                 starting = [step.after for step in change.steps_of(StepKind.START, StepKind.RESTART)]
                 return BeginReply(versions=ask_versions(starting, partial(_say, context, log)))
-            _launch(context, journal, secrets)
+            _launch(context, journal, request)
     except AgentError as error:
         return BeginReply(refusal=report_refusal(context, journal, error.failures))
     except Cancelled as cancelled:
@@ -146,13 +148,15 @@ def _needs_service_user(change: Change) -> bool:
     return any(launch.user == SERVICE_USER for launch in launches if launch)
 
 
-def _launch(context: Context, journal: Journal, secrets: dict[str, ServiceSecrets]) -> None:
+def _launch(context: Context, journal: Journal, request: BeginRequest) -> None:
     paths = context.paths
     try:
         agent = _update_agent(context)
+        install_monitor(context, [step.name for step in journal.steps])
+        store_receiver(paths, request.receiver)
         for step in journal.steps:
             if step.new_secrets:
-                write_secrets(paths, step.new_secrets, secrets[step.name])
+                write_secrets(paths, step.new_secrets, request.secrets[step.name])
         make_folder(paths.state)
         paths.reserve.write_bytes(os.urandom(_RESERVE_BYTES))
         write_journal(paths, replace(journal, agent=str(agent)))

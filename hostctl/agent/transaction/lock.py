@@ -61,6 +61,22 @@ def _patience_s(holder: Attempt, wait_s: float | None) -> float:
     return LONGEST_WAIT_S if holder.action in (WAKE, IDLE) else 0
 
 
+@contextmanager
+def planning_lock(context: Context, *, wait: bool) -> Iterator[bool]:
+    """Yield whether the lock was taken. It keeps the monitor from starting a unit that a change has just found stopped.
+
+    A change holds it until its journal says which services it is about. The monitor holds it only to queue a start.
+    """
+    make_folder(context.paths.run)
+    with os.fdopen(os.open(context.paths.planning_lock, os.O_RDWR | os.O_CREAT, 0o600)) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_locked = True
+        except BlockingIOError:
+            is_locked = False
+        yield is_locked
+
+
 def _try_to_lock(context: Context, lock: TextIO) -> Attempt | None:
     """Take the lock and return None, or say who has it."""
     try:

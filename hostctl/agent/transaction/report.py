@@ -14,6 +14,7 @@ from hostctl.agent.redact import mask_failure, mask_likely_secrets, mask_values
 from hostctl.agent.state.changes import read_last_change, write_last_change
 from hostctl.agent.state.events import append_events, new_event
 from hostctl.agent.state.install import prune_agents
+from hostctl.agent.state.monitor_units import start_monitor
 from hostctl.agent.state.secrets import prune_secrets, stored_values
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.system.files import remove
@@ -40,6 +41,9 @@ def end_change(
     not_restored: Sequence[str] = (),
 ) -> None:
     """Record how a change ended, and remove its journal, which frees the host for the next."""
+    # A service that the change leaves enabled and down is the monitor's to bring back.
+    with suppress(OSError):
+        start_monitor(context, [step.name for step in journal.steps])
     secrets = stored_values(context.paths)
     result = replace(
         _result(context, journal, outcome, failures),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hostctl.agent.messages.headers import is_absent
 from hostctl.agent.messages.live_checks import DiskInspection, GpuInspection, Inspection
-from hostctl.agent.messages.observation import ServiceState
+from hostctl.agent.messages.observation import ServiceState, is_down
 from hostctl.check.rules.findings import ERROR, WARNING, Finding, about
 from hostctl.check.rules.memory import gib
 from hostctl.engines.launch import service_revision
@@ -22,6 +22,8 @@ def live_findings(fleet: Fleet, host: Host, inspection: Inspection) -> Iterator[
         yield from _missing_gpu(host, gpu, inspection.gpus[gpu.name])
         yield from _foreign_holders(host, gpu, inspection.gpus[gpu.name])
     yield from _mounts(host, inspection)
+    for alert in inspection.alerts:
+        yield Finding("not-monitored", WARNING, host.name, None, alert.summary, alert.hint or "")
     yield from _room_for_state(host, inspection.disks)
     if all_mounted:
         yield from _room_for_downloads(host, inspection.disks)
@@ -32,6 +34,8 @@ def live_findings(fleet: Fleet, host: Host, inspection: Inspection) -> Iterator[
             continue
         service = host.services[name]
         yield from _drift(fleet, service, state)
+        yield from _not_ready(service, state)
+        yield from _lost_state(service, state)
         if all_mounted:
             yield from _absent_model(service)
         for objection in inspection.objections.get(name, ()):
@@ -130,6 +134,21 @@ def _drift(fleet: Fleet, service: Service, state: ServiceState) -> Iterator[Find
     elif service.enabled and state.record and state.record.revision != service_revision(fleet, service):
         message = "its settings have changed in the inventory, and the next boot would start the old ones"
         yield about(service, "drift", message, run_deploy, WARNING)
+
+
+def _not_ready(service: Service, state: ServiceState) -> Iterator[Finding]:
+    """One that was never deployed is only drift."""
+    was_deployed = state.record is not None and state.record.enabled
+    if service.enabled and was_deployed and is_down(state.actual, in_outage=state.in_outage):
+        message = ": ".join([f"it is enabled, but {state.actual}", *state.remarks[:1]])
+        yield about(service, "not-ready", message, f"see `hostctl status {service.host}`")
+
+
+def _lost_state(service: Service, state: ServiceState) -> Iterator[Finding]:
+    if state.state_is_lost:
+        message = "what hostctl stored for it on the host has gone, so it would fail at its next start or boot"
+        severity = ERROR if service.enabled else WARNING
+        yield about(service, "state-lost", message, f"run `hostctl deploy {service.host}`", severity)
 
 
 def _absent_model(service: Service) -> Iterator[Finding]:

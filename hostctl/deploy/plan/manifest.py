@@ -6,7 +6,7 @@
 import math
 from dataclasses import replace
 
-from hostctl.agent.messages.service import Launch, Manifest, PipelineRank, ServiceSecrets, State, VersionQuery
+from hostctl.agent.messages.service import Launch, Manifest, PipelineRank, Receiver, ServiceSecrets, State, VersionQuery
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.check.rules.conflicts import need_mib
 from hostctl.engines import engine_of
@@ -15,6 +15,8 @@ from hostctl.engines.models import model_path
 from hostctl.engines.names import known_served_name
 from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
+
+DEFAULT_WATCHDOG_S = 120.0
 
 
 def build_manifest(fleet: Fleet, service: Service) -> Manifest:
@@ -40,6 +42,7 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         probe=engine.probe(service),
         start_timeout=service.start_timeout,
         drain_timeout=service.drain_timeout,
+        watchdog=_watchdog(service),
         pipeline=PipelineRank(service.pipeline.name, service.pipeline.rank) if service.pipeline else None,
     )
     if not service.managed or service.state == RETIRED:
@@ -55,6 +58,7 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         pin_by_index=launch.container is not None or engine.needs_gpu_index,
         loads_after=_loads_after(host, service),
         peers=tuple(engine.peers(ranks)) if ranks else (),
+        link_ports=tuple(engine.link_ports(ranks)) if ranks else (),
         version_query=_version_query(fleet, service, launch),
     )
 
@@ -63,6 +67,13 @@ def _idle_timeout(service: Service) -> float | None:
     if not service.on_demand or math.isinf(service.idle_timeout):
         return None
     return service.idle_timeout
+
+
+def _watchdog(service: Service) -> float | None:
+    """Only of a model server in a unit of its own does hostctl know that silence means a hang."""
+    if service.watchdog is None:
+        return DEFAULT_WATCHDOG_S if service.managed and engine_of(service).serves_a_model else None
+    return None if service.watchdog == math.inf else service.watchdog
 
 
 def _loads_after(host: Host, service: Service) -> tuple[str, ...]:
@@ -109,3 +120,13 @@ def secrets_by_service(fleet: Fleet, host: Host) -> dict[str, ServiceSecrets]:
             env = {name: secret.reveal() for name, secret in secret_variables(fleet, service).items()}
             found[service.name] = ServiceSecrets(env, service.api_key.reveal() if service.api_key else None)
     return found
+
+
+def build_receiver(host: Host) -> Receiver | None:
+    """Return where the host is to send its messages. The fleet must have been read with its secrets."""
+    notify = host.settings.notify
+    if notify is None:
+        return None
+    url = notify.url.reveal() if notify.url else None
+    command = tuple(word.reveal() for word in notify.command)
+    return Receiver(host=host.name, url=url, command=command, format=notify.format)

@@ -21,6 +21,7 @@ from hostctl.agent.messages.change import (
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import ServiceSecrets
 from hostctl.deploy.gateway.plan import gateway_payload
+from hostctl.deploy.plan.manifest import build_receiver
 from hostctl.deploy.rollout import results
 from hostctl.deploy.rollout.group import ChangeGroup
 from hostctl.deploy.rollout.results import HostResult
@@ -116,7 +117,8 @@ class HostDriver:
             self.delivery_ended.wait()
             if self._delivery_error:
                 return results.not_begun(self._delivery_error)
-        request = BeginRequest(self._change, self._secrets, gateway_payload(self.host, self._change.gateway))
+        gateway = gateway_payload(self.host, self._change.gateway)
+        request = BeginRequest(self._change, self._secrets, gateway, build_receiver(self.host))
         try:
             # A program can take minutes to say which flags it knows, so silence is no fault here.
             reply = self._transport.ask(self.host, BEGIN, request, root=True, timeout=None, on_progress=self._show)

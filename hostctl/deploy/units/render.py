@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, unit_name
-from hostctl.agent.services.guard import LONGEST_WAIT_S, REFUSAL_STATUS
+from hostctl.agent.services.guard import REFUSAL_STATUS
 from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
 from hostctl.agent.state.unit_files import STOP_GRACE_S, marked
 from hostctl.agent.system.programs import SYSTEM_PATH
@@ -16,8 +16,10 @@ from hostctl.engines import engine_of
 from hostctl.engines.containers import stop_command
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 
-START_LIMIT = 5
-RESTART_DELAY_S = 5
+# The guard and the monitor pace the restarts. This limit only ends the loop of a guard that is itself broken.
+START_LIMIT = 10
+START_WINDOW_S = 60
+RESTART_DELAY_S = 0
 STOP_TIMEOUT_S = 90
 # The proof can say why a load timed out, so it must give up before systemd does.
 _PROOF_MARGIN_S = 60
@@ -47,12 +49,7 @@ class UnitParts:
     stop_timeout: int = STOP_TIMEOUT_S
     restart_delay: int = RESTART_DELAY_S
     start_limit: int = START_LIMIT
-
-    @property
-    def start_window(self) -> int:
-        """The limit on starts trips only if its window outlasts that many of the slowest cycle."""
-        slowest_cycle = LONGEST_WAIT_S + self.start_timeout + self.stop_timeout + self.restart_delay
-        return (self.start_limit + 1) * slowest_cycle
+    start_window: int = START_WINDOW_S
 
 
 class UnitRenderer:

@@ -62,6 +62,7 @@ SHORT = {
 }
 DEVICE_PREFIX = {"nvidia": "CUDA", "amd": "ROCm"}
 RPC_PORT = 50052
+PROGRESS_METRICS = ("llamacpp:n_decode_total", "llamacpp:prompt_tokens_total", "llamacpp:tokens_predicted_total")
 VARIABLE_PREFIX = "LLAMA_ARG_"
 # These variables are not named exactly after their flags.
 FLAG_BY_VARIABLE = {"n-parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
@@ -128,13 +129,21 @@ class LlamaCpp(Engine):
             return []
         return [(_as_bound(worker).address, worker.port or RPC_PORT) for worker in ranks.workers]
 
+    def link_ports(self, ranks: Ranks) -> list[int]:
+        """A worker takes whichever head comes next, so only the head depends on its connections."""
+        if self.has_user_flag(ranks.own.service, "sleep-idle-seconds"):
+            return []  # It closes them when it falls asleep.
+        return [port for _, port in self.peers(ranks)]
+
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()
         tls = bool(self.flag_text(service, "ssl-key-file") and self.flag_text(service, "ssl-cert-file"))
         prefix = self.flag_text(service, "api-prefix") or ""
         metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
-        return openai_probe(service, *metrics, tls=tls, prefix=prefix)
+        # Asking for the metrics could wake a server that sleeps while it is idle.
+        progress = () if self.has_user_flag(service, "sleep-idle-seconds") else PROGRESS_METRICS
+        return openai_probe(service, *metrics, progress=progress, tls=tls, prefix=prefix)
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
         if is_worker(service):

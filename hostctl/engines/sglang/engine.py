@@ -44,6 +44,7 @@ NEGATABLE = (
     "speculative-enable-w4a4-mxfp4-megamoe",
 )
 DIST_INIT_PORT = 29502
+PROGRESS_METRICS = ("sglang:realtime_tokens_total", "sglang:generation_tokens_total", "sglang:num_used_tokens")
 PARALLEL_FLAGS = ("tp-size", "pp-size", "dp-size")
 # The gauges in /metrics lag by up to 30 s. These are current, but a prompt that is being read shows only in its tokens.
 IN_FLIGHT = Metrics(
@@ -106,10 +107,13 @@ class Sglang(PytorchEngine):
             variables |= rank_variables(ranks.own, "SGLANG_HOST_IP")
         return variables
 
+    def link_ports(self, ranks: Ranks) -> list[int]:
+        return [ranks.head.port or DIST_INIT_PORT]
+
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()  # A worker's /health is 200 whatever happens.
-        probe = openai_probe(service, tls=self.serves_tls(service))
+        probe = openai_probe(service, progress=PROGRESS_METRICS, tls=self.serves_tls(service))
         return replace(probe, completions=(*probe.completions, transcription_request(service)), in_flight=IN_FLIGHT)
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:

@@ -34,6 +34,8 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
+# Only the cache grows while a long prompt is read.
+PROGRESS_METRICS = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
 # NVIDIA's and AMD's own images run whatever command they are given.
 IMAGE_WITHOUT_COMMAND = re.compile(r"(^|/)(nvidia/vllm|rocm/vllm(-dev)?)([:@]|$)")
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
@@ -98,11 +100,14 @@ class Vllm(PytorchEngine):
     def has_api(self, service: Service) -> bool:
         return not is_worker(service) and not self.has_user_flag(service, "headless")
 
+    def link_ports(self, ranks: Ranks) -> list[int]:
+        return [ranks.head.port or MASTER_PORT]
+
     def probe(self, service: Service) -> Probe:
         if not self.has_api(service):
             return Probe()
         metrics = ("vllm:num_requests_running", "vllm:num_requests_waiting")
-        probe = openai_probe(service, *metrics, tls=self.serves_tls(service))
+        probe = openai_probe(service, *metrics, progress=PROGRESS_METRICS, tls=self.serves_tls(service))
         # It has only the routes that suit its model. Every model that gives vectors or classes has /pooling.
         pooling = ProofRequest("/pooling", {**model_field(service), "input": "ready"}, "data")
         return replace(probe, completions=(*probe.completions, pooling, transcription_request(service)))

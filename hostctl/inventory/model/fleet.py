@@ -4,6 +4,7 @@ Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostc
 """
 
 import ipaddress
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,7 @@ from hostctl.inventory.model.values import (
     Reference,
     Seconds,
     SecondsOrNever,
+    SecondsOrOff,
     Secret,
     SecretText,
     SizeMib,
@@ -72,6 +74,9 @@ FINDING_CODES = (
     "gateway-unreachable",
     "open-gateway",
     "name-conflict",
+    "not-ready",
+    "state-lost",
+    "not-monitored",
 )
 Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
 GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
@@ -272,6 +277,8 @@ class Service(Entry):
     ignore: tuple[Annotated[str, one_of(*FINDING_CODES)], ...] = ()
     start_timeout: PositiveSeconds = 900.0
     drain_timeout: Seconds = 60.0
+    watchdog: SecondsOrOff | None = None
+    """How long it may be unresponsive before it is restarted, or off. The default is 2 min for a model server."""
     pipeline: Pipeline | None = None
     container: Container | None = None
     unit: Directives = field(default_factory=dict)
@@ -330,6 +337,23 @@ class Connection:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Notify(Strict):
+    """Where a host says that a service is down, or back: exactly one of url and command."""
+
+    url: SecretText | None = None
+    """Each message is posted to it."""
+    command: tuple[SecretText, ...] = ()
+    """A program and its arguments. It runs as root, with the message on stdin."""
+    format: Annotated[str, one_of("text", "json")] = "text"
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (not self.command):
+            raise ValueError("give it exactly one of url and command")
+        if self.url and self.url.value and not re.fullmatch(r"https?://[!-~]+", self.url.value, re.IGNORECASE):
+            raise ValueError("its url must be like https://ntfy.example/homelab, in ASCII and with no spaces")
+
+
+@dataclass(frozen=True, kw_only=True)
 class HostSettings(Strict):
     """The variables of a host that are single values. Each is written with hostctl_ before it."""
 
@@ -344,6 +368,7 @@ class HostSettings(Strict):
     hf_token: SecretText | None = None
     mounts: tuple[HostPath, ...] = ()
     """Nothing is downloaded or started while one of these is not mounted."""
+    notify: Notify | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from hostctl.inventory.model.fleet import DERIVED_KEYS, Container, Pipeline
+from hostctl.inventory.model.fleet import DERIVED_KEYS, Container, Notify, Pipeline
 from hostctl.inventory.model.problems import KeyPath
 from hostctl.inventory.model.values import AlreadyReported, describe, suggestion
 
 UNKNOWN_KEY = "unknown key"
-_NESTED_CLASSES = {"pipeline": Pipeline, "container": Container}
+_NESTED_CLASSES = {"pipeline": Pipeline, "container": Container, "notify": Notify}
 _EXPECTED_BY_ERROR_TYPE = {
     "dict_type": "a mapping",
     "dataclass_type": "a mapping",

@@ -201,6 +201,16 @@ def seconds_or_never(value: Any) -> float:
         raise ValueError(f"expected a second or more, like 90s or 15 min, or never; found {value}") from None
 
 
+def seconds_or_off(value: Any) -> float:
+    """Read a duration, or `off` as infinity. YAML reads a bare off as false."""
+    if value is False or (isinstance(value, str) and keyword(value) in ("off", "never")):
+        return math.inf
+    try:
+        return positive_seconds(value)
+    except ValueError:
+        raise ValueError(f"expected a second or more, like 90s or 2 min, or off; found {value}") from None
+
+
 def whole_number(low: int, high: int) -> Parsed:
     def parse(value: Any) -> int:
         if not re.fullmatch("[0-9]+", str(value)) or not low <= int(value) <= high:
@@ -347,6 +357,9 @@ SizeMib = Annotated[int, Parsed(size_mib, {**STRING, "examples": ["32 GiB", "37.
 Seconds = Annotated[float, Parsed(seconds, {**SCALAR, "examples": [60, "90s", "15 min"]})]
 PositiveSeconds = Annotated[float, Parsed(positive_seconds, {**SCALAR, "examples": ["90s", "15 min"]})]
 SecondsOrNever = Annotated[float, Parsed(seconds_or_never, {**SCALAR, "examples": ["15 min", "never"]})]
+SecondsOrOff = Annotated[
+    float, Parsed(seconds_or_off, {"type": ["string", "number", "boolean"], "examples": ["2 min", "off"]})
+]
 SecretText = Annotated[Secret, Parsed(secret, STRING)]
 Environment = dict[Annotated[str, Parsed(plain_variable, STRING)], Word]
 Arguments = Annotated[

@@ -51,6 +51,8 @@ def _has_a_secret(host: Host) -> bool:
         return True
     if host.gateway and host.gateway.api_keys:
         return True
+    if host.settings.notify:
+        return True
     return any(service.api_key or service.secret_env for service in host.services.values())
 
 

@@ -44,6 +44,8 @@ def is_secret(path: KeyPath) -> bool:
             return True
         case ("hostctl_gateway", "api_keys", _):
             return True
+        case ("hostctl_notify", "url") | ("hostctl_notify", "command", _):
+            return True
         case _:
             return False
 

@@ -12,7 +12,7 @@ from itertools import count
 from hostctl.agent.errors import AgentError
 from hostctl.agent.services.guard import REFUSAL_STATUS, guard_command
 from hostctl.agent.services.readiness import prove_command
-from hostctl.agent.state.paths import CHANGE_UNIT
+from hostctl.agent.state.paths import CHANGE_UNIT, MONITOR_TIMER, wanted_unit
 from hostctl.agent.system.systemd import Systemd
 
 
@@ -22,6 +22,7 @@ class FakeUnit:
     pid: int = 0
     invocation: str = ""
     command: str = ""
+    restarts: int = 0
 
 
 @dataclass
@@ -57,10 +58,14 @@ class FakeSystemd(Systemd):
     def systemctl(self, *args, check=True, timeout=None, uid=None):
         self.host.step(f"systemctl {args[0]}")
         verb, *words = args
+        if verb == "daemon-reload":
+            self.reload()
         status = 0
-        for name in [word for word in words if not word.startswith("-")]:
+        self._control_monitor_units(verb, [word for word in words if word.endswith((".timer", ".target"))])
+        for name in [word for word in words if word.endswith(".service")]:
             if verb == "stop":
                 self.stop(name)
+                self.unit(wanted_unit(name.removesuffix(".service"))).state = "inactive"
             elif verb == "start":
                 self.queued_starts.append(name)
             elif verb == "reset-failed" and self.unit(name).state == "failed":
@@ -71,8 +76,6 @@ class FakeSystemd(Systemd):
                 status = 1
             elif verb == "enable" and not (self._wants / name).is_symlink():
                 (self._wants / name).symlink_to(self._fragment(name))
-        if verb == "daemon-reload":
-            self.reload()
         if check and status:
             raise AgentError(f"systemctl {verb} failed")
         return subprocess.CompletedProcess(args, status, "", "no" if status else "")
@@ -97,12 +100,15 @@ class FakeSystemd(Systemd):
         names = {file.name for folder in self._search_path() for file in folder.glob("*.service")}
         self.loaded = {name: self._text(name) for name in names}
 
-    def start(self, name):
+    def start(self, name, automatic=False):
         unit = self.unit(name)
         if unit.state == "active" or name not in self.loaded:
             return
         text = self.loaded[name]
         service = name.removesuffix(".service")
+        unit.restarts = unit.restarts + 1 if automatic else 0
+        if (self.paths.units / f"{name}.wants" / wanted_unit(service)).is_symlink():
+            self.unit(wanted_unit(service)).state = "active"
         with self.host.in_another_process():
             for words in re.findall(r"^ExecCondition=guard (.*)", text, re.MULTILINE):
                 if status := guard_command(self.host.context, words.split()):
@@ -123,6 +129,18 @@ class FakeSystemd(Systemd):
         unit.state = "inactive"
         unit.pid = 0
 
+    def crash(self, name):
+        self.stop(name)
+        self.unit(name).state = "failed"
+
+    def _control_monitor_units(self, verb, names):
+        for name in names:
+            if verb == "enable" and name == MONITOR_TIMER:
+                self.paths.monitor_link.parent.mkdir(exist_ok=True)
+                self.paths.monitor_link.symlink_to(self._fragment(name))
+            elif verb in ("start", "stop"):
+                self.unit(name).state = "active" if verb == "start" else "inactive"
+
     def _search_path(self):
         return [self.paths.candidate_units, self.paths.etc_units, self.paths.units]
 
@@ -139,7 +157,7 @@ class FakeSystemd(Systemd):
 
     def _properties(self, name):
         unit = self.unit(name)
-        fragment = self._fragment(name)
+        fragment = self._fragment(re.sub("@.*[.]", "@.", name))
         file_state = "enabled" if name in self.enabled() else "disabled"
         return {
             "Id": name,
@@ -147,6 +165,7 @@ class FakeSystemd(Systemd):
             "ActiveState": unit.state,
             "SubState": "running" if unit.state == "active" else "dead",
             "Job": "",
+            "NRestarts": str(unit.restarts),
             "Result": "exit-code" if unit.state == "failed" else "success",
             "MainPID": str(unit.pid),
             "InvocationID": unit.invocation,

@@ -17,6 +17,7 @@ from hostctl.agent.services.activate import activate_locked
 from hostctl.agent.services.bystanders import recheck_bystanders
 from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.holds import hold_path, read_holds, save_hold
+from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.processes import user_name
 from hostctl.agent.transaction.lock import host_lock
@@ -41,6 +42,7 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReply:
         check_disks(context.paths, "the hold stays")
         events = EventRecorder(context, ACTION, request, [hold.gpu for hold in ending])
         events.prepare_for_cut(plan.start)
+        _leave_stopped(context, plan)
         _end_holds(context, ending, plan)
         events.note_hold(plan.start, is_held=False)
         started = []
@@ -101,6 +103,13 @@ def _needs_room(context: Context, snapshot: GpuSnapshot, workload: Workload) -> 
     except AgentError:
         # Its user may have logged out. Its own start will report that, and keep no other from starting.
         return True
+
+
+def _leave_stopped(context: Context, plan: StartPlan) -> None:
+    """Keep the monitor from starting what is not to come back. A boot during the hold has asked for it again."""
+    markers = [wanted_unit(workload.service) for workload, _ in plan.leave if workload.service]
+    if markers:
+        context.systemd.systemctl("stop", "--", *markers, check=False)
 
 
 def _end_holds(context: Context, ending: list[Hold], plan: StartPlan) -> None:

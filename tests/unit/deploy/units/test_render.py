@@ -51,15 +51,11 @@ def test_a_lone_semicolon_and_a_dollar_in_the_path():
 
 
 @given(st.integers(1, 7200))
-def test_the_restart_cap_trips_however_slow_the_load(seconds):
+def test_the_proof_gives_up_before_systemd_and_a_crash_restarts_at_once(seconds):
     unit = unit_of(llama(start_timeout=seconds))
 
-    [burst], [window] = (map(int, values(unit, "Unit", key)) for key in ("StartLimitBurst", "StartLimitIntervalSec"))
-    start, stop, pause = (
-        int(values(unit, "Service", key)[0]) for key in ("TimeoutStartSec", "TimeoutStopSec", "RestartSec")
-    )
-    assert start > seconds
-    assert window > burst * (start + stop + pause)
+    assert int(values(unit, "Service", "TimeoutStartSec")[0]) > seconds
+    assert values(unit, "Service", "RestartSec") == ["0"]
 
 
 def test_no_hardening_hides_the_gpu():

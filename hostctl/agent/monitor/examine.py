@@ -1,0 +1,90 @@
+"""Finding out what condition one enabled service is in."""
+
+from dataclasses import dataclass, replace
+
+from hostctl.agent.context import Context
+from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.monitor.hangs import follow_vitals, lost_peer, why_hung
+from hostctl.agent.monitor.outages import Condition
+from hostctl.agent.monitor.sampling import take_sample
+from hostctl.agent.services.kept_off import why_kept_off
+from hostctl.agent.state.start_status import StartOutcome, last_start
+from hostctl.agent.state.watches import Vitals
+from hostctl.agent.system.sockets import links_on
+from hostctl.agent.system.systemd import Unit, is_running
+
+UNIT_PROPERTIES = (
+    "LoadState",
+    "ActiveState",
+    "SubState",
+    "Job",
+    "InvocationID",
+    "NRestarts",
+    "ActiveEnterTimestampMonotonic",
+    "InactiveExitTimestampMonotonic",
+)
+# A guard may wait this long in an ordinary start, as for memory that is being released.
+_ORDINARY_WAIT_S = 15
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    condition: Condition
+    vitals: Vitals | None = None
+    hang: str | None = None
+    """Why it is HUNG."""
+
+
+def examine(context: Context, record: ServiceRecord, unit: Unit, marker: Unit, vitals: Vitals | None) -> Diagnosis:
+    """`marker` is the service's `wanted_unit`, and `vitals` are those of the last round."""
+    if why_kept_off(context, record, running=is_running(unit)):
+        return Diagnosis(Condition.KEPT_OFF)
+    if unit["ActiveState"] == "active" and not unit["Job"]:
+        return _examine_running(context, record, unit, vitals)
+    if is_running(unit):
+        if _is_returning(context, unit):
+            return Diagnosis(Condition.RETURNING)
+        return Diagnosis(Condition.UNSETTLED, vitals)
+    if not is_running(marker) or unit["LoadState"] == "masked":
+        return Diagnosis(Condition.STOPPED)
+    return Diagnosis(Condition.DOWN)
+
+
+def _is_returning(context: Context, unit: Unit) -> bool:
+    if unit["ActiveState"] != "activating":
+        return False
+    if unit["NRestarts"] != "0" or unit["SubState"].startswith("auto-restart"):
+        return True
+    waited_s = context.clock.monotonic() - int(unit["InactiveExitTimestampMonotonic"]) / 1e6
+    return unit["SubState"] == "condition" and waited_s > _ORDINARY_WAIT_S
+
+
+def _examine_running(context: Context, record: ServiceRecord, unit: Unit, vitals: Vitals | None) -> Diagnosis:
+    if vitals is None or vitals.invocation != unit["InvocationID"]:
+        vitals = _first_vitals(context, record, unit["InvocationID"])
+    if record.link_ports:
+        live, closed = links_on(record.link_ports)
+        if peer := lost_peer(vitals.links, live, closed):
+            return Diagnosis(Condition.HUNG, vitals, f"it has lost the rank of its pipeline at {peer}")
+        vitals = replace(vitals, links=vitals.links or live)
+    if record.watchdog is None:
+        return Diagnosis(Condition.UP, vitals)
+
+    sample = take_sample(context, record, is_stalled=vitals.stalled_since is not None)
+    now = context.clock.monotonic()
+    uptime_s = now - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6
+    if sample.problem and not vitals.has_answered and uptime_s < record.start_timeout:
+        # systemd counts a hand-written unit as active while it still loads.
+        return Diagnosis(Condition.UNSETTLED, vitals)
+    hang = why_hung(vitals, sample, now, record.watchdog)
+    vitals = follow_vitals(vitals, sample, now)
+    if hang:
+        return Diagnosis(Condition.HUNG, vitals, hang)
+    return Diagnosis(Condition.UP if vitals.silent_since is None else Condition.UNSETTLED, vitals)
+
+
+def _first_vitals(context: Context, record: ServiceRecord, invocation: str) -> Vitals:
+    start = last_start(context.paths, record.name)
+    if start and start.outcome is StartOutcome.PROVED and start.invocation == invocation:
+        return Vitals(invocation=invocation, has_answered=True, links=start.links)
+    return Vitals(invocation=invocation)

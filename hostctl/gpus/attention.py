@@ -1,0 +1,43 @@
+"""`hostctl status --check`: what in a fleet needs its owner. It is pure."""
+
+from collections.abc import Iterator, Sequence
+
+from hostctl.agent.messages.observation import Actual, is_down
+from hostctl.agent.messages.service import State
+from hostctl.agent.messages.status import ServiceStatus
+from hostctl.errors import Exit
+from hostctl.gpus.status import HostStatus
+
+
+def describe_attention(hosts: Sequence[HostStatus]) -> list[str]:
+    """Return one line for each thing that is wrong, or could not be read."""
+    lines = []
+    for host in hosts:
+        lines += [f"{host.name}: {problem}" for problem in host.problems]
+        lines += _faults(host)
+    return lines
+
+
+def attention_exit_code(hosts: Sequence[HostStatus]) -> Exit:
+    if any(fault for host in hosts for fault in _faults(host)):
+        return Exit.FAILED
+    if any(host.problems for host in hosts):
+        return Exit.UNKNOWN
+    return Exit.DONE
+
+
+def _faults(host: HostStatus) -> Iterator[str]:
+    for alert in host.alerts:
+        yield f"{host.name}: {alert}"
+    for service in filter(_needs_attention, host.services):
+        remarks = [remark.rstrip(".") for remark in service.remarks] or [f"run `hostctl deploy {host.name}`"]
+        states = f"{service.wanted or 'not in the inventory'} and {service.actual}"
+        yield f"{host.name}/{service.name} is {states}: {'; '.join(remarks)}"
+
+
+def _needs_attention(service: ServiceStatus) -> bool:
+    if service.drift or service.state_is_lost:
+        return True
+    if service.wanted is State.ENABLED:
+        return is_down(service.actual, in_outage=service.in_outage)
+    return service.actual in (Actual.READY, Actual.STARTING, Actual.UNHEALTHY)

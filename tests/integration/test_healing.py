@@ -1,0 +1,109 @@
+"""What a host does by itself for a service that is down or hung, and what it tells its owner."""
+
+import json
+
+import pytest
+
+from tests.lab.project import llama_service
+from tests.lab.scenes import GO, await_state, declare, hurry_until, monitor_paused
+from tests.lab.waiting import wait_until
+
+URL = "http://127.0.0.1:9999/hush-hush"
+RECEIVER = """
+import http.server
+class Receiver(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        with open("/srv/received", "ab") as file:
+            file.write(self.rfile.read(int(self.headers["Content-Length"])) + b"\\n")
+        self.send_response(200)
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.1", 9999), Receiver).serve_forever()
+"""
+NEEDS_GO = {
+    "state": "enabled",
+    "runtime": "sh",
+    "args": ["-c", f"test -e {GO} && exec sleep 1000; echo error: no go; exit 1"],
+}
+
+
+def start_receiver(host):
+    host.write("/srv/receiver.py", RECEIVER)
+    host.run("touch /srv/received; systemd-run --quiet python3 /srv/receiver.py")
+    wait_until(lambda: host.succeeds("ss -Hltn | grep -q :9999"))
+
+
+def received(host):
+    return [json.loads(line) for line in host.output("cat /srv/received").splitlines()]
+
+
+def runs_anew(host, name, pid):
+    unit = host.unit(name)
+    return unit["ActiveState"] == "active" and unit["MainPID"] not in ("0", pid)
+
+
+def test_a_host_heals_a_crash_and_a_hang_respects_a_stop_and_tells_its_owner(host, project):
+    start_receiver(host)
+    host.run(f"touch {GO}")
+    services = {"chat": llama_service(8000, ["rtx3090"], watchdog=2), "job": NEEDS_GO}
+    declare(project, host, services, hostctl_notify={"url": URL, "format": "json"})
+    project.hostctl("deploy")
+    assert project.hostctl("status", "--check").stdout == ""
+
+    with monitor_paused(host):
+        host.run(f"rm {GO}; systemctl kill --signal=KILL job")
+        await_state(host, "job", "inactive")
+        said = project.hostctl("status", "--check", expect=1).stdout
+        assert all(words in said for words in ("job is enabled and failed", "error: no go", "will try again"))
+        assert "not-ready" in project.hostctl("check", "--live", expect=1).stdout
+    host.run(f"touch {GO}")
+    hurry_until(host, lambda: runs_anew(host, "job", "0"), "job to be healed")
+
+    # The stop comes when it is down already, and so changes nothing in the unit itself.
+    host.run(f"rm {GO}; systemctl kill --signal=KILL job")
+    await_state(host, "job", "inactive")
+    host.run(f"systemctl stop job; touch {GO}")
+    pid = host.unit("chat")["MainPID"]
+    host.run(f"kill -STOP {pid}")
+    hurry_until(host, lambda: runs_anew(host, "chat", pid), "chat to be restarted")
+
+    assert "Paris" in host.ask(8000)
+    (message,) = wait_until(lambda: [each for each in received(host) if each["service"] == "chat"])
+    assert (message["host"], message["event"]) == ("dankserver", "down")
+    assert "unresponsive" in message["text"]
+    assert host.unit("job")["ActiveState"] == "inactive"
+    assert "stopped on purpose" in project.hostctl("status", "--check", expect=1).stdout
+    assert not host.succeeds("grep -rs hush /var/lib/hostctl /run/hostctl /usr/local/lib/systemd", root=False)
+    assert "hush" not in host.output("journalctl -t hostctl -u 'hostctl-*' -o cat")
+    assert not [file for file in project.folder.glob(".cache/**/*.pickle") if b"hush" in file.read_bytes()]
+
+    host.run("for each in $(seq 12); do systemctl restart chat; done")
+    assert "Paris" in host.ask(8000)
+    host.run("mv /var/lib/hostctl /srv/")
+    assert "state-lost" in project.hostctl("check", "--live", expect=1).stdout
+
+
+@pytest.mark.exhaustive
+def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_later(host, project):
+    host.run(f"mkdir /srv/nas /mnt/nas; touch {GO}")
+    mount = "[Unit]\nAssertPathExists=/srv/nas\n[Mount]\nWhat=tmpfs\nWhere=/mnt/nas\nType=tmpfs\n"
+    host.write("/etc/systemd/system/mnt-nas.mount", mount)
+    host.run("systemctl daemon-reload; systemctl start mnt-nas.mount")
+    notify = {"url": URL, "format": "json"}
+    declare(project, host, {"job": NEEDS_GO}, hostctl_mounts=["/mnt/nas"], hostctl_notify=notify)
+    project.hostctl("deploy")
+    host.run("rmdir /srv/nas")
+
+    host.power_cut()
+
+    wait_until(lambda: host.succeeds("test -e /run/hostctl/notify-error"), 180, "a message to fail")
+    said = project.hostctl("status", "--check", expect=1).stdout
+    assert "/mnt/nas is not mounted" in said
+    assert "messages are waiting" in said
+    host.run("mkdir /srv/nas")
+    start_receiver(host)
+    wait_until(lambda: runs_anew(host, "job", "0"), 120, "job to be healed")
+    wait_until(lambda: len(received(host)) == 2, 180, "both messages")
+    assert [message["event"] for message in received(host)] == ["down", "recovered"]
+    project.hostctl("status", "--check")
+    project.hostctl("wiki")
+    assert [event["action"] for event in project.json("history")["events"]] == ["deploy", "boot", "down", "recovered"]

@@ -1,0 +1,143 @@
+"""The whole monitor, on the simulated host."""
+
+import json
+
+import pytest
+
+from hostctl.agent.messages.change import StepKind
+from hostctl.agent.messages.holds import Hold
+from hostctl.agent.messages.service import Receiver
+from hostctl.agent.monitor.healing import heal_services
+from hostctl.agent.services.observe import observe_services
+from hostctl.agent.state.holds import hold_path, save_hold
+from hostctl.agent.state.notify import store_receiver, waiting_messages
+from hostctl.agent.transaction.lock import host_lock
+from tests.unit.agent.fake_host import hand_written, own
+
+
+@pytest.fixture
+def chat(host):
+    record = own("chat")
+    host.apply((StepKind.START, record))
+    store_receiver(host.paths, Receiver(host="box", url=None, command=("true",), format="text"))
+    return record
+
+
+def rounds(host, count):
+    """Let the monitor run, and return how many starts it asked for."""
+    starts = 0
+    for _ in range(count):
+        host.clock.now += 15
+        host.systemd.queued_starts = []
+        heal_services(host.context)
+        for unit in host.systemd.queued_starts:
+            starts += 1
+            host.systemd.start(unit)
+    return starts
+
+
+def messages(host):
+    return [json.loads(file.read_text())["event"] for file in waiting_messages(host.paths)]
+
+
+def news(host):
+    return [(event["action"], event.get("running")) for event in host.events() if event["by"] == "hostctl"]
+
+
+def remarks(host, record):
+    return " ".join(observe_services(host.context, [record], {})[record.name].remarks)
+
+
+def test_it_comes_back_when_a_foreign_holder_has_left_and_an_outage_spans_a_boot(host, chat):
+    host.systemd.crash("chat.service")
+    stranger = host.spawn("training.service")
+    assert 3 <= rounds(host, 20) <= 7
+    assert "training.service" in remarks(host, chat)
+    assert "try again" in remarks(host, chat)
+    host.boot()
+    rounds(host, 3)
+
+    host.kill(stranger)
+    assert "training.service" not in remarks(host, chat)
+    rounds(host, 5)
+
+    assert host.running() == {"chat": "serve"}
+    assert messages(host) == ["down"]
+    assert rounds(host, 5) == 0
+    assert messages(host) == ["down", "recovered"]
+    assert news(host) == [("down", False), ("boot", None), ("recovered", True)]
+
+
+def test_a_stop_by_hand_lasts_even_if_it_was_down_already_and_sends_nothing(host, chat):
+    host.systemd.crash("chat.service")
+    host.systemd.systemctl("stop", "chat.service")
+
+    assert rounds(host, 5) == 0
+
+    assert (messages(host), news(host)) == ([], [("down", False)])
+    assert "stopped on purpose" in remarks(host, chat)
+
+
+def test_a_hold_is_respected(host, chat):
+    save_hold(host.paths, Hold("rtx", None, "me", "now", None))
+    host.boot()
+    assert (rounds(host, 5), messages(host)) == (0, [])
+
+    hold_path(host.paths, "rtx").unlink()
+
+    assert rounds(host, 1) == 1
+
+
+def test_a_change_keeps_off_only_its_own_services_and_the_lock_none(host, chat):
+    host.systemd.crash("chat.service")
+    with host_lock(host.context, "restore-gpu", "me"):
+        assert rounds(host, 1) == 1
+    host.systemd.crash("chat.service")
+    assert host.begin(host.plan((StepKind.INSTALL, own("other", "disabled")))) is None
+    assert rounds(host, 2) == 1
+    host.run_change_unit()
+
+    host.systemd.crash("chat.service")
+    assert host.begin(host.plan((StepKind.START, chat))) is None
+    assert rounds(host, 9) == 0
+
+
+def test_a_service_that_a_failed_change_leaves_down_is_healed(host, chat):
+    host.systemd.crash("chat.service")
+    host.apply((StepKind.START, own("chat", command="crash")))
+
+    rounds(host, 1)
+
+    assert host.running() == {"chat": "serve"}
+
+
+def test_a_hand_written_unit_is_healed(host):
+    host.write_by_hand("mine")
+    host.apply((StepKind.UPDATE, hand_written("mine")))
+    host.systemd.crash("mine.service")
+
+    rounds(host, 1)
+
+    assert host.running() == {"mine": "mine"}
+
+
+def test_a_history_that_cannot_be_written_stops_neither_healing_nor_the_message(host, chat):
+    host.paths.events.unlink()
+    host.paths.events.mkdir()
+    host.systemd.crash("chat.service")
+    stranger = host.spawn("training.service")
+    rounds(host, 3)
+    host.kill(stranger)
+
+    rounds(host, 5)
+
+    assert (host.running(), messages(host)[0]) == ({"chat": "serve"}, "down")
+
+
+def test_systemd_restarts_at_once_only_the_first_time_or_after_a_steady_run(host, chat):
+    for steady_s, expected in [(0, ["chat"]), (400, ["chat"]), (0, [])]:
+        host.clock.now += steady_s
+        host.systemd.crash("chat.service")
+        host.systemd.start("chat.service", automatic=True)
+        assert list(host.running()) == expected
+    assert "keeps crashing" in remarks(host, chat)
