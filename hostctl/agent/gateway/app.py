@@ -81,7 +81,7 @@ class GatewayApp:
         while True:
             self.routes.refresh()
             for name, service in list(self.routes.ever_routed.items()):
-                if name not in self.routes.services or self.routes.is_paused(service):
+                if name not in self.routes.services or self.routes.is_paused(service) or service.why_held():
                     await service.close_connections()
             if config := self._config_file.read():
                 self.peers.ask_in_background(config, _QUIET_PEER_NEWS_S)

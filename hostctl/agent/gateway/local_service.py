@@ -15,7 +15,7 @@ from hostctl.agent.gateway.watched_file import WatchedFile
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.routes import Route
 from hostctl.agent.routing.paths import GatewayPaths
-from hostctl.agent.state.holds import read_holds
+from hostctl.agent.state.holds import hold_path, read_holds
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.start_status import StartOutcome, StartStatus
 
@@ -107,12 +107,18 @@ class LocalService:
             return asked_for
         return self._engine_names[0]
 
+    def why_held(self) -> Failure | None:
+        """A hold comes before its drain, which ends soon only if no new request is passed on."""
+        for gpu in self.route.gpus:
+            if hold_path(self._paths, gpu).exists():
+                hold = None
+                with suppress(Unknown):
+                    hold = read_holds(self._paths).get(gpu)
+                summary = f"GPU {gpu} is {hold.describe() if hold else 'held'}"
+                return Failure(summary, FailureCode.HELD, hint="`hostctl restore-gpu` ends the hold")
+        return None
+
     def why_down(self) -> Failure:
-        with suppress(Unknown):
-            for gpu, hold in read_holds(self._paths).items():
-                if gpu in self.route.gpus:
-                    hint = "`hostctl restore-gpu` ends the hold"
-                    return Failure(f"GPU {gpu} is {hold.describe()}", FailureCode.HELD, hint=hint)
         start = self._current_start()
         if start and start.failure:
             return start.failure

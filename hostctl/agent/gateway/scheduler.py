@@ -66,6 +66,8 @@ class Scheduler:
         name = service.route.name
         if self._routes.is_paused(service):
             return False
+        if hold := service.why_held():
+            raise Unavailable.because_of(label, hold)
         if service.route.on_demand and not service.is_loaded():
             self._raise_if_resting(name, label)
             return False

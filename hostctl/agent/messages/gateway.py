@@ -40,6 +40,8 @@ class GatewayChange:
     summary: str
     """What happens, in words for the plan and the history."""
     needs_package: bool = False
+    after_commit: bool = False
+    """A service that the change stops has its port, so it is installed last, and only if the change is committed."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError, Refused, Unknown
 from hostctl.agent.messages.failure import Failure, FailureCode
-from hostctl.agent.messages.gateway import GATEWAY_USER, GatewayConfig, GatewayPayload, GatewaySettings
+from hostctl.agent.messages.gateway import GATEWAY_USER, GatewayChange, GatewayConfig, GatewayPayload, GatewaySettings
 from hostctl.agent.routing.paths import GATEWAY_SOCKET, GATEWAY_UNIT, HELPER_SOCKET, HELPER_UNIT, GatewayPaths
 from hostctl.agent.routing.private_files import write_for_gateway
 from hostctl.agent.routing.publish import publish_routes
@@ -30,18 +30,48 @@ _HAND_OVER_S = 60
 _POLL_S = 0.05
 
 
-def install_gateway(context: Context, settings: GatewaySettings, payload: GatewayPayload) -> None:
-    """Make the gateway run with these settings, or raise AgentError. Only a new address interrupts it."""
+def change_gateway(context: Context, change: GatewayChange, payload: GatewayPayload | None) -> None:
+    """Carry out a change before its services are changed, or keep it for `install_postponed`. Raises AgentError."""
+    if change.settings is None:
+        _remove(context)
+        return
+    assert payload is not None
+    config = GatewayConfig(change.settings, payload.keys)
+    if not _folder(context.paths, change.settings).is_dir():
+        _unpack(context.paths, _folder(context.paths, change.settings), payload.package)
+    if change.after_commit:
+        write_document(GatewayPaths(context.paths).postponed, config, 0o600)
+    else:
+        _install(context, config)
+
+
+def install_postponed(context: Context) -> list[Failure]:
+    """Return why it could not be installed, if so. After a boot nothing is left to install: the next deploy does it."""
+    try:
+        if config := read_document(GatewayPaths(context.paths).postponed, GatewayConfig):
+            _install(context, config)
+    except AgentError as error:
+        return list(error.failures)
+    except OSError as error:
+        return [Failure(f"the gateway could not be installed: {error}")]
+    return []
+
+
+def _folder(paths: Paths, settings: GatewaySettings) -> Path:
+    return paths.agents / f"gateway-{settings.package}"
+
+
+def _install(context: Context, config: GatewayConfig) -> None:
+    """Make the gateway run with these settings. Only a new address interrupts it."""
     paths = context.paths
+    settings = config.settings
     files = GatewayPaths(paths)
     before = _settings_in_force(files)
     moves = before is None or (before.listen, before.port) != (settings.listen, settings.port)
     if before is None or before.port != settings.port:
         _check_port(settings)
     was_whole = files.installed.exists()
-    folder = paths.agents / f"gateway-{settings.package}"
-    if not folder.is_dir():
-        _unpack(paths, folder, payload.package)
+    folder = _folder(paths, settings)
     ensure_system_user(GATEWAY_USER, files.cache)
 
     remove(files.installed)
@@ -50,7 +80,7 @@ def install_gateway(context: Context, settings: GatewaySettings, payload: Gatewa
     if moves:
         # A gateway that is losing its keys must not be open, even for a moment, on the address that it is leaving.
         _stop(context, GATEWAY_SOCKET, GATEWAY_UNIT)
-    write_for_gateway(files.config, GatewayConfig(settings, payload.keys), pwd.getpwnam(GATEWAY_USER).pw_gid)
+    write_for_gateway(files.config, config, pwd.getpwnam(GATEWAY_USER).pw_gid)
     publish_routes(paths)
     changed = [write_if_changed(paths.units / name, text) for name, text in unit_texts(paths, settings).items()]
     context.systemd.systemctl("enable", "--no-reload", *_ENABLED_UNITS)
@@ -64,7 +94,7 @@ def install_gateway(context: Context, settings: GatewaySettings, payload: Gatewa
     _remove_folders(paths, keep={folder.name, previous_folder.name})
 
 
-def remove_gateway(context: Context) -> None:
+def _remove(context: Context) -> None:
     """Let its requests finish, and remove all of it but its user."""
     paths = context.paths
     files = GatewayPaths(paths)

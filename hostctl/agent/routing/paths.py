@@ -22,6 +22,7 @@ class GatewayPaths:
 
         self.run = paths.run / "gateway"
         self.routes = self.run / "routes.json"
+        self.postponed = paths.run / "gateway-postponed.json"
         self.helper_socket = paths.run / "helper.sock"
 
     def usage_file(self, service: str) -> Path:

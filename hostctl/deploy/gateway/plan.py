@@ -1,8 +1,11 @@
 """Comparing the gateway that the inventory asks for with the one that a host has."""
 
 import base64
+from collections.abc import Iterable
+from dataclasses import replace
 
 from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload, GatewaySettings, InstalledGateway
+from hostctl.agent.messages.service import Manifest
 from hostctl.deploy.gateway.package import build_package, package_digest
 from hostctl.inventory.model.fleet import Fleet, Host
 
@@ -35,6 +38,13 @@ def plan_gateway(fleet: Fleet, host: Host, installed: InstalledGateway | None) -
     if not changes:
         return None
     return GatewayChange(settings=wanted, summary=", ".join(changes), needs_package=old.package != wanted.package)
+
+
+def after_its_port_is_free(change: GatewayChange | None, stopping: Iterable[Manifest]) -> GatewayChange | None:
+    """Postpone a change if the gateway is to take the port of a service that is about to stop."""
+    if change and change.settings and any(service.host_port == change.settings.port for service in stopping):
+        return replace(change, summary=f"{change.summary}, once its port is free", after_commit=True)
+    return change
 
 
 def gateway_keys(host: Host) -> dict[str, str]:
