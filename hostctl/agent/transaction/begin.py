@@ -20,6 +20,7 @@ from hostctl.agent.messages.change import (
     StepKind,
 )
 from hostctl.agent.messages.failure import Failure, FailureCode
+from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload
 from hostctl.agent.messages.service import SERVICE_USER
 from hostctl.agent.services.engine_version import ask_versions
 from hostctl.agent.services.preflight import check_starts, check_updates
@@ -88,6 +89,8 @@ def _check_then_launch(context: Context, change: Change, request: BeginRequest |
             if request is None:
                 starting = [step.after for step in change.steps_of(StepKind.START, StepKind.RESTART)]
                 return BeginReply(versions=ask_versions(starting, partial(_say, context, log)))
+            if change.gateway:
+                _change_gateway(context, change.gateway, request.gateway)
             _launch(context, journal, request)
     except AgentError as error:
         return BeginReply(refusal=report_refusal(context, journal, error.failures))
@@ -146,6 +149,17 @@ def _read_units(context: Context, change: Change) -> dict[str, UnitBefore]:
 def _needs_service_user(change: Change) -> bool:
     launches = [step.new.launch for step in change.steps if step.new and step.new.is_own]
     return any(launch.user == SERVICE_USER for launch in launches if launch)
+
+
+def _change_gateway(context: Context, change: GatewayChange, payload: GatewayPayload | None) -> None:
+    # It is slow to import, and few changes need it.
+    from hostctl.agent.routing.install import change_gateway
+
+    try:
+        _update_agent(context)
+        change_gateway(context, change, payload)
+    except OSError as error:
+        raise Refused(f"the gateway could not be changed: {error}") from None
 
 
 def _launch(context: Context, journal: Journal, request: BeginRequest) -> None:

@@ -72,6 +72,11 @@ def complete(context: Context, journal: Journal, *, at_boot: bool = False) -> No
         _keep_generations(context, journal)
     except (AgentError, OSError) as error:
         log.warn([f"the change stands, but it could not be kept as a generation: {error}"])
+    if journal.gateway and journal.gateway.after_commit:
+        # It is slow to import, and few changes need it.
+        from hostctl.agent.routing.install import install_postponed
+
+        failures = [*failures, *install_postponed(context)]
     end_change(context, journal, Outcome.DONE, failures)
 
 

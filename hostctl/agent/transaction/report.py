@@ -6,11 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostctl.agent.context import Context
+from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.change import STARTING, STOPPING, ChangeStep, StepKind
 from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.gateway import GatewayChange
 from hostctl.agent.messages.outcome import ChangeResult, Outcome
 from hostctl.agent.redact import mask_failure, mask_likely_secrets, mask_values
+from hostctl.agent.routing.paths import GatewayPaths
+from hostctl.agent.routing.publish import publish_routes
 from hostctl.agent.state.changes import read_last_change, write_last_change
 from hostctl.agent.state.events import append_events, new_event
 from hostctl.agent.state.install import prune_agents
@@ -56,6 +60,10 @@ def end_change(
     except OSError as error:
         # Raising here would keep the journal, and so block every later change.
         result = replace(result, warnings=(*result.warnings, f"old files could not be removed: {error}"))
+    try:
+        publish_routes(context.paths, change_has_ended=True)
+    except (AgentError, OSError) as error:
+        result = replace(result, warnings=(*result.warnings, f"the gateway could not be given its routes: {error}"))
     remove(context.paths.journal)
     _tell_followers(context, result)
 
@@ -115,6 +123,7 @@ def _prune(context: Context) -> None:
     prune_secrets(context.paths, records)
     prune_agents(context.paths, records)
     prune_change_logs(context)
+    remove(GatewayPaths(context.paths).postponed)
 
 
 def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Event]:
@@ -125,14 +134,17 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
         failure=result.failures[0] if result.failures else None,
         duration_s=result.duration_s,
     )
-    if not journal.steps:
-        return [shared._replace(id=_event_id(journal, ""), changes=["brings hostctl's agent up to date"])]
+    events = []
+    of_the_host = shared._replace(id=_event_id(journal, ""))
+    if journal.gateway:
+        events.append(_gateway_event(of_the_host, journal.gateway))
+    elif not journal.steps:
+        events.append(of_the_host._replace(changes=["brings hostctl's agent up to date"]))
 
     units = context.systemd.show([step.unit for step in journal.steps], ["ActiveState", "Job"])
     records = read_committed(context.paths).services
     is_done = result.outcome is Outcome.DONE
     requests_cut = ChangeLog(context, journal.id).requests_cut()
-    events = []
     for step in journal.steps:
         event = shared._replace(
             id=_event_id(journal, step.name),
@@ -154,6 +166,13 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             event = event._replace(unit=_archived_text(context, journal, step) or None)
         events.append(event)
     return events
+
+
+def _gateway_event(event: Event, change: GatewayChange) -> Event:
+    """A gateway that was changed before the services stays so, whatever becomes of them."""
+    if event.outcome != Outcome.REFUSED and not change.after_commit:
+        event = event._replace(outcome=Outcome.DONE, error=None, failure=None)
+    return event._replace(changes=[f"gateway: {change.summary}"])
 
 
 def _event_id(journal: Journal, service: str) -> str:

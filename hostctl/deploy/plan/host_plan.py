@@ -7,6 +7,7 @@ from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.host_state import HostState
 from hostctl.check.rules.boot import boot_conflicts, boot_units
 from hostctl.check.rules.findings import ERROR, Finding
+from hostctl.deploy.gateway.plan import after_its_port_is_free, plan_gateway
 from hostctl.deploy.plan.artifacts import missing_artifacts
 from hostctl.deploy.plan.exposed_secrets import keep_secrets_out
 from hostctl.deploy.plan.manifest import build_manifest
@@ -53,6 +54,9 @@ def plan_host(
             )
     if not request.services:
         plan.notes += [f"{orphan}: {state.remarks[-1]}" for orphan, state in observed.services.items() if state.orphan]
+    if request.action == DEPLOY and not request.services:
+        stopping = [step.observed.record or step.manifest for step in plan.steps if step.stops_something]
+        plan.gateway = after_its_port_is_free(plan_gateway(fleet, plan.host, observed.gateway), stopping)
     return plan
 
 
