@@ -155,6 +155,8 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             revision=step.manifest.revision,
             running=is_running(units[step.unit]),
         )
+        if step.manifest.on_demand or step.before.on_demand:
+            event = event._replace(on_demand=step.name in records and records[step.name].wakes_on_request)
         if step.retirement:
             retirement = step.retirement
             event = event._replace(reason=retirement.reason, successor=retirement.successor, date=retirement.date)

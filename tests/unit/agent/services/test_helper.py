@@ -182,3 +182,19 @@ def test_when_one_of_several_fails_all_are_undone_and_what_was_loaded_is_back(ho
     assert host.running() == {"b": "serve", "c": "serve"}
     assert read_committed(host.paths) == before
     assert [actual(host, name) for name in ("big", "a")] == [Actual.IDLE, Actual.IDLE]
+
+
+def test_a_boot_service_that_was_to_become_on_demand_is_back_after_a_rollback(fake_host):
+    fake_host.apply((StepKind.START, own("big")))
+    steps = [(StepKind.UPDATE, on_demand("big")), (StepKind.START, on_demand("a", command="crash"))]
+    assert fake_host.apply(*steps).outcome is Outcome.ROLLED_BACK
+    assert fake_host.running() == {"big": "serve"}
+    assert "big.service" in fake_host.systemd.enabled()
+
+
+def test_one_that_was_idled_since_the_plan_made_it_a_boot_service_is_started(host):
+    change = host.plan((StepKind.UPDATE, own("b", declared_mib=9000)))
+    ask(host, "idle", "b")
+    host.begin(change)
+    host.run_change_unit()
+    assert "b" in host.running()
