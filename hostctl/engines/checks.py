@@ -11,7 +11,7 @@ from hostctl.engines import optional_module
 from hostctl.engines.base import Engine, Version
 from hostctl.engines.flags import Flag
 from hostctl.engines.parsed_flags import InvalidFlagValue, ParsedFlags
-from hostctl.inventory.model.fleet import Gpu, Service
+from hostctl.inventory.model.fleet import Gpu, Model, Service
 
 ERROR = "error"
 WARNING = "warning"
@@ -60,6 +60,18 @@ class EngineChecks:
         `nodes` is the number of services in its pipeline, or 1.
         """
         yield from ()
+
+    def unsupported_on(self, service: Service, flags: ParsedFlags, gpu: Gpu) -> Iterator[EngineFinding]:
+        """Yield whatever in its build or its settings cannot run on this GPU."""
+        yield from ()
+
+    def poor_settings(self, service: Service, flags: ParsedFlags) -> Iterator[EngineFinding]:
+        """Yield the settings with which it starts and then serves badly. This may raise InvalidFlagValue."""
+        yield from ()
+
+    def needs_one_file(self, model: Model) -> bool:
+        """Whether it cannot load this model, which is a whole repository, unless one file of it is named."""
+        return False
 
     def invalid_value_severity(self, invalid: InvalidFlagValue) -> str:
         """Say how sure it is that a value which hostctl cannot read will also fail in every release and fork."""

@@ -11,7 +11,7 @@ hostctl_gateway:
 
 hostctl_runtimes:
   # Our choice: the notes do not name the pipeline's engine. Every rank must run the same release.
-  vllm-pipeline: {engine: vllm, pip: "vllm==0.35.0", pip_args: [--torch-backend=auto]}
+  vllm-pipeline: {engine: vllm, pip: "vllm==0.35.0"}
 
 # With size and shape, `hostctl check` and `hostctl fit` work before anything is downloaded.
 qwen36_shape:

@@ -6,9 +6,9 @@ hostctl_gpus:
   rtx3090: {vendor: nvidia, model: NVIDIA GeForce RTX 3090, arch: sm_86, memory: 24 GiB}
 
 hostctl_runtimes_dankserver:
-  # 0.19.0 is the first release that runs Qwen3.6.
-  vllm: {engine: vllm, pip: "vllm==0.19.0", pip_args: [--torch-backend=auto]}
-  vllm-podman: {engine: vllm, image: "vllm/vllm-openai:v0.19.0", container_engine: podman}  # our choice
+  # The notes say 0.19, which refuses cpu-offload-gb for a hybrid like Qwen3.6. Later releases need driver 580.
+  vllm: {engine: vllm, pip: "vllm==0.35.0"}
+  vllm-podman: {engine: vllm, image: "vllm/vllm-openai:v0.35.0", container_engine: podman}  # our choice
 
 # Our choice: the notes name neither checkpoint.
 hostctl_models_dankserver:
@@ -24,7 +24,7 @@ hostctl_services:
     gpus: [rtx3090]
     pipeline: {name: qwen38, rank: 1, interface: eth0}
     # It takes nearly the whole card: the notes saw 23.8 GiB held. The flags are our choice.
-    args: {gpu-memory-utilization: 0.95, max-model-len: 32768}
+    args: {gpu-memory-utilization: 0.95, max-model-len: 32768, max-num-seqs: 16}
 
   frank-small:
     state: retired
@@ -87,4 +87,5 @@ hostctl_services:
       gpu-memory-utilization: 0.92
       kv-cache-dtype: fp8
       max-model-len: 32768
+      max-num-seqs: 32
       reasoning-parser: qwen3

@@ -31,7 +31,7 @@ hostctl_services:
     listen: 0.0.0.0
     api_key: "{{ vault_llm_key }}"
     pipeline: {name: qwen38, rank: 0, interface: eth0}
-    args: {gpu-memory-utilization: 0.4, max-model-len: 32768, reasoning-parser: qwen3}
+    args: {gpu-memory-utilization: 0.4, max-model-len: 32768, max-num-seqs: 16, reasoning-parser: qwen3}
 
   # Our choice: either of these fits beside the pipeline's head, and not both, so they take turns as requests name them.
   qwen36-chat:

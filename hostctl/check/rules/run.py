@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hostctl.check.rules import conflicts, flags, formats, gateway, memory, network, secrets
+from hostctl.check.rules import conflicts, flags, formats, gateway, memory, network, secrets, startup
 from hostctl.check.rules.findings import Finding
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
 
@@ -27,9 +27,13 @@ MANAGED_SERVICE_RULES = (
     formats.model_damaged,
     formats.runtime_formats,
     formats.gpu_formats,
+    startup.model_needs_file,
+    startup.gpu_unsupported,
+    startup.gpu_hidden,
     flags.flags_removed,
     flags.flags_unknown,
     flags.flag_conflicts,
+    startup.serves_badly,
     secrets.exposed_secrets,
 )
 

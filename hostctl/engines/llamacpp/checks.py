@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from hostctl.engines.base import Version
 from hostctl.engines.checks import ERROR, WARNING, DroppedFlag, EngineChecks, EngineFinding
 from hostctl.engines.flags import FLAG, Flag
+from hostctl.engines.llamacpp import cards, contexts
 from hostctl.engines.llamacpp.engine import ENGINE
 from hostctl.engines.llamacpp.settings import CACHE_ELEMENT_BYTES, tensor_split
 from hostctl.engines.memory import model_info_for
 from hostctl.engines.parsed_flags import ParsedFlags
-from hostctl.inventory.model.fleet import Service
+from hostctl.inventory.model.fleet import Gpu, Model, Service
 
 FIRST_WITH_FLASH_ATTENTION_VALUE = (6325,)
 
@@ -75,6 +76,26 @@ class LlamaCppChecks(EngineChecks):
 
         if service.gpus and flags.text("gpu-layers") == "0":
             yield EngineFinding("with gpu-layers 0 the model stays on the CPU", "remove gpu-layers, or `gpus`", WARNING)
+
+        yield from contexts.refused_settings(flags, shape)
+        if not (flags.text("api-prefix") or "/").startswith("/"):
+            yield EngineFinding("no request can reach an api-prefix that lacks its /", "start it with /", ERROR)
+
+    def unsupported_on(self, service: Service, flags: ParsedFlags, gpu: Gpu) -> Iterator[EngineFinding]:
+        if service.runtime:
+            yield from cards.wrong_image(service.runtime, gpu)
+
+    def poor_settings(self, service: Service, flags: ParsedFlags) -> Iterator[EngineFinding]:
+        yield from cards.slow_cache_types(service, flags)
+        yield from contexts.hidden_limits(service, flags, model_info_for(service).shape)
+        if flags.has("ssl-key-file") != flags.has("ssl-cert-file"):
+            yield EngineFinding(
+                "with half of a TLS pair it speaks plain HTTP", "set ssl-key-file and ssl-cert-file", WARNING
+            )
+
+    def needs_one_file(self, model: Model) -> bool:
+        """A checkpoint has no file that would do, which is another finding."""
+        return model.format in (None, "gguf", "rocmfpx")
 
     def unloadable_format(self, service: Service, model_format: str) -> EngineFinding | None:
         if model_format == "gguf" or _may_be_gguf(service, model_format):

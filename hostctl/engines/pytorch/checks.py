@@ -1,15 +1,16 @@
 """The checks that hold for every engine built on PyTorch."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hostctl.engines import engine_of
+from hostctl.engines.builds import PublishedBuild, compute_capability, mismatch
 from hostctl.engines.checks import ERROR, WARNING, EngineChecks, EngineFinding, describe_gpu
 from hostctl.engines.memory import estimate_input, model_info_for
 from hostctl.engines.parsed_flags import InvalidFlagValue, ParsedFlags
 from hostctl.engines.pytorch.memory import GpuShareRule
-from hostctl.inventory.model.fleet import Gpu, Service
+from hostctl.engines.pytorch.wheels import wrong_torch
+from hostctl.inventory.model.fleet import Gpu, Model, Runtime, Service
 
 # From these compute capabilities on, an NVIDIA card computes in the format itself.
 NATIVE_FROM = {"fp8": 89, "nvfp4": 100}
@@ -26,6 +27,16 @@ class PytorchChecks(EngineChecks):
     """The variable that allows a context longer than the model was trained for."""
     long_context_flags: tuple[str, ...]
     """The flags that can change what the model says of its context."""
+    right_build: Mapping[str, str]
+    """Where to get a build for each vendor's cards."""
+
+    def published_build(self, runtime: Runtime, flags: ParsedFlags) -> PublishedBuild | None:
+        """Return what the runtime's wheel or image is built for, if its name says."""
+        return None
+
+    def cuda_major(self, flags: ParsedFlags) -> int | None:
+        """Return the CUDA that the release's usual wheel is built for, if that is known."""
+        return None
 
     def uses_other_hosts(self, flags: ParsedFlags) -> bool:
         """Whether the flags spread it over GPUs of other hosts by some means that is not hostctl's `pipeline`."""
@@ -40,6 +51,22 @@ class PytorchChecks(EngineChecks):
         yield from self._wrong_gpu_count(service, flags, nodes)
         yield from self._undivided_heads(service, nodes)
         yield from self._context_too_long(service, flags)
+        if flags.has("ssl-keyfile") and not flags.has("ssl-certfile", "config"):
+            yield EngineFinding("ssl-keyfile needs a certificate", "add ssl-certfile", ERROR)
+
+    def unsupported_on(self, service: Service, flags: ParsedFlags, gpu: Gpu) -> Iterator[EngineFinding]:
+        runtime = service.runtime
+        build = self.published_build(runtime, flags) if runtime else None
+        if runtime is None or build is None:
+            return
+        if found := mismatch(runtime, build, gpu, self.right_build[gpu.vendor]):
+            yield found
+        else:
+            yield from wrong_torch(runtime, self.cuda_major(flags))
+
+    def needs_one_file(self, model: Model) -> bool:
+        """Given a folder, it looks for a checkpoint."""
+        return model.format == "gguf" or (model.format is None and (model.hf or "").lower().endswith("-gguf"))
 
     def invalid_value_severity(self, invalid: InvalidFlagValue) -> str:
         """Only the range of the share is the same in every release and fork."""
@@ -64,7 +91,7 @@ class PytorchChecks(EngineChecks):
             if (gpu.arch or "").startswith(AMD_WITHOUT_FP8):
                 return EngineFinding(message, fix, WARNING)
             return None
-        capability = _compute_capability(gpu)
+        capability = compute_capability(gpu)
         if capability is None or capability >= NATIVE_FROM[model_format]:
             return None
         if capability >= EMULATED_FROM and model_format in self.emulated_formats:
@@ -72,7 +99,7 @@ class PytorchChecks(EngineChecks):
         return EngineFinding(message, fix, ERROR)
 
     def emulated_format(self, service: Service, model_format: str, gpu: Gpu) -> EngineFinding | None:
-        capability = _compute_capability(gpu)
+        capability = compute_capability(gpu)
         if model_format not in NATIVE_FROM or capability is None or capability >= NATIVE_FROM[model_format]:
             return None
         message = (
@@ -111,11 +138,6 @@ class PytorchChecks(EngineChecks):
             return
         message = f"{context_flag} is {context}, and the model was trained for {trained}"
         yield EngineFinding(message, f"lower it, or set up YaRN and put {self.long_context_variable}: 1 in env", ERROR)
-
-
-def _compute_capability(gpu: Gpu) -> int | None:
-    match = re.match(r"sm_(\d+)", gpu.arch or "")
-    return int(match[1]) if match and gpu.vendor != "amd" else None
 
 
 def _scales_rope(config: Mapping[str, Any]) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from hostctl.engines.memory.estimate import (
     KV_CACHE,
@@ -32,6 +33,15 @@ LARGE_GPU_MIB = 70 * 1024
 POOL_FLAG = "kv-cache-memory-bytes"
 
 
+class Pages(NamedTuple):
+    """How the cache is divided. A block is one page for each layer of a group."""
+
+    group_size: int
+    block_tokens: int
+    state_bytes: float
+    """The page that holds one layer's recurrent state, or 0 if no layer has one."""
+
+
 class VllmMemory(shared.GpuShareRule):
     context_flag = "max-model-len"
     share_flag = "gpu-memory-utilization"
@@ -53,7 +63,7 @@ class VllmMemory(shared.GpuShareRule):
             share = default_share(flags)
         layout = self.layout(inputs)
         weights = self._weights(inputs)
-        settings = _cache_settings(inputs, context) if context else None
+        settings = cache_settings(inputs, context) if context else None
 
         per_gpu = []
         host_mib = 0.0
@@ -80,21 +90,9 @@ class VllmMemory(shared.GpuShareRule):
         return POOL_FLAG if flags.has(POOL_FLAG) else self.share_flag
 
     def request_size(self, layers: Sequence[Layer], settings: CacheSettings) -> RequestSize:
-        """Layers of a kind form groups of one size, the last of them padded, and all groups share one page size."""
         attentions = Counter(layer.attention for layer in layers if layer.attention)
         states = Counter(layer.state for layer in layers if layer.state)
-        counts = [*attentions.values(), *states.values()]
-        if not counts:
-            return RequestSize(cache=0, state=0)
-        group_size = max(counts) if max(counts) < 1.5 * min(counts) else min(counts)
-
-        page_bytes = max((state_bytes(state, settings, settings.draft_tokens) for state in states), default=0)
-        largest_token = max((token_bytes(attention, settings) for attention in attentions), default=0)
-        block_tokens = settings.block_tokens
-        if page_bytes and largest_token:
-            # A block of the cache grows until it is as large as a state.
-            block_tokens = max(block_tokens, round_up(math.ceil(page_bytes / largest_token), BLOCK_TOKENS))
-            page_bytes = block_tokens * largest_token
+        group_size, block_tokens, page_bytes = cache_pages(layers, settings)
 
         cache = 0.0
         for attention, count in attentions.items():
@@ -139,6 +137,23 @@ class VllmMemory(shared.GpuShareRule):
             yield "memory is unified, so --cpu-offload-gb frees nothing"
 
 
+def cache_pages(layers: Sequence[Layer], settings: CacheSettings) -> Pages:
+    """Layers of a kind form groups of one size, the last of them padded, and all groups share one page size."""
+    attentions = Counter(layer.attention for layer in layers if layer.attention)
+    states = Counter(layer.state for layer in layers if layer.state)
+    counts = [*attentions.values(), *states.values()] or [1]
+    group_size = max(counts) if max(counts) < 1.5 * min(counts) else min(counts)
+
+    page_bytes = max((state_bytes(state, settings, settings.draft_tokens) for state in states), default=0)
+    largest_token = max((token_bytes(attention, settings) for attention in attentions), default=0)
+    block_tokens = settings.block_tokens
+    if page_bytes and largest_token:
+        # A block of the cache grows until it is as large as a state.
+        block_tokens = max(block_tokens, round_up(math.ceil(page_bytes / largest_token), BLOCK_TOKENS))
+        page_bytes = block_tokens * largest_token
+    return Pages(group_size, block_tokens, page_bytes)
+
+
 def default_share(flags: ParsedFlags) -> float:
     if flags.is_from((0, 34)):
         return 1.0
@@ -147,7 +162,7 @@ def default_share(flags: ParsedFlags) -> float:
     return 0.92
 
 
-def _cache_settings(inputs: EstimateInput, context: int) -> CacheSettings:
+def cache_settings(inputs: EstimateInput, context: int) -> CacheSettings:
     flags = inputs.flags
     shape = inputs.model.shape
     draft_tokens = str(flags.mapping("speculative-config").get("num_speculative_tokens", 0))

@@ -18,14 +18,15 @@ from hostctl.engines.flag_probe import flag_query_for
 from hostctl.inventory.model.fleet import FINDING_CODES
 from tests.lab.standins.common import flags_of
 from tests.unit.fit.files import CONFIG, write_checkpoint, write_gguf
-from tests.unit.fit.fleets import entry, fleet_of
+from tests.unit.fit.fleets import RUNTIMES, entry, fleet_of
 
 SHORT = {"max-model-len": 4096}
 SHARE = {"gpu-memory-utilization": 0.5}
 
 
 def found(**services):
-    return check_fleet(fleet_of(**services))
+    own_build = {"vllm-own": {"engine": "vllm", "path": "/opt/venv/bin/vllm", "version": "0.19.0"}}
+    return check_fleet(fleet_of(settings={"hostctl_runtimes": RUNTIMES | own_build}, **services))
 
 
 @pytest.mark.parametrize(
@@ -41,10 +42,10 @@ def found(**services):
         (entry("llama", "rocm", "a"), "format-unsupported", "error", "formats: [rocmfpx]"),
         (entry("fork", "rocm"), "format-unsupported", "error", "no AMD card"),
         (entry("llama", "fp8", "spark"), "format-unsupported", "error", "only GGUF"),
-        (entry("vllm", "nvfp4", "a", SHORT), "format-unsupported", "error", "no NVFP4 kernels"),
+        (entry("vllm-own", "nvfp4", "a", SHORT), "format-unsupported", "error", "no NVFP4 kernels"),
         (entry("sglang", "nvfp4"), "format-unsupported", "error", "sm_86"),
         (entry("vllm", "nvfp4", "rtx", SHORT), "format-emulated", "warning", "NVFP4"),
-        (entry("vllm", "fp8", "rtx", SHORT | {"cpu-offload-gb": 20}), "format-emulated", "warning", "FP8"),
+        (entry("vllm-new", "fp8", "rtx", SHORT | {"cpu-offload-gb": 20}), "format-emulated", "warning", "FP8"),
         (entry("vllm", "dense", "rtx", SHORT | {"swap-space": 4}), "flag-removed", "warning", "in 0.18"),
         (entry("llama", "q4", "a", {"no-mmap": True}), "flag-removed", "warning", "--load-mode none"),
         (entry("b9222", "q4", "a", {"draft-max": 4}), "flag-removed", "warning", "--spec-draft-n-max"),
@@ -58,7 +59,7 @@ def found(**services):
         (entry("vllm", "dense", "rtx", {"gpu-memory-utilization": 13.5}), "flag-conflict", "error", "at most 1"),
         (entry("vllm", "dense", "rtx", SHORT | {"tp": 2}), "flag-conflict", "error", "take 2 GPUs"),
         (entry("vllm", "fp8", "spark", SHARE | {"max-model-len": 524288}), "flag-conflict", "error", "trained for"),
-        (entry("vllm", "dense", "a", SHORT | {"enable-auto-tool-choice": True}), "flag-conflict", "error", "parser"),
+        (entry("vllm", "dense", "rtx", SHORT | {"enable-auto-tool-choice": True}), "flag-conflict", "error", "parser"),
         (entry("llama", "q4", "a", listen="0.0.0.0"), "open-endpoint", "warning", "set api_key"),
         (entry("sglang", "fp8", "spark"), "unified-share-unset", "warning", "mem-fraction-static"),
         (entry("vllm-new", "fp8", "spark"), "unified-share-unset", "error", "take all"),
@@ -75,14 +76,16 @@ def test_a_mistake_is_found_with_its_fix_and_can_be_ignored(service, code, sever
     "service",
     [
         entry("fork", "rocm", "a", {"no-mmap": True}),
-        entry("b9222", "q4", "a", {"no-mmap": True, "fa": True, "ctv": "q8_0", "cache-type-k-draft": "f16"}),
+        entry(
+            "b9222", "q4", "a", {"no-mmap": True, "fa": True, "ctk": "q8_0", "ctv": "q8_0", "cache-type-k-draft": "f16"}
+        ),
         entry("llama", "q6", "a", {"c": 262144}, memory="30 GiB"),
         entry("llama", "q6", "", {"c": 262144}),
         entry("llama", "unseen", listen="0.0.0.0", api_key="k"),
         entry("llama", "q6", "rtx", {"c": 262144}, state="retired"),
         entry("llama", "q6", "rtx", managed=False),
         entry("vllm-old", "dense", "rtx", SHORT | {"swap-space": 4}),
-        entry("vllm", "fp8", "a b"),
+        entry("vllm-own", "fp8", "a b"),
         entry("vllm", "fp8", "spark", SHARE | {"max-model-len": 524288}, env={"VLLM_ALLOW_LONG_MAX_MODEL_LEN": 1}),
         entry("sealed", "fp8", "spark", listen="0.0.0.0", container={"publish": False}),
     ],
@@ -118,7 +121,7 @@ def test_the_host_refuses_a_cut_model_or_projector_before_a_stop(tmp_path):
 
 
 def test_ports_and_gpus_are_shared_only_where_they_can_be():
-    half = entry("vllm", "dense", "a", SHORT | {"gpu-memory-utilization": 0.6})
+    half = entry("vllm-own", "dense", "a", SHORT | {"gpu-memory-utilization": 0.6})
     assert [(each.code, each.severity) for each in found(one=half, two=half)] == [
         ("port-conflict", "error"),
         ("gpu-conflict", "error"),
@@ -128,8 +131,8 @@ def test_ports_and_gpus_are_shared_only_where_they_can_be():
 
 
 def test_the_ranks_of_a_pipeline_must_agree():
-    head = entry("vllm", "dense", "a", pipeline={"name": "p", "rank": 0})
-    worker = entry("vllm", "dense", "b", pipeline={"name": "p", "rank": 1}, port=None)
+    head = entry("vllm-own", "dense", "a", pipeline={"name": "p", "rank": 0})
+    worker = entry("vllm-own", "dense", "b", pipeline={"name": "p", "rank": 1}, port=None)
     assert found(head=head, worker=worker) == []
     split = found(head=head, worker=worker | {"state": "disabled"})
     assert [(each.code, each.severity) for each in split] == [

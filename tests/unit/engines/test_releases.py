@@ -17,9 +17,8 @@ RELEASES = ["vllm-0.19.0", "vllm-0.35.0", "sglang-0.5.14", "sglang-1.0.1"]
 EXAMPLE = Path(__file__).parents[3] / "inventory"
 # A nightly image has no release, so it is held to the newest.
 RELEASE_OF_RUNTIME = {
-    "vllm==0.19.0": "vllm-0.19.0",
     "vllm==0.35.0": "vllm-0.35.0",
-    "vllm/vllm-openai:v0.19.0": "vllm-0.19.0",
+    "vllm/vllm-openai:v0.35.0": "vllm-0.35.0",
     "vllm/vllm-openai:cu130-nightly": "vllm-0.35.0",
     "lmsysorg/sglang:v0.5.14-cu130": "sglang-0.5.14",
 }
