@@ -43,6 +43,10 @@ Call one of these tools: {{ tools | tojson }}<|im_end|>
 {% endif %}"""
 CITY = {"type": "object", "properties": {"city": {"type": "string", "enum": ["Paris"]}}, "required": ["city"]}
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": CITY}}
+# So small a model calls a tool only once it has seen that done.
+ASKED = {"role": "user", "content": "What is the weather in Paris?"}
+CALL = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Paris"}'}}
+SHOWN_HOW = [ASKED, {"role": "assistant", "tool_calls": [CALL]}, ASKED]
 TAKING_TURNS = {name: light_service(name, 8100 + index, gpu_mib=15000) for index, name in enumerate("abc")}
 
 
@@ -140,8 +144,10 @@ def check_openai(to_chat, to_others):
     pieces = [piece.choices[0].delta.content or "" for piece in answer(to_chat, "near/chat", stream=True)]
     assert "Paris" in "".join(pieces)
     assert len(pieces) > 3
-    called = answer(to_chat, "chat", tools=[WEATHER], tool_choice="required", max_tokens=80).choices[0].message
-    assert json.loads(called.tool_calls[0].function.arguments) == {"city": "Paris"}
+    called = to_chat.chat.completions.create(
+        model="chat", messages=SHOWN_HOW, tools=[WEATHER], tool_choice="required", temperature=0, max_tokens=60
+    )
+    assert json.loads(called.choices[0].message.tool_calls[0].function.arguments) == {"city": "Paris"}
     assert (
         "Paris"
         in to_chat.responses.create(model="chat", input=QUESTION, temperature=0, max_output_tokens=10).output_text

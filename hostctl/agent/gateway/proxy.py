@@ -11,6 +11,8 @@ from hostctl.agent.gateway.refusals import HttpRefusal
 
 # A gateway serves a request that has this header from its own host alone, so no request makes two hops.
 FORWARDED_HEADER = "X-Hostctl-Forwarded"
+# The server sets it on a request whose answer must tell the client to connect afresh, and so reach the new process.
+IS_LAST = web.RequestKey("is_last", bool)
 _HOP_BY_HOP = {
     "connection",
     "keep-alive",
@@ -68,6 +70,8 @@ async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix
         if answer.content_length is not None and answer.content_length <= _SMALL_ANSWER:
             return web.Response(status=answer.status, headers=headers, body=await answer.read())
         response = web.StreamResponse(status=answer.status, headers=headers)
+        if request.get(IS_LAST):
+            response.force_close()
         await _stream(request, answer, response)
         return response
     except aiohttp.ClientError:

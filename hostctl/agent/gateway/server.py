@@ -18,6 +18,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from hostctl.agent.gateway.app import GatewayApp
+from hostctl.agent.gateway.proxy import IS_LAST
 from hostctl.agent.gateway.sessions import notice_dead_peers
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.state.paths import Paths
@@ -79,6 +80,7 @@ class GatewayServer:
         return self._http()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        request[IS_LAST] = self._is_leaving
         self._requests += 1
         try:
             response = await self._gateway.handle(request)
