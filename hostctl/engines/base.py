@@ -54,6 +54,8 @@ class Engine:
     """The flags that hostctl writes, by usual name, with the inventory key that sets each ("" if none does)."""
     pipeline_flags: frozenset[str] = frozenset()
     """The flags that hostctl writes for a member of a pipeline."""
+    input_flags: frozenset[str] = frozenset()
+    """The flags, by usual name, whose values may name files that it reads. A container gets those mounted."""
     help_option: HelpOption | None = None
     """With this, a host checks a service's flags against its program before anything stops."""
 
@@ -74,6 +76,10 @@ class Engine:
         """Return its name among the programs of a pip or git runtime, or None if it is named after the project."""
         return None
 
+    def renamed_program(self, program: str) -> str | None:
+        """Return the path that newer releases give the program at this path, if they have renamed it."""
+        return None
+
     def command(self, service: Service, program: str) -> list[str]:
         """Return the words before the arguments, given the path of the runtime's program."""
         return [program, *self.subcommand(program)]
@@ -89,6 +95,14 @@ class Engine:
     def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
         """Return the model and the flags of a member of a pipeline."""
         return self.arguments(ranks.own.service, model_path)
+
+    def projector_arguments(self, service: Service, path: str) -> list[str]:
+        """Return the flags that load the model's projector, or none if the user's own flags decide that."""
+        return []
+
+    def draft_arguments(self, service: Service, path: str) -> list[str]:
+        """Return the flags that load the service's `draft`. They follow the user's."""
+        return []
 
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
         """Return default variables, which the inventory's `env` overrides."""
@@ -188,7 +202,7 @@ def served_name(service: Service) -> str:
         return service.served_name
     if service.model is None:
         return service.name
-    if service.model.hf and not service.model.file:
+    if service.model.hf and service.model.is_whole_repository:
         return service.model.hf
     return service.model.name
 

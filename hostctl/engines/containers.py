@@ -48,7 +48,7 @@ def run_options(service: Service, host: Host, env: dict[str, str], secret_names:
     if _client(service) == "podman":
         # Its processes join the unit's cgroup, and its output reaches the journal once.
         options += ["--cgroups", "split", "--log-driver", "none"]
-    options += _device_options(service)
+    options += device_options(service)
     options += _network_options(service)
     options += _memory_options(service)
     options += _repeat("--volume", _volumes(service, host))
@@ -63,7 +63,7 @@ def run_options(service: Service, host: Host, env: dict[str, str], secret_names:
 def flag_probe_options(service: Service, host: Host, env: dict[str, str]) -> list[str]:
     """Return the options of a run that only reads flags: with the service's files and drivers, and no network."""
     options = [*COMMON_OPTIONS, "--network", "none"]
-    options += _device_options(service)
+    options += device_options(service)
     options += _repeat("--volume", _volumes(service, host))
     return options + _process_options(service, env)
 
@@ -128,8 +128,8 @@ def _settings(service: Service) -> Container:
     return service.container or Container()
 
 
-def _device_options(service: Service) -> list[str]:
-    """Pass every card of the vendor, so that they are numbered as on the host and the same variables pin them."""
+def device_options(service: Service) -> list[str]:
+    """Return the options that pass every card of the vendor. The host narrows them at each start."""
     options = []
     for vendor in gpu_vendors(service.gpus):
         if vendor == "amd":
@@ -196,7 +196,7 @@ def _volumes(service: Service, host: Host) -> list[str]:
         folder = _model_folder(service.model.path)
         mode = "ro"
     else:
-        folder = hf_home(host)
+        folder = hf_home(host, service.model)
         mode = "rw"
     targets = {PurePosixPath(volume.split(":")[1]) for volume in volumes if ":" in volume}
     if PurePosixPath(folder) in targets:

@@ -12,7 +12,8 @@ from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.service import SERVICE_USER, ContainerLaunch, Launch
 from hostctl.engines import containers, engine_of
 from hostctl.engines.flags import secret_word
-from hostctl.engines.models import model_environment, model_path
+from hostctl.engines.host_choices import with_host_choices
+from hostctl.engines.models import model_environment, model_path, projector_path
 from hostctl.engines.pipelines import ranks_of
 from hostctl.engines.runtimes import container_engine, image_tag, program_path, with_search_paths
 from hostctl.inventory.model.fleet import RETIRED, Container, Fleet, Service
@@ -33,7 +34,8 @@ class Additions:
 
 def build_launch(fleet: Fleet, service: Service) -> Launch:
     """Return the process as this hostctl would start it. The service must be managed, and not retired."""
-    return replace(_assemble(fleet, service, _additions(service)), ranks=_rank_revisions(fleet, service))
+    launch = with_host_choices(_assemble(fleet, service, _additions(service)), service, fleet.hosts[service.host])
+    return replace(launch, ranks=_rank_revisions(fleet, service))
 
 
 def service_revision(fleet: Fleet, service: Service) -> str | None:
@@ -59,10 +61,15 @@ def secret_variables(fleet: Fleet, service: Service) -> dict[str, Secret]:
 def engine_arguments(fleet: Fleet, service: Service) -> list[str]:
     """Return the model and flags that the inventory gives the engine, wherever it runs."""
     engine = engine_of(service)
-    model = model_path(service.model, fleet.hosts[service.host]) if service.model else None
-    if ranks := ranks_of(fleet, service):
-        return engine.rank_arguments(ranks, model)
-    return engine.arguments(service, model)
+    host = fleet.hosts[service.host]
+    model = model_path(service.model, host) if service.model else None
+    ranks = ranks_of(fleet, service)
+    words = engine.rank_arguments(ranks, model) if ranks else engine.arguments(service, model)
+    if projector := projector_path(service.model, host):
+        words += engine.projector_arguments(service, projector)
+    if service.draft:
+        words += engine.draft_arguments(service, model_path(service.draft, host))
+    return words
 
 
 def engine_environment(fleet: Fleet, service: Service) -> dict[str, str]:

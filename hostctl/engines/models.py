@@ -8,7 +8,9 @@ DEFAULT_HF_HOME = "/var/lib/huggingface"
 DEFAULT_REVISION = "main"
 
 
-def hf_home(host: Host) -> str:
+def hf_home(host: Host, model: Model | None = None) -> str:
+    if model and model.hf_home:
+        return model.hf_home
     return host.settings.hf_home or DEFAULT_HF_HOME
 
 
@@ -23,7 +25,7 @@ def snapshot_link(model: Model, host: Host) -> str:
     identity = [model.hf, revision, model.file]
     if model.quant:
         identity.append(model.quant.upper())
-    return f"{hf_home(host)}/hostctl/{place_name(label, identity)}"
+    return f"{hf_home(host, model)}/hostctl/{place_name(label, identity)}"
 
 
 def model_path(model: Model, host: Host) -> str:
@@ -37,10 +39,10 @@ def model_path(model: Model, host: Host) -> str:
 
 
 def projector_path(model: Model | None, host: Host) -> str | None:
-    """Return where the model's projector is. For one that a quant chooses, there may turn out to be no such file."""
-    if model and model.projector:
+    """Return where the model's projector is. For one that the host chooses, there may turn out to be no such file."""
+    if model and model.named_projector:
         return f"{snapshot_link(model, host)}/{model.projector}"
-    if model and model.quant:
+    if model and model.chooses_projector:
         return snapshot_link(model, host) + CHOSEN_PROJECTOR_SUFFIX
     return None
 
@@ -48,26 +50,23 @@ def projector_path(model: Model | None, host: Host) -> str | None:
 def required_files(service: Service, host: Host) -> tuple[str, ...]:
     """Return the files and folders without which the service cannot start, its model first."""
     files = [model_path(model, host) for model in (service.model, service.draft) if model]
-    if service.model and service.model.projector:
+    if service.model and service.model.named_projector:
         files.append(f"{snapshot_link(service.model, host)}/{service.model.projector}")
     return tuple(files)
 
 
 def chosen_file_links(service: Service, host: Host) -> list[str]:
-    """Return the links that stand for files whose names only the host learns, as it resolves a quant."""
-    links = []
-    for model in (service.model, service.draft):
-        if model and model.quant:
-            links += [snapshot_link(model, host) + suffix for suffix in (CHOSEN_MODEL_SUFFIX, CHOSEN_PROJECTOR_SUFFIX)]
+    """Return the links that stand for files whose names only the host learns, as it downloads them."""
+    links = [model_path(model, host) for model in (service.model, service.draft) if model and model.quant]
+    if service.model and service.model.chooses_projector:
+        links.append(snapshot_link(service.model, host) + CHOSEN_PROJECTOR_SUFFIX)
     return links
 
 
-def model_cache(service: Service, host: Host) -> str | None:
-    """Return the Hugging Face cache, if the service reads a model that is downloaded into it."""
-    if any(model.hf for model in (service.model, service.draft) if model):
-        return hf_home(host)
-    return None
+def model_caches(service: Service, host: Host) -> tuple[str, ...]:
+    """Return the Hugging Face caches that the service's models are downloaded into."""
+    return tuple(sorted({hf_home(host, model) for model in (service.model, service.draft) if model and model.hf}))
 
 
 def model_environment(model: Model | None, host: Host) -> dict[str, str]:
-    return {"HF_HOME": hf_home(host)} if model and model.hf else {}
+    return {"HF_HOME": hf_home(host, model)} if model and model.hf else {}

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from hostctl.agent.messages.headers import ModelHeader
 from hostctl.engines import engine_named, engine_of
 from hostctl.engines.base import Version
 from hostctl.engines.flags import Flag, FlagRules
-from hostctl.inventory.model.fleet import Runtime, Service
+from hostctl.inventory.model.fleet import DRAFT, PROJECTOR, Runtime, Service
 
 OFF = ("0", "off", "false", "disabled")
 SHORTEST_ABBREVIATION = 6
@@ -112,13 +113,25 @@ class ParsedFlags:
         return any(name.startswith(given) for name in names)
 
 
+def _companion_flags(service: Service) -> list[Flag]:
+    """Return the flags that hostctl writes for a projector and a draft. A quant has a projector once one was read."""
+    engine = engine_of(service)
+    words = []
+    was_read = isinstance(service.evidence.headers.get(PROJECTOR), ModelHeader)
+    if service.model and (service.model.named_projector or was_read):
+        words += engine.projector_arguments(service, PROJECTOR)
+    if service.draft:
+        words += engine.draft_arguments(service, DRAFT)
+    return engine.flags.parse(words)
+
+
 def parse_flags(service: Service) -> ParsedFlags:
     """Read a service's `args`, and before them any variables that its engine takes for flags."""
     engine = engine_of(service)
     runtime = service.runtime
     env = runtime.env | service.env if runtime else dict(service.env)
     return ParsedFlags(
-        flags=(*engine.flags_in_environment(env), *engine.user_flags(service)),
+        flags=(*engine.flags_in_environment(env), *engine.user_flags(service), *_companion_flags(service)),
         env=env,
         version=runtime_version(runtime) if runtime else None,
         rules=engine.flags,

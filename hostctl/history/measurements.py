@@ -12,9 +12,9 @@ from hostctl.check.rules.evidence import found_on, with_evidence
 from hostctl.engines import engine_of
 from hostctl.engines.launch import service_revision
 from hostctl.engines.memory import other_models
-from hostctl.engines.models import model_path
+from hostctl.engines.models import model_path, projector_path
 from hostctl.history.record_files import record_path
-from hostctl.inventory.model.fleet import MAIN_MODEL, RETIRED, Evidence, Fleet, Host, Service
+from hostctl.inventory.model.fleet import DRAFT, MAIN_MODEL, PROJECTOR, RETIRED, Evidence, Fleet, Host, Service
 
 
 def informed(fleet: Fleet, *, headers: bool = True) -> Fleet:
@@ -47,7 +47,12 @@ def model_paths(fleet: Fleet, service: Service) -> dict[str, str]:
     if service.state == RETIRED or service.model is None or not engine_of(service).serves_a_model:
         return {}
     others = {name: name for name in other_models(service) if name.startswith("/")}
-    return {MAIN_MODEL: model_path(service.model, fleet.hosts[service.host]), **others}
+    host = fleet.hosts[service.host]
+    if projector := projector_path(service.model, host):
+        others[PROJECTOR] = projector
+    if service.draft:
+        others[DRAFT] = model_path(service.draft, host)
+    return {MAIN_MODEL: model_path(service.model, host), **others}
 
 
 def read_local_header(path: str) -> HeaderReport | None:

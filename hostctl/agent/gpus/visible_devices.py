@@ -6,16 +6,6 @@ They are worked out at each start, since a card's number can change at any boot.
 from collections.abc import Sequence
 
 from hostctl.agent.gpus.drivers import Card
-from hostctl.agent.messages.service import ServiceRecord
-from hostctl.agent.state.paths import Paths
-from hostctl.agent.system.files import write_atomically
-
-
-def write_visible_devices(paths: Paths, record: ServiceRecord, cards: Sequence[Card], present: Sequence[Card]) -> None:
-    """Write the EnvironmentFile that the service's unit reads."""
-    by_index = record.hand_over.pin_by_index if record.hand_over else record.pin_by_index
-    lines = [f"{name}={value}\n" for name, value in visible_devices(cards, present, by_index=by_index).items()]
-    write_atomically(paths.device_variables(record.name), "".join(lines))
 
 
 def visible_devices(cards: Sequence[Card], present: Sequence[Card], *, by_index: bool = False) -> dict[str, str]:

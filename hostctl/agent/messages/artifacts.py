@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# With these after it, a model's link names the files that its `quant` turned out to mean.
+# With these after it, a model's link names the files that its `quant` or `projector: auto` turned out to mean.
 CHOSEN_MODEL_SUFFIX = ".gguf"
 CHOSEN_PROJECTOR_SUFFIX = ".mmproj.gguf"
+AUTO_PROJECTOR = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +67,10 @@ class HubModel:
     projector: str | None = None
     extra_files: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+
+    @property
+    def chooses_projector(self) -> bool:
+        return self.projector == AUTO_PROJECTOR
 
 
 @dataclass(frozen=True, kw_only=True)

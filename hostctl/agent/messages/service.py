@@ -6,6 +6,9 @@ from typing import Any
 from hostctl.agent.messages.codec import StrEnum
 
 SERVICE_USER = "hostctl"
+# The guard sets these for a launch's `host_options`, and for each of its `links` by number.
+RUN_OPTIONS_VARIABLE = "HOSTCTL_RUN_OPTIONS"
+LINK_VARIABLE = "HOSTCTL_FILE_{}"
 
 
 class State(StrEnum):
@@ -113,6 +116,13 @@ class Launch:
     container: ContainerLaunch | None = None
     ranks: list[str] = field(default_factory=list)
     """The revision of each member of its pipeline, so that a change to one restarts all."""
+    host_options: list[str] = field(default_factory=list)
+    """The options, each with one value, that follow `run` in `argv`. The host suits them to itself at each start."""
+    links: list[str] = field(default_factory=list)
+    """The words of `argv` that the host replaces with the files that they link to."""
+    renamed_program: str | None = None
+    """What to run if the first word of `argv` does not exist."""
+    pins_vulkan: bool = False
 
 
 @dataclass(frozen=True)
@@ -172,6 +182,8 @@ class Manifest:
     program: str | None = None
     files: tuple[str, ...] = ()
     """The model comes first."""
+    model_caches: tuple[str, ...] = ()
+    """The Hugging Face caches that any of them are in."""
     pin_by_index: bool = False
     """Whether it must be shown its cards by number, since it cannot take a UUID."""
     loads_after: tuple[str, ...] = ()

@@ -22,7 +22,12 @@ def build_runtime(job: Job, build: PipBuild | GitBuild) -> None:
     with job.exclusive("build"):
         if not Path(build.folder, BUILT_MARKER).exists():
             _build_from_scratch(job, build)
-    _require_program(Path(build.program))
+    program = Path(build.program)
+    if isinstance(build, GitBuild) and build.renamed_program:
+        renamed = Path(build.renamed_program)
+        if renamed.exists() and not program.exists():
+            program.symlink_to(renamed.name)
+    _require_program(program)
 
 
 def _build_from_scratch(job: Job, build: PipBuild | GitBuild) -> None:

@@ -42,7 +42,8 @@ def choose_files(model: HubModel, available: Collection[str]) -> ChosenFiles:
         file = choose_quant(model.quant, available)
         if file is None:
             raise AgentError(f"{model.repository} has no GGUF for the quant {model.quant}. {_list_ggufs(available)}")
-        projector = projector or choose_projector(file, available)
+    if file and model.chooses_projector:
+        projector = choose_projector(file, available)
     names = all_parts(file) if file else _whole_repository(model, available)
     if projector:
         names.append(projector)

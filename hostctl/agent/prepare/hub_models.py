@@ -40,7 +40,8 @@ def fetch_hub_model(job: Job, artifact: Artifact, model: HubModel, hub: HubAcces
     link = Path(model.link)
     commit = _commit_in_use(model, cache)
     # Only the hub knows all that a quant, a pattern or a whole repository stands for.
-    chosen = _whole_in_cache(model, cache, commit) if model.file and not model.extra_files else None
+    names_its_files = model.file and not (model.extra_files or model.chooses_projector)
+    chosen = _whole_in_cache(model, cache, commit) if names_its_files else None
     if commit is None or chosen is None:
         with job.exclusive("download"):
             repository = _open_repository(job, model, hub)
@@ -54,15 +55,15 @@ def fetch_hub_model(job: Job, artifact: Artifact, model: HubModel, hub: HubAcces
     if not link.is_symlink():
         make_link(link, snapshot)
     files = [link / name for name in verify.with_checksum_list(model, chosen.names)]
-    if model.quant:
-        files += _link_chosen_files(model, chosen)
-    record_verified(job.paths, artifact.id, files)
+    record_verified(job.paths, artifact.id, files + _link_chosen_files(model, chosen))
 
 
 def _link_chosen_files(model: HubModel, chosen: ChosenFiles) -> list[Path]:
-    """Give the files that a quant stands for the names that units know them by, and return those."""
-    files = {CHOSEN_MODEL_SUFFIX: chosen.file}
-    if not model.projector:
+    """Give the files that were chosen here the names that units know them by, and return those."""
+    files = {}
+    if model.quant:
+        files[CHOSEN_MODEL_SUFFIX] = chosen.file
+    if model.chooses_projector:
         files[CHOSEN_PROJECTOR_SUFFIX] = chosen.projector
     links = []
     for suffix, name in files.items():
@@ -159,8 +160,8 @@ def _complete_snapshot(
     """Download what the cache lacks, and return the commit and the model's files."""
     cached = _whole_in_cache(model, cache, commit)
     try:
-        # A quant that looks whole may still lack its projector, which is worth a wait.
-        patient = cached is None or model.quant is not None
+        # A model that looks whole may still lack its projector, which is worth a wait.
+        patient = cached is None or model.chooses_projector
         commit, files = _list_files(job, repository, model.revision, commit, patient=patient)
     except AgentError as error:
         if commit and cached:

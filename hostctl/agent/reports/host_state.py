@@ -14,6 +14,7 @@ from hostctl.agent.messages.service import Manifest
 from hostctl.agent.prepare.state import unmet_artifacts
 from hostctl.agent.routing.observe import observe_gateway
 from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S, observe_services
+from hostctl.agent.services.renamed_program import installed_program
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.install import units_call_this_agent
@@ -63,7 +64,10 @@ def _agent_is_current(context: Context, request: ObserveRequest) -> bool:
 
 
 def _missing_files(manifest: Manifest) -> tuple[str, ...]:
-    return tuple(path for path in (manifest.program, *manifest.files) if path and not _may_exist(path))
+    missing = [path for path in manifest.files if not _may_exist(path)]
+    if manifest.program and not _may_exist(installed_program(manifest.program, manifest.launch)):
+        missing.insert(0, manifest.program)
+    return tuple(missing)
 
 
 def _may_exist(path: str) -> bool:

@@ -23,6 +23,7 @@ from hostctl.agent.reports.discover_units import discover_with
 from hostctl.agent.reports.next_boot import is_mounted_by_hand, kernel_without_driver
 from hostctl.agent.services.flag_probe import ask_about_flags
 from hostctl.agent.services.observe import observe_services
+from hostctl.agent.services.renamed_program import installed_program
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.system.accounts import Account, find_account, service_account
 from hostctl.agent.system.mounts import unmounted
@@ -66,7 +67,8 @@ def _ask_programs(context: Context, request: InspectRequest) -> dict[str, tuple[
 def _is_installed(manifest: Manifest) -> bool:
     container = manifest.container
     if container is None:
-        return manifest.program is not None and os.path.exists(manifest.program)  # noqa: PTH110 (never raises)
+        program = installed_program(manifest.program or "", manifest.launch)
+        return os.path.exists(program)  # noqa: PTH110 (never raises)
     if not shutil.which(container.engine):
         return False
     return run_program([container.engine, "image", "inspect", container.image], check=False, timeout=30).returncode == 0

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from hostctl.agent.messages.flags import FlagQuery, Objection
 from hostctl.agent.messages.service import Launch, Manifest
 from hostctl.agent.services.flag_answers import UNKNOWN, Answer, flags_in, objection_to_values, unlisted_flags
+from hostctl.agent.services.renamed_program import installed_program
+from hostctl.agent.services.start_variables import existing_volumes
 from hostctl.agent.system.accounts import Account, as_account
 from hostctl.agent.system.programs import SYSTEM_PATH
 
@@ -50,6 +52,13 @@ class _Program:
             _help_cache[key] = self.run([self.query.help_flag])
         return _help_cache[key]
 
+    def _command(self) -> list[str]:
+        program, *words = self.query.command
+        if self.launch.container:
+            verb, *rest = words
+            return [program, verb, *existing_volumes(self.launch), *rest]
+        return [installed_program(program, self.launch), *words]
+
     def run(self, words: list[str]) -> Answer:
         """Whatever it starts is ended with it, and it gets a home of its own to write caches in."""
         query = self.query
@@ -60,7 +69,7 @@ class _Program:
             env = {"PATH": SYSTEM_PATH, "HOME": "/root" if query.cleanup else home, **self.launch.env, "COLUMNS": "200"}
             try:
                 process = subprocess.Popen(
-                    [*query.command, *words],
+                    [*self._command(), *words],
                     env=env,
                     stdin=subprocess.DEVNULL,
                     stdout=output,

@@ -9,10 +9,11 @@ from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError, Refused
 from hostctl.agent.gpus.capacity import Shortage, displaced_by, find_cards, gpu_vendors, hold_on, shortage
 from hostctl.agent.gpus.drivers import Card, read_cards
-from hostctl.agent.gpus.visible_devices import write_visible_devices
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import GpuSpec, ServiceRecord
+from hostctl.agent.services.model_cache import reopen_after_login
 from hostctl.agent.services.restarts import may_start_now
+from hostctl.agent.services.start_variables import write_start_variables
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start, forget_start
@@ -99,7 +100,8 @@ def _guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRec
                 raise Refused(short.failure)
             waiting_for = "GPU memory is still being released"
         else:
-            write_visible_devices(paths, record, [card for _, card in cards], reading.cards)
+            reopen_after_login(record.model_caches)
+            write_start_variables(paths, record, [card for _, card in cards], reading.cards)
             return
         announce_start(paths, record.name, StartStatus(StartOutcome.WAITING, f"waiting: {waiting_for}"))
         context.clock.sleep(_POLL_S)

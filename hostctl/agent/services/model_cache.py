@@ -1,6 +1,7 @@
 """Keeping the model cache open to the services, although `hf auth login` closes it."""
 
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,13 +13,16 @@ _PASSABLE = 0o711
 _TOKEN_FILES = ("token", "stored_tokens")
 
 
-def reopen_after_login(home: str | None) -> None:
-    """Let other users pass through the cache's folder, if a login closed it and its tokens are private by themselves.
+def reopen_after_login(homes: Iterable[str]) -> None:
+    """Let other users pass through each cache's folder, if a login closed it and its tokens are private by themselves.
 
     A login, and each refresh of its token, sets the folder to 0700. Nobody can list it afterwards either.
     """
-    if home is None:
-        return
+    for home in homes:
+        _reopen(home)
+
+
+def _reopen(home: str) -> None:
     with suppress(OSError, AgentError), pinned(Path(home)) as folder:
         tokens = [(folder / name).stat() for name in _TOKEN_FILES if (folder / name).exists()]
         are_private = all(not token.st_mode & (stat.S_IRWXG | stat.S_IRWXO) for token in tokens)

@@ -15,12 +15,16 @@ from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import Launch, ServiceRecord, unit_name
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.services.flag_probe import ask_about_flags
+from hostctl.agent.services.model_cache import closed_by_login, reopen_after_login
 from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S
+from hostctl.agent.services.renamed_program import installed_program
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import api_key
 from hostctl.agent.system.accounts import as_account, service_account
+from hostctl.agent.system.docker_gpus import containers_at_risk
 from hostctl.agent.system.mounts import unmounted
+from hostctl.agent.system.processes import cgroup_of
 from hostctl.agent.system.sockets import strangers_on
 
 
@@ -67,7 +71,7 @@ def check_starts(
         failures += [replace(failure, service=record.name) for failure in found]
     if failures:
         raise Refused(*failures)
-    return tuple(warnings)
+    return (*warnings, *_reload_warnings(reading))
 
 
 def check_updates(context: Context, steps: Iterable[ChangeStep]) -> None:
@@ -85,6 +89,16 @@ def check_updates(context: Context, steps: Iterable[ChangeStep]) -> None:
         failures += [replace(failure, service=new.name) for failure in found]
     if failures:
         raise Refused(*failures)
+
+
+def _reload_warnings(reading: Reading) -> Iterator[str]:
+    holders = [holder for card in reading.cards if card.vendor == "nvidia" for holder in card.holders]
+    if any("/docker-" in cgroup_of(holder.pid) for holder in holders):
+        for name in containers_at_risk():
+            yield (
+                f"the container {name} may lose its GPU at any reload of systemd, such as this change's. "
+                "Start it with `--device nvidia.com/gpu=all` in place of `--gpus` or `--runtime nvidia`"
+            )
 
 
 def _check_gpus(paths: Paths, record: ServiceRecord, around: _Surroundings) -> Iterator[Failure]:
@@ -132,10 +146,13 @@ def _check_access(record: ServiceRecord, launch: Launch) -> Iterator[Failure]:
         return
     needed = [(file, "-r", "read") for file in record.files]
     if record.program:
-        needed.insert(0, (record.program, "-x", "run"))
+        needed.insert(0, (installed_program(record.program, launch), "-x", "run"))
+    reopen_after_login(record.model_caches)
     for path, test, verb in needed:
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists can raise)
             yield Failure(f"{path} does not exist", FailureCode.ACCESS, hint="Correct the path")
         elif subprocess.run(["test", test, path], check=False, **as_account(account)).returncode:
             hint = f"See `namei -l {path}`, or set the service's `user`"
+            if closed := closed_by_login(path):
+                hint = f"`hf auth login` has closed {closed}. Run `chmod 711` on it, and set HF_TOKEN_PATH to elsewhere"
             yield Failure(f"the user {launch.user} cannot {verb} {path}", FailureCode.ACCESS, hint=hint)

@@ -47,6 +47,8 @@ def download_folder(host: Host, service: Service) -> str | None:
     """Return the folder that a deploy would download the service's model to, if it has one from the hub."""
     if not (service.managed and service.enabled and service.model and service.model.hf):
         return None
+    if service.model.hf_home:
+        return None  # It may be on another disk. The download itself checks for room.
     return f"{hf_home(host)}/hub/models--{service.model.hf.replace('/', '--')}"
 
 
@@ -109,7 +111,7 @@ def _room_for_downloads(host: Host, disks: DiskInspection) -> Iterator[Finding]:
         if not (folder and model and model.size and is_absent(service.evidence.headers.get(MAIN_MODEL))):
             continue
         # The folder holds what has arrived of a whole repository. For a single file, it may hold other files.
-        arrived_mib = 0 if model.file else disks.downloaded_mib[folder]
+        arrived_mib = disks.downloaded_mib[folder] if model.is_whole_repository else 0
         remaining_mib[model.name] = max(0, model.size - arrived_mib)
         total = sum(remaining_mib.values())
         if total > disks.cache_free_mib:

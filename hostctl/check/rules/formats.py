@@ -69,7 +69,7 @@ def _model_format(service: Service) -> str | None:
         return None
     info = model_info_for(service)
     file_name = (model.file or model.path or "").rpartition("/")[2].lower()
-    is_named_gguf = file_name.endswith(".gguf")
+    is_named_gguf = file_name.endswith(".gguf") or model.quant is not None
     # A fork's GGUF shows tensor types of its own, but cannot say whose fork it is.
     may_be_a_forks = info.format is None or bool(info.foreign_types)
     if may_be_a_forks and (model.format == "rocmfpx" or (is_named_gguf and "rocmfp" in file_name)):

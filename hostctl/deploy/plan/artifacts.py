@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, replace
 
 from hostctl.agent.messages.artifacts import (
+    AUTO_PROJECTOR,
     Artifact,
     ArtifactSource,
     ContainerImage,
@@ -101,6 +102,7 @@ def _runtime_source(service: Service, runtime: Runtime) -> ContainerImage | PipB
         folder=build.folder,
         program=build.program,
         vendors=vendors,
+        renamed_program=engine_of(service).renamed_program(build.program),
     )
 
 
@@ -112,10 +114,10 @@ def _model_source(host: Host, model: Model) -> HubModel | LocalModel | None:
             file=model.file,
             sha256=model.sha256,
             checksums=model.checksums,
-            home=hf_home(host),
+            home=hf_home(host, model),
             link=snapshot_link(model, host),
             quant=model.quant,
-            projector=model.projector,
+            projector=AUTO_PROJECTOR if model.chooses_projector else model.projector,
             extra_files=model.extra_files,
             exclude=model.exclude,
         )

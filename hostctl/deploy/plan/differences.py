@@ -23,6 +23,7 @@ _MANIFEST_FIELDS_IN_WORDS = {
     "loads_after": "the order in which the services on its GPU load",
     "link_ports": "how its pipeline is watched",
     "probe": "how it is checked",
+    "model_caches": "which model caches its guard keeps open",
     "version_query": "how its build is read",
 }
 # This is an estimate, which gets better after each start. It is no reason to touch a host.

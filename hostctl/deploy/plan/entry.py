@@ -14,12 +14,12 @@ _NOT_SETTINGS = ("origins", "host", "evidence", "extends", "port_is_picked")
 def resolved_entry(service: Service) -> dict[str, Any]:
     """Return the entries of the service, its runtime and its model, under the keys `service`, `runtime` and `model`.
 
-    Each is valid in an inventory, where the service's entry gives the names of the other two. What it inherits is
-    written out. Defaults and secrets are left out.
+    Each is valid in an inventory, where the service's entry gives the names of the others. What it inherits is
+    written out. Defaults and secrets are left out. A draft model is under `draft`.
     """
     if service.port_is_picked:
         service = replace(service, port=None)
-    entries = {"service": service, "runtime": service.runtime, "model": service.model}
+    entries = {"service": service, "runtime": service.runtime, "model": service.model, "draft": service.draft}
     return {part: _settings(entry) for part, entry in entries.items() if entry is not None}
 
 

@@ -11,7 +11,7 @@ from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.check.rules.conflicts import need_mib
 from hostctl.engines import engine_of
 from hostctl.engines.launch import build_launch, secret_variables, service_revision
-from hostctl.engines.models import model_path
+from hostctl.engines.models import model_caches, required_files
 from hostctl.engines.names import known_served_name
 from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Host, Service
@@ -54,7 +54,8 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         launch=launch,
         revision=service_revision(fleet, service),
         program=None if launch.container else launch.argv[0],
-        files=(model_path(service.model, host),) if service.model else (),
+        files=required_files(service, host),
+        model_caches=model_caches(service, host),
         pin_by_index=launch.container is not None or engine.needs_gpu_index,
         loads_after=_loads_after(host, service),
         peers=tuple(engine.peers(ranks)) if ranks else (),

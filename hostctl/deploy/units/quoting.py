@@ -20,10 +20,11 @@ def command(argv: Sequence[str], variables: Sequence[str] = ()) -> str:
     """An Exec line, in which systemd expands only the words that are among `variables`, each to exactly one word."""
     program, *arguments = argv
     # A dollar means nothing in the program's path.
-    words = [word(program)]
-    for argument in arguments:
-        words.append(argument if argument in variables else word(argument.replace("$", "$$")))
-    return " ".join(words)
+    return " ".join([word(program), *(argument(text, variables) for text in arguments)])
+
+
+def argument(text: str, variables: Sequence[str] = ()) -> str:
+    return text if text in variables else word(text.replace("$", "$$"))
 
 
 def assignment(name: str, value: str) -> str:

@@ -11,6 +11,7 @@ from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
 from hostctl.agent.state.unit_files import STOP_GRACE_S, marked
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.deploy.units import quoting
+from hostctl.deploy.units.start_command import start_command
 from hostctl.deploy.units.templates import Templates, render_guard
 from hostctl.engines import engine_of
 from hostctl.engines.containers import stop_command
@@ -35,6 +36,7 @@ class UnitParts:
     """What the built-in templates are filled with. None of it is public."""
 
     launch: Launch
+    start: str
     guard: str
     proof: str
     after: list[str]
@@ -95,6 +97,7 @@ class UnitRenderer:
         prove = quoting.command([*_agent_command(python), "prove", record.name])
         return UnitParts(
             launch=launch,
+            start=start_command(launch),
             guard=_guard_command(python, record.name),
             # systemd fills these two in, so they are not quoted.
             proof=prove + " ${MAINPID} ${INVOCATION_ID}",

@@ -107,7 +107,7 @@ class LlamaCppChecks(EngineChecks):
 def _may_be_gguf(service: Service, model_format: str) -> bool:
     """Whether the model is a file that was not read, in a format that a GGUF can hold under any name."""
     model = service.model
-    if model_format not in ("bf16", "nvfp4") or model is None or not (model.path or model.file):
+    if model_format not in ("bf16", "nvfp4") or model is None or model.is_whole_repository:
         return False
     return not model_info_for(service).format
 

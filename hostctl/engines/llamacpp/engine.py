@@ -10,7 +10,7 @@ from hostctl.agent.messages.service import Probe
 from hostctl.engines.base import Engine, HelpOption, InvalidKey, Version, bind_address, openai_probe, served_name
 from hostctl.engines.flags import FLAG, Flag, FlagRules
 from hostctl.engines.pipelines import Rank, Ranks, is_worker
-from hostctl.inventory.model.fleet import Service
+from hostctl.inventory.model.fleet import VULKAN, Service
 
 SHORT = {
     "a": "alias",
@@ -61,6 +61,7 @@ SHORT = {
     "ub": "ubatch-size",
 }
 DEVICE_PREFIX = {"nvidia": "CUDA", "amd": "ROCm"}
+PROJECTOR_FLAGS = ("mmproj", "mmproj-url", "no-mmproj", "no-mmproj-auto")
 RPC_PORT = 50052
 PROGRESS_METRICS = ("llamacpp:n_decode_total", "llamacpp:prompt_tokens_total", "llamacpp:tokens_predicted_total")
 VARIABLE_PREFIX = "LLAMA_ARG_"
@@ -92,6 +93,11 @@ class LlamaCpp(Engine):
         "hf-token": "secret_env",
         "metrics": "",
     }
+    input_flags = frozenset({
+        "mmproj", "model-draft", "spec-draft-model", "model-vocoder", "lora", "lora-scaled", "control-vector",
+        "control-vector-scaled", "chat-template-file", "grammar-file", "json-schema-file", "lookup-cache-static",
+        "ssl-key-file", "ssl-cert-file", "webui-config-file", "ui-config-file", "media-path", "path",
+    })  # fmt: skip
     pipeline_flags = frozenset({"rpc"})
     help_option = HelpOption("--help", timeout_s=15)
     # A build is known by its commit. The number before that only counts the commits in the clone that it came from.
@@ -107,6 +113,20 @@ class LlamaCpp(Engine):
         if name == "llama-server":
             return [f"{folder}/{self.program(service)}"]
         return [program]
+
+    def renamed_program(self, program: str) -> str | None:
+        folder, _, name = program.rpartition("/")
+        return f"{folder}/ggml-rpc-server" if name == "rpc-server" else None
+
+    def projector_arguments(self, service: Service, path: str) -> list[str]:
+        env = service.runtime.env | service.env if service.runtime else service.env
+        flags = [*self.flags_in_environment(env), *self.user_flags(service)]
+        if is_worker(service) or any(flag.name in PROJECTOR_FLAGS for flag in flags):
+            return []
+        return ["--mmproj", path]
+
+    def draft_arguments(self, service: Service, path: str) -> list[str]:
+        return [] if is_worker(service) else ["--model-draft", path]
 
     def arguments(self, service: Service, model_path: str | None) -> list[str]:
         return self._server_arguments(service, model_path, _devices(service))
@@ -146,6 +166,9 @@ class LlamaCpp(Engine):
         return openai_probe(service, *metrics, progress=progress, tls=tls, prefix=prefix)
 
     def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
+        yield from _invalid_vulkan_keys(service)
+        if service.draft and self.has_user_flag(service, "model-draft", "spec-draft-model"):
+            yield InvalidKey("draft", "args name a draft model too; remove one of them")
         if is_worker(service):
             yield from _invalid_worker_keys(service)
             return
@@ -186,6 +209,16 @@ class LlamaCpp(Engine):
         return words + self.flags.words(service.args)
 
 
+def _invalid_vulkan_keys(service: Service) -> Iterator[InvalidKey]:
+    runtime = service.runtime
+    if runtime is None or runtime.backend != VULKAN:
+        return
+    if any(gpu.vendor != "amd" for gpu in service.gpus):
+        yield InvalidKey("gpus", "hostctl can keep a Vulkan build only to AMD cards; use a CUDA build")
+    elif len(service.gpus) > 1 and not runtime.image:
+        yield InvalidKey("gpus", "outside a container, Vulkan can be kept only to one card; name one, or use an image")
+
+
 def _invalid_worker_keys(service: Service) -> Iterator[InvalidKey]:
     if service.port is not None:
         message = f"an RPC worker has no HTTP port; remove it, or set pipeline.port in place of {RPC_PORT}"
@@ -203,6 +236,8 @@ def _devices(service: Service) -> list[str]:
 
     If they were not named, a missing card would mean a silent fall to the CPU.
     """
+    if service.runtime and service.runtime.backend == VULKAN:
+        return [f"Vulkan{index}" for index in range(len(service.gpus))]
     return [f"{DEVICE_PREFIX[gpu.vendor]}{index}" for index, gpu in enumerate(service.gpus)]
 
 

@@ -72,6 +72,11 @@ class Sglang(PytorchEngine):
         "served-model-name": "served_name",
         "enable-metrics": "",
     }
+    input_flags = frozenset({
+        "speculative-draft-model-path", "speculative-draft-model", "speculative-token-map", "lora-paths",
+        "tokenizer-path", "chat-template", "completion-template", "quantization-param-path", "config",
+        "ssl-keyfile", "ssl-certfile", "ssl-ca-certs",
+    })  # fmt: skip
     pipeline_flags = frozenset({"nnodes", "node-rank", "dist-init-addr"})
     help_option = HelpOption("--help", HELP_TIMEOUT_S)
 
@@ -109,6 +114,9 @@ class Sglang(PytorchEngine):
 
     def link_ports(self, ranks: Ranks) -> list[int]:
         return [ranks.head.port or DIST_INIT_PORT]
+
+    def draft_arguments(self, service: Service, path: str) -> list[str]:
+        return ["--speculative-draft-model-path", path]
 
     def probe(self, service: Service) -> Probe:
         if is_worker(service):

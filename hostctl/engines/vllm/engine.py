@@ -1,7 +1,9 @@
 """vLLM's OpenAI-compatible server."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from hostctl.agent.messages.service import Probe, ProofRequest
@@ -56,6 +58,11 @@ class Vllm(PytorchEngine):
         "served-model-name": "served_name",
         "hf-token": "secret_env",
     }
+    input_flags = frozenset({
+        "speculative-config", "lora-modules", "tokenizer", "chat-template", "config", "hf-config-path",
+        "generation-config", "tool-parser-plugin", "reasoning-parser-plugin", "allowed-local-media-path",
+        "ssl-keyfile", "ssl-certfile", "ssl-ca-certs",
+    })  # fmt: skip
     pipeline_flags = frozenset({"nnodes", "node-rank", "master-addr", "master-port", "headless"})
     help_option = HelpOption("--help=all", HELP_TIMEOUT_S)
 
@@ -102,6 +109,13 @@ class Vllm(PytorchEngine):
 
     def link_ports(self, ranks: Ranks) -> list[int]:
         return [ranks.head.port or MASTER_PORT]
+
+    def draft_arguments(self, service: Service, path: str) -> list[str]:
+        """vLLM lets dotted keys replace a whole JSON object, so the draft joins whichever form the user wrote."""
+        with suppress(ValueError, TypeError):
+            config = json.loads(self.flag_text(service, "speculative-config") or "")
+            return ["--speculative-config", json.dumps({**config, "model": path})]
+        return ["--speculative-config.model", path]
 
     def probe(self, service: Service) -> Probe:
         if not self.has_api(service):

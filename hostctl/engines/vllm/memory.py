@@ -24,6 +24,7 @@ from hostctl.engines.parsed_flags import InvalidFlagValue, ParsedFlags
 from hostctl.engines.pytorch import memory as shared
 from hostctl.engines.pytorch.paged_cache import BLOCK_TOKENS, CacheSettings, RequestSize, state_bytes, token_bytes
 from hostctl.engines.vllm.engine import PARALLEL_FLAGS
+from hostctl.inventory.model.fleet import DRAFT
 
 # Activations and the runtime take about this much. Each figure is in the middle of what logs show.
 OVERHEAD_MIB = {"nvidia": 1024, "amd": 1792, "unified": 4608}
@@ -84,7 +85,7 @@ class VllmMemory(shared.GpuShareRule):
 
     def other_models(self, flags: ParsedFlags) -> list[str]:
         draft = flags.mapping("speculative-config").get("model")
-        return [draft] if isinstance(draft, str) and "/" in draft else []
+        return [draft] if isinstance(draft, str) and ("/" in draft or draft == DRAFT) else []
 
     def budget_flag(self, flags: ParsedFlags) -> str:
         return POOL_FLAG if flags.has(POOL_FLAG) else self.share_flag

@@ -95,7 +95,7 @@ def _settings(context: WikiContext, service: Service) -> Iterator[tuple[str, str
 
 
 def _model(model: Model) -> str:
-    details = [code(part) for part in (model.hf, model.file, model.path) if part]
+    details = [code(part) for part in (model.hf, model.file, model.quant, model.path) if part]
     if model.revision:
         details.append(f"revision {code(model.revision)}")
     if model.format:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+from hostctl.agent.messages.artifacts import AUTO_PROJECTOR
 from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
@@ -43,10 +44,14 @@ from hostctl.inventory.model.values import (
 FORMAT_VERSION = 1
 DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked")
 MAIN_MODEL = ""
+# These stand for the paths of a projector and a draft that the inventory names, and are their names in the evidence.
+PROJECTOR = "its projector"
+DRAFT = "its draft"
 ENABLED = "enabled"
 DISABLED = "disabled"
 RETIRED = "retired"
 STATES = (ENABLED, DISABLED, RETIRED)
+VULKAN = "vulkan"
 BOOT = "boot"
 ON_DEMAND = "on-demand"
 FINDING_CODES = (
@@ -130,6 +135,8 @@ class Runtime(Entry):
     container_engine: Annotated[str, one_of("podman", "docker")] | None = None
     version: Line | None = None
     """The engine's version, where it cannot be read off."""
+    backend: Annotated[str, one_of(VULKAN)] | None = None
+    """For a build that reaches its card neither through CUDA nor through ROCm."""
     formats: tuple[Format, ...] = ()
     """Model formats that this build adds."""
     env: Environment = field(default_factory=dict)
@@ -152,7 +159,9 @@ class Model(Entry):
     quant: Annotated[str, matching(r"\w[\w.-]*", "a quantisation, like Q4_K_M")] | None = None
     """Chooses a GGUF and its projector, as llama.cpp's -hf REPO:QUANT does. `default` is -hf REPO."""
     projector: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
-    """The repository's file that lets a GGUF see or hear."""
+    """The repository's file that lets a GGUF see or hear. `auto` chooses it as `quant` does."""
+    hf_home: HostPath | None = None
+    """Its cache, in place of the host's."""
     extra_files: tuple[Line, ...] = ()
     """Patterns for more files of the repository to download."""
     exclude: tuple[Line, ...] = ()
@@ -170,6 +179,15 @@ class Model(Entry):
     @property
     def is_whole_repository(self) -> bool:
         return self.hf is not None and self.file is None and self.quant is None
+
+    @property
+    def chooses_projector(self) -> bool:
+        """Whether it gets the repository's nearest projector, if there is one."""
+        return self.projector == AUTO_PROJECTOR or (self.quant is not None and self.projector is None)
+
+    @property
+    def named_projector(self) -> str | None:
+        return None if self.chooses_projector else self.projector
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ RESERVED_UNITS = ("hostctl-change", "hostctl-recover")
 DEVICE_VARIABLES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 RUNTIME_SOURCES = ("path", "pip", "git", "image")
 RUNTIME_KEY_REQUIRES = {"ref": "git", "cmake_args": "git", "pip_args": "pip", "container_engine": "image"}
-REPOSITORY_KEYS = ("file", "quant", "projector", "extra_files", "exclude", "revision")
+REPOSITORY_KEYS = ("file", "quant", "projector", "extra_files", "exclude", "revision", "hf_home")
 # This finds a password, or a token in the user's place.
 SECRET_IN_URL = re.compile(r"://([^/\s@:]*:[^/\s]+|[^/\s@:]{32,})@")
 ARCH_PREFIXES = {"nvidia": "sm_", "amd": "gfx"}
@@ -34,6 +34,8 @@ def runtime_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     yield from _environment_faults(entry)
     if "program" in entry and "pip" not in entry and "git" not in entry:
         yield "program", "has no effect without pip or git; remove it"
+    if "backend" in entry and ("pip" in entry or "git" in entry):
+        yield "backend", "needs path or image, since hostctl builds only for CUDA and ROCm"
     if "git" in entry and "ref" not in entry:
         yield "git", "needs ref, the tag or commit to build"
     for key in ("git", "pip", "pip_args"):

@@ -66,7 +66,7 @@ def test_a_container_gets_its_vendors_devices_and_the_pin(runtime, gpu, option, 
     [
         ({"model": "hub"}, ["/mnt/hf:/mnt/hf:rw"]),
         ({"model": "gguf"}, ["/srv/gguf:/srv/gguf:ro"]),
-        ({"model": "cached"}, ["/srv/hub/models--org--repo:/srv/hub/models--org--repo:ro"]),
+        ({"model": "cached"}, ["/srv/hub:/srv/hub:ro", "/srv/hub/models--org--repo:/srv/hub/models--org--repo:ro"]),
         ({"container": {"volumes": ["/a:/b"]}}, ["/srv/folder:/srv/folder:ro", "/a:/b"]),
         ({"container": {"volumes": ["/srv/folder:/srv/folder/:z"]}}, ["/srv/folder:/srv/folder/:z"]),
     ],

@@ -31,12 +31,12 @@ def chosen(available, **keys):
     ],
 )
 def test_a_quant_is_a_model_with_all_its_parts_and_the_nearest_projector(quant, names):
-    assert chosen(GGUFS, quant=quant) == names
+    assert chosen(GGUFS, quant=quant, projector="auto") == names
 
 
 def test_a_projector_beside_the_model_wins_and_a_named_one_wins_over_that():
     available = [*GGUFS, "BF16/mmproj-F32.gguf"]
-    assert chosen(available, quant="BF16")[-1] == "BF16/mmproj-F32.gguf"
+    assert chosen(available, file=BF16[0], projector="auto")[-1] == "BF16/mmproj-F32.gguf"
     assert chosen(available, quant="BF16", projector="mmproj-F16.gguf") == [*BF16, "mmproj-F16.gguf"]
 
 

@@ -96,7 +96,7 @@ def test_a_limit_that_never_lifts_is_not_blamed_on_the_network(site, waits):
 def test_a_cache_that_a_login_closed_is_made_passable_and_its_token_stays_private(site):
     _auth._write_secret(site.home / "token", TOKEN)
     assert site.home.stat().st_mode & 0o777 == 0o700
-    reopen_after_login(str(site.home))
+    reopen_after_login([str(site.home)])
     assert [path.stat().st_mode & 0o777 for path in (site.home, site.home / "token")] == [0o711, 0o600]
 
 
@@ -106,7 +106,7 @@ def test_a_folder_that_is_closed_for_another_reason_stays_closed(site, token_mod
     if token_mode:
         (site.home / "token").touch()
         (site.home / "token").chmod(token_mode)
-    reopen_after_login(str(site.home))
+    reopen_after_login([str(site.home)])
     assert site.home.stat().st_mode & 0o777 == 0o700
 
 
