@@ -36,8 +36,10 @@ _MORE_KEYS = re.compile(
     rf"""(--api[-_]keys?["']?{_GAP}{re.escape(MASK)})(?:{_GAP}["']?[\w.~+=][\w.~+=-]*["']?(?!\S))+"""
 )
 
-# These three are compiled when they are first used, since `status` imports this module and needs none of them.
+# These are compiled when they are first used, since `status` imports this module and needs none of them.
 _OTHER_SECRET_FLAG = r"(?i)--[\w.-]*(passwd|passphrase|password|(secret|access)[-_]key|(\.|bot[-_]|bearer[-_])token)"
+# This spares a path, a list of numbers, a word in capitals, and whatever is too short to be a key.
+_OPAQUE_VALUE = r"""(\b\w+=["']?)(?![/%$]|[\d.,]+(?![^\s"'])|[A-Z_]+(?![^\s"']))[^\s"']{8,}"""
 _LOGIN_FLAG = r"(?i)--([\w.-]*[-_.])?auth"
 _IN_URL = r"(?i)://[^/\s:@]*:([^/\s@]+)@|://([^/\s:@]{32,})@|[?&](?:[\w-]+[-_])?(?:token|key|apikey|password|secret)=([^&#\s]+)"
 
@@ -113,6 +115,16 @@ def mask_likely_secrets(text: str, *, prose: bool = False) -> str:
     if prose:
         return text
     return _MORE_KEYS.sub(r"\1", text)
+
+
+def mask_unit(text: str) -> str:
+    """Mask a unit that a person wrote. Any name may hide a secret there, so its variables' values go too."""
+
+    def mask_variables(directive: re.Match[str]) -> str:
+        return directive[1] + re.sub(_OPAQUE_VALUE, rf"\1{MASK}", directive[2])
+
+    text = re.sub(r"(?m)^([ \t]*Environment[ \t]*=)((?:.*\\\n)*.*)", mask_variables, text)
+    return mask_likely_secrets(mask_values(text, secrets_in_command([text])))
 
 
 def mask_values(text: str, values: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.gateway import GatewayChange
 from hostctl.agent.messages.outcome import ChangeResult, Outcome
-from hostctl.agent.redact import mask_failure, mask_likely_secrets, mask_values
+from hostctl.agent.redact import mask_failure, mask_likely_secrets, mask_unit, mask_values
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.routing.publish import publish_routes
 from hostctl.agent.state.changes import read_last_change, write_last_change
@@ -186,4 +186,5 @@ def _archived_text(context: Context, journal: Journal, step: ChangeStep) -> str:
     files = sorted(path for path in archive_folder(context.paths, journal, step).rglob("*") if path.is_file())
     text = "\n".join(file.read_text(errors="replace") for file in files)
     # Anyone on the host may read the events, and a hand-written unit's key is not among the stored secrets.
-    return mask_likely_secrets(mask_values(text, stored_values(context.paths)))
+    text = mask_values(text, stored_values(context.paths))
+    return mask_unit(text) if step.displaces else mask_likely_secrets(text)

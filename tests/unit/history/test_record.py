@@ -236,3 +236,8 @@ def test_a_failure_loses_every_secret_that_its_error_does():
 def test_a_short_secret_is_masked_only_where_it_stands_alone():
     event = {"changes": ["--ctx-size 131072 -np 1", "key 072"]}
     assert scrub.mask_event(event, ["072", "1"])["changes"] == ["--ctx-size 131072 -np 1", "key ********"]
+
+
+@pytest.mark.parametrize("typed", ["2026-08-16T10:00", "2026-08-16 10:00:00Z", "2026-08-17T01:00+02:00"])
+def test_a_time_stands_for_its_day_in_utc(typed):
+    assert parse_day(typed) == date(2026, 8, 16)
