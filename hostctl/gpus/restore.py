@@ -25,7 +25,7 @@ class PlannedRestore:
             for name in reply.not_started
         ]
         for service, _ in split_pipelines(self.fleet, self.host, self.plan.start):
-            warnings.append(f"a pipeline's members must start together. Run: hostctl restart {service.label}")
+            warnings.append(f"the pipeline of {service.label} answers only once its ranks have met again by themselves")
         return warnings
 
 

@@ -1,6 +1,7 @@
 """What to tell the next operator about a change whose end its own operator may not have seen."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.outcome import ChangeResult, Outcome, RecentChanges
@@ -33,7 +34,9 @@ def news(fleet: Fleet, host: Host, changes: RecentChanges, actual: Mapping[str, 
     if change is None:
         return []
     corrections = _inventory_corrections(host, change)
-    if not corrections and not _left_a_service_down(change, actual) and is_collected(fleet, host.name, changes):
+    # An outage or a boot since then does not make the change news again.
+    asked = replace(changes, last_event=changes.last_asked_event or changes.last_event)
+    if not corrections and not _left_a_service_down(change, actual) and is_collected(fleet, host.name, asked):
         return []
     headline = f"{change.describe()} {_ENDINGS[change.outcome]}"
     if change.failures:

@@ -1,6 +1,8 @@
 """What a host does by itself for a service that is down or hung, and what it tells its owner."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +10,7 @@ from tests.lab.project import llama_service
 from tests.lab.scenes import GO, await_state, declare, hurry_until, monitor_paused
 from tests.lab.waiting import wait_until
 
+HOSTS_PAGE = Path(__file__).parents[2] / "docs/hosts.md"
 URL = "http://127.0.0.1:9999/hush-hush"
 RECEIVER = """
 import http.server
@@ -18,6 +21,13 @@ class Receiver(http.server.BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
 http.server.HTTPServer(("127.0.0.1", 9999), Receiver).serve_forever()
+"""
+# This halts one thread. With llama.cpp's first, its work stands still and its HTTP threads go on.
+HALT_THREAD = """
+import ctypes, sys, time
+for request in (0x4206, 0x4207):  # PTRACE_SEIZE and PTRACE_INTERRUPT.
+    assert ctypes.CDLL(None).ptrace(request, int(sys.argv[1]), None, None) == 0
+time.sleep(600)
 """
 NEEDS_GO = {
     "state": "enabled",
@@ -81,6 +91,10 @@ def test_a_host_heals_a_crash_and_a_hang_respects_a_stop_and_tells_its_owner(hos
     host.run("mv /var/lib/hostctl /srv/")
     assert "state-lost" in project.hostctl("check", "--live", expect=1).stdout
 
+    host.run(re.search(r"## Removing it all.*?```sh\n(.*?)```", HOSTS_PAGE.read_text(), re.DOTALL)[1])
+    assert not host.succeeds("find /etc/systemd /usr/local/lib | grep hostctl")
+    assert host.output("systemctl list-units --no-legend --state=active 'hostctl-*' chat.service") == ""
+
 
 @pytest.mark.exhaustive
 def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_later(host, project):
@@ -107,3 +121,52 @@ def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_la
     project.hostctl("status", "--check")
     project.hostctl("wiki")
     assert [event["action"] for event in project.json("history")["events"]] == ["deploy", "boot", "down", "recovered"]
+
+
+@pytest.mark.exhaustive
+def test_a_full_queue_is_left_alone_and_a_stall_behind_a_good_health_check_is_not(host, project):
+    chat = llama_service(8000, ["rtx3090"], watchdog=1, args={"ctx-size": 2048, "parallel": 1, "threads": 1})
+    declare(project, host, {"chat": chat})
+    project.hostctl("deploy")
+    pid = host.unit("chat")["MainPID"]
+    request = json.dumps({"prompt": "One", "max_tokens": 1500, "ignore_eos": True})
+    host.write(
+        "/srv/ask", f"for each in $(seq 12); do curl -s --json '{request}' 127.0.0.1:8000/completion & done; wait"
+    )
+    host.run("systemd-run --quiet --unit clients sh /srv/ask")
+
+    # This is half as long again as a stall may last.
+    host.run("timeout 15 sh -c 'while systemctl start hostctl-monitor; do sleep 1; done'", check=False)
+    assert (host.unit("chat")["MainPID"], host.unit("clients")["ActiveState"]) == (pid, "active")
+
+    host.run("systemctl stop clients")
+    host.write("/srv/halt.py", HALT_THREAD)
+    host.run(f"systemd-run --quiet --unit halt python3 /srv/halt.py {pid}")
+    wait_until(lambda: host.succeeds(f"grep -q 'tracing stop' /proc/{pid}/status"))
+    host.run(f"systemd-run --quiet curl -s --json '{request}' 127.0.0.1:8000/completion")
+    assert host.succeeds("curl -sf 127.0.0.1:8000/health")
+    hurry_until(host, lambda: host.succeeds("grep -q 'no progress' /var/lib/hostctl/events.jsonl"), "the stall")
+    host.run("systemctl stop halt")
+    wait_until(lambda: runs_anew(host, "chat", pid), 120, "chat to be restarted")
+
+
+@pytest.mark.exhaustive
+def test_what_a_hold_stopped_is_stopped_again_and_a_stranger_is_not(lab, project):
+    host = lab.host("dankserver", variant="full")
+    project.inventory({host: {}})
+    host.run("/opt/lab/bin/make-image docker box")
+    host.run(
+        "/usr/bin/docker run --network none --gpus all -d --init --restart unless-stopped --name box box hold 1000"
+    )
+    wait_until(lambda: any(host.holders().values()))
+    project.hostctl("free-gpu", "dankserver", "--yes")
+    stranger = host.hold(2000)
+
+    host.run("/usr/bin/docker start box")
+
+    is_running = "/usr/bin/docker inspect -f '{{.State.Running}}' box"
+    wait_until(lambda: host.output(is_running) == "false", 120, "the container to be stopped again")
+    assert [pid for held in host.holders().values() for pid in held] == [stranger]
+    project.hostctl("restore-gpu", "dankserver")
+    assert host.output(is_running) == "true"
+    assert not host.succeeds("find /etc/systemd /usr/local/lib/systemd | grep hostctl")

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import yaml
 
+from hostctl.agent.messages.events import MONITOR_ACTIONS
 from tests.lab.project import LLAMA_SERVER, MODEL, llama_service
 from tests.lab.waiting import wait_until
 
@@ -14,7 +15,6 @@ SCRIPT = f"""\
 case " $* " in *" --help "* | *" --version "*) ;; *) eval "$BEFORE" ;; esac
 exec {LLAMA_SERVER} "$@"
 """
-MONITORS_ACTIONS = ("boot", "down", "recovered")
 GO = "/srv/go"
 UNTIL_GO = f"until [ -e {GO} ]; do sleep 0.1; done"
 CRASH = "echo the engine has had enough; exit 1"
@@ -93,5 +93,5 @@ def assert_alone(host, winner, *losers):
 
 def outcomes(project):
     """Of what was asked for. When the monitor records a boot or an outage is a matter of timing."""
-    events = [event for event in project.json("history")["events"] if event["action"] not in MONITORS_ACTIONS]
+    events = [event for event in project.json("history")["events"] if event["action"] not in MONITOR_ACTIONS]
     return [(event["service"], event["action"], event["outcome"]) for event in events]

@@ -8,6 +8,7 @@ from hostctl.agent.messages.failure import Failure
 EVENT_VERSION = 1
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 HOLD_ACTIONS = ("free-gpu", "restore-gpu")
+MONITOR_ACTIONS = ("down", "recovered", "boot")
 START_OF_LOG = ""
 
 StoredEvent = dict[str, Any]

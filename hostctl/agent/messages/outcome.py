@@ -68,3 +68,5 @@ class RecentChanges:
     last: ChangeResult | None = None
     last_event: str | None = None
     """The id of the newest event on the host."""
+    last_asked_event: str | None = None
+    """The same, leaving out the monitor's."""

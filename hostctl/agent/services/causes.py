@@ -33,7 +33,7 @@ class Explanation(NamedTuple):
 
 def explain_outage(context: Context, record: ServiceRecord, unit: Unit) -> Explanation | None:
     """Say what has become of an enabled service that is not up, or return None if the monitor has no part in it."""
-    if why_kept_off(context, record, running=is_running(unit)):
+    if not context.paths.monitor_link.is_symlink() or why_kept_off(context, record, running=is_running(unit)):
         return None
     watch = read_watches(context.paths).get(record.name)
     start = last_start(context.paths, record.name)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hostctl.agent.context import Context
+from hostctl.agent.messages.events import MONITOR_ACTIONS
 from hostctl.agent.messages.outcome import Attempt, ChangeResult, RecentChanges, UnfinishedChange
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.events import last_event_id
@@ -51,4 +52,9 @@ def recent_changes(context: Context) -> RecentChanges:
         under_way = UnfinishedChange(
             id=header.id, action=header.action, by=header.by, time=header.time, cut_off=cut_off
         )
-    return RecentChanges(under_way=under_way, last=read_last_change(paths), last_event=last_event_id(paths))
+    return RecentChanges(
+        under_way=under_way,
+        last=read_last_change(paths),
+        last_event=last_event_id(paths),
+        last_asked_event=last_event_id(paths, but_for=MONITOR_ACTIONS),
+    )

@@ -66,11 +66,14 @@ def _append(paths: Paths, lines: str) -> None:
         os.fsync(stream.fileno())
 
 
-def last_event_id(paths: Paths) -> str | None:
+def last_event_id(paths: Paths, *, but_for: tuple[str, ...] = ()) -> str | None:
+    """Return the id of the newest event, leaving out those with these actions."""
     with suppress(OSError), paths.events.open("rb") as stream:
         size = stream.seek(0, os.SEEK_END)
         stream.seek(max(0, size - _TAIL_BYTES))
         for line in reversed(stream.read().splitlines()):
             with suppress(ValueError, KeyError, TypeError):
-                return str(json.loads(line)["id"])
+                event = json.loads(line)
+                if event["action"] not in but_for:
+                    return str(event["id"])
     return None

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from hostctl.agent.context import Context
 from hostctl.agent.messages.service import unit_name
+from hostctl.agent.state.holds import read_holds
+from hostctl.agent.state.install import install_agent, link_agent
 from hostctl.agent.state.paths import MONITOR_TIMER, MONITOR_UNIT, RECOVERY_UNIT, Paths, wanted_unit
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.state.unit_files import marked
@@ -82,6 +84,26 @@ def start_monitor(context: Context, services: Collection[str]) -> None:
             link.parent.rmdir()
     markers = [wanted_unit(name) for name in services if name in committed and committed[name].enabled]
     context.systemd.systemctl("start", "--no-block", "--", MONITOR_TIMER, *markers, check=False)
+
+
+def install_monitor_for_hold(context: Context) -> None:
+    """Give a monitor to a host that has had no deploy. Nothing else can keep a container off a held GPU."""
+    paths = context.paths
+    if not paths.committed.exists():
+        link_agent(paths, install_agent(paths))
+        install_monitor(context, [])
+        start_monitor(context, [])
+
+
+def remove_monitor_of_holds(context: Context) -> None:
+    """Take it away again once such a host has no hold left."""
+    paths = context.paths
+    has_services = paths.committed.exists() or any(paths.units.glob(f"*.service.wants/{wanted_unit('*')}"))
+    if paths.monitor_link.is_symlink() and not has_services and not read_holds(paths):
+        context.systemd.systemctl("stop", "--", MONITOR_TIMER, check=False)
+        remove(paths.monitor_link)
+        for name in (MONITOR_TIMER, MONITOR_UNIT, wanted_unit("")):
+            remove(paths.units / name)
 
 
 def monitor_is_running(context: Context) -> bool:

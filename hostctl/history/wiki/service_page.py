@@ -125,7 +125,9 @@ def _remarks(context: WikiContext, key: ServiceKey) -> Iterator[str]:
     service = context.service(key)
     history = context.history(key)
     attempt = next((event for event in reversed(history.events) if event.action not in ("note", "bench")), None)
-    if attempt and attempt.outcome != "done":
+    if attempt and attempt.action == "down":
+        yield f"Its host found it **down** on {attempt.day}. See its history."
+    elif attempt and attempt.outcome != "done":
         outcome = text(attempt.outcome.replace("-", " "))
         yield f"The last attempt, {code(attempt.action)} on {attempt.day}, ended as **{outcome}**. See its history."
     if service is None:

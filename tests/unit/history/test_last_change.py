@@ -33,3 +33,13 @@ def test_a_rollback_is_told_until_it_is_known_and_the_inventory_agrees(tmp_path,
 @pytest.mark.parametrize(("actual", "count"), [(Actual.FAILED, 1), (Actual.READY, 0)])
 def test_a_failed_rollback_is_told_until_the_service_is_back(tmp_path, actual, count):
     assert len(told(tmp_path, "enabled", Outcome.FAILED, (State.ENABLED, State.ENABLED), True, actual)) == count
+
+
+def test_an_outage_since_does_not_make_a_change_news_again(tmp_path):
+    collected = event()
+    happen(tmp_path, collected)
+    change = ChangeResult(id="c", action="switch", by="ops", time="now", outcome=Outcome.DONE)
+    changes = RecentChanges(last=change, last_event="0" * 32, last_asked_event=collected["id"])
+    fleet = fleet_of(tmp_path, box={"a": llama("enabled")})
+
+    assert news(fleet, fleet.hosts["box"], changes, {}) == []

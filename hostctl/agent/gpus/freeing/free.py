@@ -25,6 +25,7 @@ from hostctl.agent.services.drain import Drain, describe_cuts
 from hostctl.agent.services.stop import stop_services
 from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.holds import save_hold
+from hostctl.agent.state.monitor_units import install_monitor_for_hold
 from hostctl.agent.state.start_status import forget_start
 from hostctl.agent.system.containers import inspect_container
 from hostctl.agent.system.systemd import Unit
@@ -66,6 +67,8 @@ def free(context: Context, request: FreeRequest) -> FreeReply:
             _place_holds(context, snapshot.targets, list(plan.workloads.values()), request)
             events.note_hold(plan.stops, is_held=True)
             _stop_workloads(context, snapshot, plan.stops, events)
+            if any(workload.is_container and workload.lasting for workload in plan.stops):
+                install_monitor_for_hold(context)
             freed = _release_memory(context, snapshot.targets, plan, request)
         except AgentError as error:
             states = [(workload, control.is_running(context, workload)) for workload in plan.stops]

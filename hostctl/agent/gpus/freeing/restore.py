@@ -17,6 +17,7 @@ from hostctl.agent.services.activate import activate_locked
 from hostctl.agent.services.bystanders import recheck_bystanders
 from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.holds import hold_path, read_holds, save_hold
+from hostctl.agent.state.monitor_units import remove_monitor_of_holds
 from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.processes import user_name
@@ -124,6 +125,7 @@ def _end_holds(context: Context, ending: list[Hold], plan: StartPlan) -> None:
     # A hold's file goes last, so that an interrupted run can be repeated.
     for hold in ending:
         remove(hold_path(context.paths, hold.gpu))
+    remove_monitor_of_holds(context)
     if reloaded_systemd:
         # A reload can take the GPU from a running container.
         for warning in recheck_bystanders(context, set()):
