@@ -18,27 +18,34 @@ from tests.lab.waiting import wait_until
 
 QUESTION = "What is the capital of France?"
 KEY = "demo-key"
-PORT = 8000
+GATEWAY = {"listen": "0.0.0.0", "port": 4000, "api_keys": {"demo": KEY}}
+TAKING_TURNS = ("coder", "reviewer")
 GOING_ON = """\
 The hosts are still up, and their inventory is in {folder}/inventory. To go on:
 
   . .venv/bin/activate && cd {folder}
   hostctl status
+  hostctl endpoints
   hostctl switch chat-long
   hostctl logs chat-long
-  curl http://{address}:{port}/v1/chat/completions -H 'Authorization: Bearer {key}' \\
-    -d '{{"messages": [{{"role": "user", "content": "Say hello."}}], "max_tokens": 30}}'
 
 From the root of the clone:
 
   python -m tests.lab ssh dankserver   logs in to a host
   make demo-down                       removes the hosts
   make clean                           removes {cache} and .venv too"""
+ONE_URL = """\
+{url}, with the key {key}, serves every model. These two share a card, and each request loads its own:
+
+  for model in {models}; do
+    curl {url}/chat/completions -H 'Authorization: Bearer {key}' \\
+      -d '{{"model": "'$model'", "messages": [{{"role": "user", "content": "Say hello."}}], "max_tokens": 30}}'
+  done"""
 
 
-def service(gpu, mib):
+def service(gpu, mib, **keys):
     """The model is tiny, so LAB_GPU_MIB has it take as much of the simulated card as a large one would."""
-    return llama_service(PORT, [gpu], listen="0.0.0.0", api_key=KEY, memory=f"{mib} MiB", env={"LAB_GPU_MIB": mib})
+    return llama_service(None, [gpu], memory=f"{mib} MiB", env={"LAB_GPU_MIB": mib}, **keys)
 
 
 def heading(text):
@@ -51,10 +58,10 @@ def hostctl(project, *arguments):
         raise LabError(f"hostctl {arguments[0]} failed.")
 
 
-def answer(host):
-    body = {"messages": [{"role": "user", "content": QUESTION}], "temperature": 0, "max_tokens": 20}
+def answer(url, model):
+    body = {"model": model, "messages": [{"role": "user", "content": QUESTION}], "temperature": 0, "max_tokens": 20}
     headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
-    request = Request(f"http://{host.address}:{PORT}/v1/chat/completions", json.dumps(body).encode(), headers)
+    request = Request(f"{url}/chat/completions", json.dumps(body).encode(), headers)
     try:
         with build_opener(ProxyHandler({})).open(request, timeout=60) as response:
             return json.load(response)["choices"][0]["message"]["content"]
@@ -62,9 +69,9 @@ def answer(host):
         return None
 
 
-def ask(host):
-    click.echo(f"Asked:    {QUESTION}")
-    click.echo(f"Answered: {wait_until(lambda: answer(host), what=f'an answer from {host.name}')}")
+def ask(url, model):
+    click.echo(f"Asked {model}: {QUESTION}")
+    click.echo(f"Answered: {wait_until(lambda: answer(url, model), what=f'an answer from {model}')}")
 
 
 def tour(lab, folder):
@@ -77,10 +84,12 @@ def tour(lab, folder):
     project.inventory(
         {
             dankserver: {"chat": service("rtx3090", 18000), "chat-long": longer},
-            donherm: {"coder": service("r9700-a", 21000)},
+            donherm: {name: service("r9700-a", 21000, start="on-demand") for name in TAKING_TURNS},
             spark: {"writer": service("gb10", 60000)},
-        }
+        },
+        hostctl_gateway=GATEWAY,
     )
+    url = f"http://{dankserver.address}:{GATEWAY['port']}/v1"
 
     heading("Deploying the model to all three")
     hostctl(project, "deploy", "--yes")
@@ -91,13 +100,18 @@ def tour(lab, folder):
     hostctl(project, "status", "dankserver")
     hostctl(project, "restore-gpu", "dankserver", "--yes")
     heading("Asking the model on dankserver")
-    ask(dankserver)
+    ask(url, "chat")
     heading("Rebooting dankserver, and asking again")
     dankserver.reboot()
-    ask(dankserver)
+    ask(url, "chat")
+    heading("Asking the same URL for two models on donherm, whose card has room for only one")
+    for model in TAKING_TURNS:
+        ask(url, model)
+    hostctl(project, "status", "donherm")
     heading("What next")
-    places = {"folder": os.path.relpath(folder, REPOSITORY), "cache": CACHE}
-    click.echo(GOING_ON.format(address=dankserver.address, port=PORT, key=KEY, **places))
+    click.echo(GOING_ON.format(folder=os.path.relpath(folder, REPOSITORY), cache=CACHE))
+    heading("One URL")
+    click.echo(ONE_URL.format(url=url, key=KEY, models=" ".join(TAKING_TURNS)))
 
 
 def clean_up(lab, folder):

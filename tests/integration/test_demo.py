@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,12 +16,18 @@ def start_demo(lab, folder):
     return subprocess.Popen(command, cwd=REPOSITORY, env=environment, text=True, start_new_session=True, **pipes)
 
 
-def test_the_demo_prints_a_real_answer_before_and_after_a_reboot(lab, tmp_path):
+def test_the_demo_prints_a_real_answer_before_and_after_a_reboot_and_a_curl_that_works(lab, tmp_path):
     demo = start_demo(lab, tmp_path / "demo")
     printed, _ = demo.communicate(timeout=600)
 
     assert demo.returncode == 0, printed
-    assert printed.count("Answered: The capital of France is Paris") == 2
+    assert printed.count("Answered: The capital of France is Paris") == 4
+    assert re.search(r"coder +enabled +idle.*\n.*reviewer +enabled +ready", printed)
+    last_lines = printed[printed.index("  for model in") :]
+    pasted = subprocess.run(
+        ["sh", "-c", last_lines], env=os.environ | {"no_proxy": "*"}, capture_output=True, text=True
+    )
+    assert pasted.stdout.count('"role":"assistant"') == 2, pasted.stdout
     assert "SIMULATED" in printed
     assert list(lab.hosts()) == ["dankserver", "donherm", "spark"]
 
