@@ -109,14 +109,14 @@ def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_la
 
     host.power_cut()
 
-    wait_until(lambda: host.succeeds("test -e /run/hostctl/notify-error"), 180, "a message to fail")
+    hurry_until(host, lambda: host.succeeds("test -e /run/hostctl/notify-error"), "a message to fail")
     said = project.hostctl("status", "--check", expect=1).stdout
     assert "/mnt/nas is not mounted" in said
     assert "messages are waiting" in said
     host.run("mkdir /srv/nas")
     start_receiver(host)
-    wait_until(lambda: runs_anew(host, "job", "0"), 120, "job to be healed")
-    wait_until(lambda: len(received(host)) == 2, 180, "both messages")
+    hurry_until(host, lambda: runs_anew(host, "job", "0"), "job to be healed")
+    hurry_until(host, lambda: len(received(host)) == 2, "both messages")
     assert [message["event"] for message in received(host)] == ["down", "recovered"]
     project.hostctl("status", "--check")
     project.hostctl("wiki")
