@@ -194,8 +194,8 @@ def test_swaps_under_traffic_and_through_faults(host, project):
         assert (long_answer.result(), waiting.result()) == ("c", "a")
 
     assert who_answers(client, "c") == "c"
+    wait_until(lambda: not any(host.holders().values()))
     wait_until(lambda: metrics(host).get('hostctl_idles_total{reason="timeout",service="c"}'))
-    assert not any(host.holders().values())
 
     host.run("touch /srv/b.broken")
     for _ in range(2):
