@@ -60,6 +60,18 @@ def describe_path(path: Path) -> ModelHeader:
     return describe_gguf(DiskFolder(path.parent), path.name)
 
 
+def weight_files(path: Path) -> list[Path]:
+    """Return the files that an engine reads its weights from, given a model's path. It may raise OSError."""
+    if path.is_dir():
+        files = sorted(path.glob("*.safetensors")) or sorted(path.glob("*.bin"))
+        # Mistral's repositories hold the same weights twice.
+        files = [file for file in files if not file.name.startswith("consolidated")] or files
+    else:
+        path = by_part_name(path)
+        files = [path.with_name(name) for name in all_parts(path.name)]
+    return [file for file in files if file.is_file()]
+
+
 def by_part_name(path: Path) -> Path:
     """Return the target of a link to a part of a split file, whose name leads to the other parts. Or else the path."""
     if path.is_symlink() and not NUMBERED.fullmatch(path.name) and NUMBERED.fullmatch(path.readlink().name):

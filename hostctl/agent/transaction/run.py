@@ -12,6 +12,7 @@ from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.routing.publish import pause_routes
 from hostctl.agent.services.drain import Drain
 from hostctl.agent.services.lifecycle import raise_if_exited, stop_and_release
+from hostctl.agent.services.read_ahead import read_ahead
 from hostctl.agent.services.readiness import held_memory
 from hostctl.agent.state.start_status import last_start
 from hostctl.agent.state.store import Committed, read_committed, write_candidates, write_committed
@@ -75,6 +76,10 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
         if (gets_a_guard or step.kind in (StepKind.START, StepKind.RESTART)) and step not in staged_late:
             staged_early.append(step)
     stage(context, staged_early)
+
+    if leaving:
+        arriving = [step.after for step in journal.steps_of(StepKind.START, StepKind.RESTART)]
+        read_ahead(context, arriving, log.say, log.raise_if_cancelled)
 
     log.enter(Stage.DRAIN)
     drain = Drain(context, pause_routes(context, leaving, log.say, log.raise_if_cancelled), log.say)
