@@ -122,7 +122,7 @@ def describe_job(job: JobStatus) -> str:
 
 
 class JobLog:
-    """Progress as lines for a log: one for each new step of a job, and one now and then during a long step."""
+    """Progress as lines for a log: one for each new step of a job, and one now and then while a long step moves."""
 
     def __init__(self, artifacts: Sequence[Artifact]) -> None:
         self._labels = {artifact.id: artifact.label for artifact in artifacts}
@@ -134,7 +134,8 @@ class JobLog:
             logged = self._logged[artifact_id]
             has_moved_on = (job.state, job.step) != (logged.state, logged.step)
             quiet_s = time.monotonic() - self._logged_at[artifact_id]
-            if has_moved_on or (job.state is JobState.RUNNING and quiet_s > _REMIND_EVERY_S):
+            has_news = describe_job(job) != describe_job(logged)
+            if has_moved_on or (has_news and quiet_s > _REMIND_EVERY_S):
                 self._logged[artifact_id] = job
                 self._logged_at[artifact_id] = time.monotonic()
                 yield f"{self._labels[artifact_id]}: {describe_job(job)}"
