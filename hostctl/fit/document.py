@@ -15,12 +15,14 @@ def fit_document(fit: Fit) -> Json:
     return {
         "service": fit.service.label if fit.service.host else None,
         "context": estimate.context,
+        "request_context": estimate.request_context or estimate.context,
         "need": _need(estimate.need),
         "host_mib": round(estimate.host_mib),
         "measured": measured,
         "placements": [_placement(placement) for placement in fit.placements],
         "assumptions": list(estimate.assumptions),
         "unknown": list(estimate.gaps),
+        "doubts": list(estimate.doubts),
         "findings": [_finding(finding) for finding in fit.findings],
     }
 
@@ -40,6 +42,7 @@ def _placement(placement: Placement) -> Json:
         "claims_mib": None if None in placement.claims else max(mib or 0 for mib in placement.claims),
         "must_stop": list(placement.must_stop),
         "verdict": placement.verdict,
+        "cpu_share": round(placement.estimate.cpu_share, 3),
         "own": placement.is_own,
         "basis": placement.basis,
         "longest_context": placement.longest_context,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from hostctl.agent.messages.headers import HeaderProblem, is_damaged
+from hostctl.agent.messages.service import describe_share
 from hostctl.check.rules.conflicts import must_stop
 from hostctl.check.rules.evidence import PREDICTED, STATED, SettledNeed, settled_need
 from hostctl.check.rules.findings import ERROR, Finding
@@ -161,14 +162,19 @@ def _place(fleet: Fleet, service: Service, host: Host, gpus: tuple[Gpu, ...]) ->
     # On its own GPUs the flags may divide the model in another way, and the checks judge that.
     divides = is_own or _divides_among(moved, len(gpus))
     cannot_run = not divides or any(finding.severity == ERROR for finding in format_findings)
+    if estimate.cpu_share:
+        verdicts.append(estimate.verdict)  # The engine goes by no stated or measured figure.
     verdict = NO if cannot_run else worst_verdict(verdicts)
     notes = [finding.code for finding in format_findings if verdict != NO or finding.severity == ERROR]
     if not divides:
         notes.append("its heads do not divide among these")
+    elif estimate.cpu_share and not cannot_run:
+        notes.append(f"{describe_share(estimate.cpu_share)} on the CPU")
     longest: int | None = 0
     if not cannot_run:
         longest = longest_context(estimate, lambda context: memory.predict(moved, gpus, nodes, context))
 
+    starts = verdict != NO or (estimate.spills_to_cpu and not cannot_run)
     return Placement(
         host=host.name,
         gpus=gpus,
@@ -176,7 +182,7 @@ def _place(fleet: Fleet, service: Service, host: Host, gpus: tuple[Gpu, ...]) ->
         verdict=verdict,
         claims=tuple(claims),
         basis=settled_needs[0].basis if settled_needs[0] else PREDICTED,
-        must_stop=() if verdict == NO else _names_to_stop(fleet, host, moved, service),
+        must_stop=_names_to_stop(fleet, host, moved, service) if starts else (),
         longest_context=longest,
         notes=tuple(notes),
         is_own=is_own,

@@ -49,6 +49,7 @@ def show_fit(fit: Fit) -> None:
     _show_bars(fit)
     _show_table(fit.placements)
     _show_list("Unknown", fit.estimate.gaps)
+    _show_list("Not known, so this blocks no deploy", fit.estimate.doubts)
     _show_list("Assumed", fit.estimate.assumptions)
     if fit.findings:
         click.echo()
@@ -63,6 +64,8 @@ def _show_title(fit: Fit) -> None:
         details.append(service.model.name)
     if fit.estimate.context:
         details.append(f"{fit.estimate.context:,} tokens")
+    if fit.estimate.request_context not in (None, fit.estimate.context):
+        details.append(f"of which one request gets {fit.estimate.request_context:,}")
     title = service.label if service.host else service.name
     click.echo(f"{output.styled(title, bold=True)}: {output.plain(', '.join(details))}\n")
 

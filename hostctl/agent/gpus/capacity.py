@@ -51,6 +51,14 @@ def need_on(record: ServiceRecord, gpu: str) -> int | None:
     return record.declared_mib or measured.get(gpu) or record.need_mib.get(gpu)
 
 
+def margin_for(record: ServiceRecord) -> int:
+    """Return the MiB that must be free on each GPU beyond a service's need, for it to load whole."""
+    footprint = record.required_footprint
+    if footprint is None or record.declared_mib:
+        return 0
+    return footprint.margin_mib
+
+
 def shortage(
     record: ServiceRecord, gpu: GpuSpec, card: Card, *, leaving: Collection[str] = (), co_tenants: Collection[str] = ()
 ) -> Shortage | None:
@@ -69,7 +77,7 @@ def shortage(
     if need is None:
         # The owner chose to share the card, so only strangers count, and only once they take half of it.
         excused.update(co_tenants)
-    wanted = card.total_mib // 2 if need is None else need
+    wanted = card.total_mib // 2 if need is None else need + margin_for(record)
     others = [(holder, owner) for holder, owner in holders if owner.system_unit not in excused]
     others_mib = sum(holder.memory_mib or 0 for holder, _ in others)
 
@@ -88,6 +96,8 @@ def shortage(
     if unowned_mib > gpu.idle_mib:
         held_by.append(f"{unowned_mib} MiB that no GPU process accounts for")
     needs = "an unknown amount" if need is None else f"{need} MiB"
+    if need is not None and room >= need:
+        needs += f", and {margin_for(record)} MiB more free or its engine moves part of it to the CPU"
     failure = Failure(
         f"GPU {gpu.name} has {room} MiB of room, and {record.name} needs {needs}. It is held by {'; '.join(held_by)}",
         FailureCode.NO_ROOM,

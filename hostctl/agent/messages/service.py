@@ -144,6 +144,31 @@ class VersionQuery:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """What a service is predicted to hold on all its GPUs together, if none of it has gone to the CPU unasked."""
+
+    model_mib: int
+    """Its weights, cache and state, as far as they are certain."""
+    other_mib: int
+    is_required: bool
+    """Whether it is predicted to fit, so that a start which holds less than `model_mib` fails."""
+    margin_mib: int
+    """What must be free on each GPU beyond its need, or its engine moves part of it to the CPU."""
+    is_from_files: bool
+    """Whether the headers of all its models were read for this."""
+
+    def cpu_share(self, held_mib: dict[str, int | None] | None) -> float:
+        """Return the part of the model that is not on the GPUs. It is 0 where the figures do not show any."""
+        figures = list((held_mib or {}).values())
+        if not figures or None in figures:
+            return 0
+        total = sum(mib or 0 for mib in figures)
+        if total >= self.model_mib:
+            return 0
+        return min(1, (self.model_mib + self.other_mib - total) / self.model_mib)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     """What the inventory says of a service, in the host's terms."""
 
@@ -192,6 +217,7 @@ class Manifest:
     link_ports: tuple[int, ...] = ()
     """The ports of its lasting connections to other ranks. If it loses one, it has to start again."""
     version_query: VersionQuery | None = None
+    footprint: Footprint | None = None
 
     @property
     def unit(self) -> str:
@@ -256,6 +282,13 @@ class ServiceRecord(Manifest):
         """Whether hostctl wrote the unit that runs."""
         return self.ownership is Ownership.MANAGED
 
+    @property
+    def required_footprint(self) -> Footprint | None:
+        """The footprint that each of its starts is held to, if there is one."""
+        if self.is_own and self.footprint and self.footprint.is_required and "does-not-fit" not in self.ignore:
+            return self.footprint
+        return None
+
     @classmethod
     def unrecorded(cls, manifest: Manifest) -> "ServiceRecord":
         """The record that stands for a unit which hostctl has not written, and knows only from the inventory."""
@@ -281,6 +314,10 @@ class Receiver:
     url: str | None = field(repr=False)
     command: tuple[str, ...] = field(repr=False)
     format: str
+
+
+def describe_share(share: float) -> str:
+    return f"about {max(share, 0.01):.0%}"
 
 
 def unit_name(service: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hostctl.agent.context import Context
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.observation import Actual, RankTiming, ServiceState
-from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, unit_name
+from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, describe_share, unit_name
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.holds import find_hold
 from hostctl.agent.state.paths import Paths
@@ -216,6 +216,8 @@ def _judge_running(
         return (Actual.STARTING if may_be_loading else Actual.UNHEALTHY), [problem]
     if proof is None:
         return Actual.READY, [f"not started by hostctl: only its {_what_is_checked(service)} was checked"]
+    if service.footprint and (share := service.footprint.cpu_share(proof.memory_mib)):
+        return Actual.READY, [f"{describe_share(share)} of its model is on the CPU. See `hostctl fit {service.name}`"]
     return Actual.READY, []
 
 
@@ -245,4 +247,6 @@ def _is_pending(manifest: Manifest | None, record: ServiceRecord | None) -> bool
         return False
     if manifest.revision != record.revision:
         return False
+    if manifest.footprint and record.footprint is None:
+        return True
     return manifest.launch != record.launch or manifest.probe.completions != record.probe.completions

@@ -8,7 +8,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.gpus.capacity import find_cards, gpu_vendors
 from hostctl.agent.gpus.drivers import Card, Holder, read_cards
 from hostctl.agent.messages.failure import Failure, FailureCode
-from hostctl.agent.messages.service import Ownership, ServiceRecord
+from hostctl.agent.messages.service import Ownership, ServiceRecord, describe_share
 from hostctl.agent.redact import mask_failure, mask_values
 from hostctl.agent.services.endpoint import Endpoint, HttpReply
 from hostctl.agent.services.load_monitor import LoadMonitor, is_alive
@@ -66,6 +66,7 @@ def prove(
         _await_answer(context, record, main_pid, monitor, interrupt)
         _check_listener(record)
         memory = held_memory(record)
+        check_footprint(record, memory)
     except AgentError as error:
         failure = mask_failure(monitor.aborted or error.failures[0], stored_values(paths))
         announce(StartStatus(StartOutcome.FAILED, failure.message, failure))
@@ -105,6 +106,19 @@ def held_memory(record: ServiceRecord) -> dict[str, int | None]:
             raise AgentError(Failure(summary, FailureCode.ON_CPU, hint="Check its build"))
         memory[gpu.name] = _total_mib(holders) or None
     return memory
+
+
+def check_footprint(record: ServiceRecord, memory: dict[str, int | None]) -> None:
+    """Raise AgentError if a model that was predicted to fit is partly on the CPU."""
+    footprint = record.required_footprint
+    if footprint and (share := footprint.cpu_share(memory)):
+        held_mib = sum(mib or 0 for mib in memory.values())
+        summary = (
+            f"it answers, but {describe_share(share)} of it runs on the CPU: it holds {held_mib} MiB on "
+            f"GPU {', '.join(memory)}, and its weights, cache and state alone are {footprint.model_mib} MiB"
+        )
+        hint = "See what else holds the card with `hostctl status`, or accept it with ignore: [does-not-fit]"
+        raise AgentError(Failure(summary, FailureCode.ON_CPU, hint=hint))
 
 
 def timed_out(timeout: float, idle_s: float, problem: str) -> Failure:

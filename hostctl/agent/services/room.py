@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import Refused
-from hostctl.agent.gpus.capacity import find_cards, gpu_vendors, hold_on, need_on, shortage
+from hostctl.agent.gpus.capacity import find_cards, gpu_vendors, hold_on, margin_for, need_on, shortage
 from hostctl.agent.gpus.drivers import Card, read_cards
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import GpuSpec, ServiceRecord
@@ -154,4 +154,4 @@ def _held_mib(record: ServiceRecord, card: Card) -> int:
 
 
 def _yet_to_load_mib(record: ServiceRecord, gpu: GpuSpec, card: Card) -> int:
-    return max(0, (need_on(record, gpu.name) or 0) - _held_mib(record, card))
+    return max(0, (need_on(record, gpu.name) or 0) + margin_for(record) - _held_mib(record, card))

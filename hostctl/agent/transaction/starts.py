@@ -71,7 +71,8 @@ def _prove_with_room(
 
 
 def _ran_out_of_memory(failure: Failure) -> bool:
-    if failure.code is FailureCode.OUT_OF_MEMORY:
+    # An engine that finds too little room may move layers to the CPU instead of failing.
+    if failure.code in (FailureCode.OUT_OF_MEMORY, FailureCode.ON_CPU):
         return True
     return any(_OUT_OF_MEMORY.search(line) for line in failure.log_tail)
 

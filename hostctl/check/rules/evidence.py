@@ -74,7 +74,15 @@ def settled_need(service: Service, gpu: Gpu) -> SettledNeed | None:
     if not service.evidence.is_current or not engine_of(service).has_api(service):
         return None
     measured = service.evidence.measured_mib.get(gpu.name)
-    return SettledNeed(measured, MEASURED) if measured else None
+    if not measured or _was_partly_on_cpu(service):
+        return None
+    return SettledNeed(measured, MEASURED)
+
+
+def _was_partly_on_cpu(service: Service) -> bool:
+    """Whether its last start held less than its model, which makes that figure no measure of what it needs."""
+    footprint = memory.predict(service, service.gpus).footprint
+    return footprint is not None and footprint.cpu_share(dict(service.evidence.measured_mib)) > 0
 
 
 def predicted_need(service: Service, gpu: Gpu) -> int | None:

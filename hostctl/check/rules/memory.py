@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from hostctl.agent.messages.service import describe_share
 from hostctl.check.rules.evidence import STATED, settled_need
 from hostctl.check.rules.findings import ERROR, WARNING, Finding, about, from_engine
 from hostctl.engines import engine_of, memory
@@ -17,7 +18,7 @@ def gib(mib: float) -> str:
 
 
 def does_not_fit(fleet: Fleet, service: Service) -> Iterator[Finding]:
-    """Report the first of the service's GPUs that is too small for it."""
+    """Report the first of the service's GPUs that is too small for it, or the share that will be on the CPU."""
     nodes = len(fleet.members(service))
     estimate = memory.predict(service, service.gpus, nodes)
     for gpu, on_gpu in zip(service.gpus, estimate.per_gpu, strict=False):
@@ -26,13 +27,16 @@ def does_not_fit(fleet: Fleet, service: Service) -> Iterator[Finding]:
             message = f"its `memory` is {gib(settled.mib)}, and {gpu.name} has {gib(gpu.memory)}"
             yield about(service, "does-not-fit", message, "correct `memory`, which is for each GPU")
             return
-        if settled is None and on_gpu.verdict == NO:
-            message = _describe_shortfall(gpu, on_gpu)
-            if estimate.spills_to_cpu:
-                message += f", so {engine_of(service).title} will run part of it on the CPU"
-            fix = f"{_suggest_remedy(service, estimate, on_gpu, nodes)} (`hostctl fit {service.name}` has the sums)"
-            yield about(service, "does-not-fit", message, fix, WARNING if estimate.spills_to_cpu else ERROR)
+        if settled is None and on_gpu.verdict == NO and not estimate.spills_to_cpu:
+            yield _finding(service, estimate, on_gpu, nodes, _describe_shortfall(gpu, on_gpu))
             return
+    # This is said whatever `memory` says or was measured, since the engine goes by neither.
+    if estimate.cpu_share and not _was_measured_whole(service, estimate):
+        fullest = max(estimate.per_gpu, key=lambda on_gpu: on_gpu.need.at_least - (on_gpu.device.memory or 0))
+        shortfall = _describe_shortfall(service.gpus[estimate.per_gpu.index(fullest)], fullest)
+        engine = f"{engine_of(service).title}, which keeps {gib(fullest.margin)} free,"
+        message = f"{shortfall}, so {engine} will run {describe_share(estimate.cpu_share)} of it on the CPU"
+        yield _finding(service, estimate, fullest, nodes, message)
 
 
 def unified_share_unset(fleet: Fleet, service: Service) -> Iterator[Finding]:
@@ -42,6 +46,21 @@ def unified_share_unset(fleet: Fleet, service: Service) -> Iterator[Finding]:
         return
     if found := checks_for(engine_of(service)).unset_share(service, parse_flags(service), unified[0]):
         yield from_engine(service, "unified-share-unset", found)
+
+
+def _was_measured_whole(service: Service, estimate: Estimate) -> bool:
+    footprint = estimate.footprint
+    if footprint is None or not service.evidence.is_current or estimate.verdict == NO:
+        return False
+    return sum(service.evidence.measured_mib.values()) >= footprint.model_mib
+
+
+def _finding(service: Service, estimate: Estimate, on_gpu: GpuEstimate, nodes: int, message: str) -> Finding:
+    """It is an error only if the service certainly cannot start."""
+    if estimate.doubts:
+        message += f"; but hostctl does not know {', or '.join(estimate.doubts)}"
+    fix = f"{_suggest_remedy(service, estimate, on_gpu, nodes)} (`hostctl fit {service.name}` has the sums)"
+    return about(service, "does-not-fit", message, fix, WARNING if estimate.doubts or estimate.cpu_share else ERROR)
 
 
 def _describe_shortfall(gpu: Gpu, on_gpu: GpuEstimate) -> str:
@@ -64,9 +83,11 @@ def _suggest_remedy(service: Service, estimate: Estimate, on_gpu: GpuEstimate, n
     budget_flag = rule.budget_flag(parse_flags(service))
     if budget_flag and on_gpu.need.at_least < (on_gpu.device.memory or 0):
         ways.append(f"raise {budget_flag}")
+    if estimate.cpu_share and estimate.verdict != NO:
+        ways.append(f"set {rule.whole_model_setting} to use the whole card")
     if not ways:
         ways.append("take a smaller quantisation or more GPUs")
-        if rule.offload_flag and not on_gpu.device.unified:
+        if rule.offload_flag and not on_gpu.device.unified and not estimate.spills_to_cpu:
             ways.append(f"keep part on the CPU with {rule.offload_flag}")
     return ", or ".join(ways)
 

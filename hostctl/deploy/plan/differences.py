@@ -26,13 +26,13 @@ _MANIFEST_FIELDS_IN_WORDS = {
     "model_caches": "which model caches its guard keeps open",
     "version_query": "how its build is read",
 }
-# This is an estimate, which gets better after each start. It is no reason to touch a host.
-_ESTIMATE = "need_mib"
+# These are estimates, which get better after each start. They are no reason to touch a host.
+_ESTIMATES = ("need_mib", "footprint")
 
 
 def changed_fields(old: Manifest, new: Manifest) -> list[str]:
     """Return the names of the manifest's fields that differ."""
-    names = [field.name for field in fields(Manifest) if field.name != _ESTIMATE]
+    names = [field.name for field in fields(Manifest) if field.name not in _ESTIMATES]
     return [name for name in names if getattr(old, name) != getattr(new, name)]
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from hostctl.agent.messages.service import Launch, Manifest, PipelineRank, Receiver, ServiceSecrets, State, VersionQuery
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.check.rules.conflicts import need_mib
-from hostctl.engines import engine_of
+from hostctl.engines import engine_of, memory
 from hostctl.engines.launch import build_launch, secret_variables, service_revision
 from hostctl.engines.models import model_caches, required_files
 from hostctl.engines.names import known_served_name
@@ -61,6 +61,7 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         peers=tuple(engine.peers(ranks)) if ranks else (),
         link_ports=tuple(engine.link_ports(ranks)) if ranks else (),
         version_query=_version_query(fleet, service, launch),
+        footprint=memory.predict(service, service.gpus).footprint if service.gpus else None,
     )
 
 

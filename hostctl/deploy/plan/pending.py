@@ -15,7 +15,14 @@ def as_last_proved(wanted: Manifest, record: ServiceRecord | None) -> Manifest:
     probe = wanted.probe
     if _models_asked_for(probe) == _models_asked_for(record.probe) and probe.prefix == record.probe.prefix:
         probe = replace(probe, completions=record.probe.completions)
-    return replace(wanted, launch=record.launch, program=record.program, pin_by_index=record.pin_by_index, probe=probe)
+    return replace(
+        wanted,
+        launch=record.launch,
+        program=record.program,
+        pin_by_index=record.pin_by_index,
+        probe=probe,
+        footprint=record.footprint,
+    )
 
 
 def _models_asked_for(probe: Probe) -> set[str | None]:

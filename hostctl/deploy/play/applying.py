@@ -13,6 +13,7 @@ from hostctl.deploy.play.action import CHANGED, PLANNED, PREPARED, FleetAction, 
 from hostctl.deploy.play.handover import HostWork, Planned, Results, hand_over
 from hostctl.deploy.rollout.apply import change_hosts
 from hostctl.deploy.rollout.artifacts import prepare_hosts
+from hostctl.deploy.rollout.footprints import complete_footprints
 from hostctl.errors import HostctlError
 from hostctl.history.collect import add_events, update_wiki
 from hostctl.inventory.model.fleet import Host
@@ -38,7 +39,9 @@ class ChangeAction(FleetAction):
         unprepared = {}
         if any(work.artifact_ids for work in planned.work.values()):
             unprepared = self.earlier_result(Results, PREPARED).hosts
-        results = change_hosts(AnsibleTransport(self, planned.keywords), fleet, changes, unprepared, self.say)
+        transport = AnsibleTransport(self, planned.keywords)
+        changes = complete_footprints(transport, fleet, changes, unprepared, self.say)
+        results = change_hosts(transport, fleet, changes, unprepared, self.say)
         for name, result in results.items():
             if fleet.wiki and (events := unrecorded_events(name, result)):
                 add_events(fleet, events)

@@ -12,6 +12,7 @@ from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.rollout import results
 from hostctl.deploy.rollout.artifacts import prepare_hosts
 from hostctl.deploy.rollout.driver import HostDriver
+from hostctl.deploy.rollout.footprints import complete_footprints
 from hostctl.deploy.rollout.group import ChangeGroup
 from hostctl.deploy.rollout.inbox import HostFinished, Inbox, Interrupted, ProgressLine, Terminated, open_inbox
 from hostctl.deploy.rollout.results import HostResult
@@ -31,6 +32,7 @@ def apply_plan(
     artifacts = {each.host.name: each.artifacts for each in plan.changing}
     try:
         unprepared = prepare_hosts(transport, fleet, artifacts, say, warn or say)
+        changes = complete_footprints(transport, fleet, changes, unprepared, say)
     except KeyboardInterrupt:
         return {name: results.not_begun(HostctlError("interrupted")) for name in changes}
     return change_hosts(transport, fleet, changes, unprepared, say)

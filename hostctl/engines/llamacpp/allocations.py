@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 
+from hostctl.engines.llamacpp.coverage import INPUT_TENSOR
 from hostctl.engines.llamacpp.settings import CELL_PADDING, ServerSettings, TensorOverride
 from hostctl.engines.memory.estimate import COMPUTE, KV_CACHE, MIB, STATE, WEIGHTS, Need, round_up
 from hostctl.engines.memory.model_info import ModelInfo
@@ -17,11 +18,16 @@ from hostctl.engines.memory.shape import Attention, Layer, Shape
 
 # A graph takes this much beside its mask or its logits. Both figures were fitted to logs.
 GRAPH_BYTES = 50 * MIB
-ACTIVATIONS_PER_HIDDEN = 13
+USUAL_FEED_FORWARD_PER_HIDDEN = 3.5
+# A batch is run on the GPU even where its tensors are on the host, so the graph has room for copies of them.
+UPLOADED_TENSORS = 1.5
 # Across GPUs, each holds several copies of the graph's inputs.
 PIPELINE_COPIES = 4
 SMALLEST_EMBEDDING_BYTES = 18 / 32
 BLOCK = re.compile(r"blk\.(\d{1,6})\.")
+
+Tensors = tuple[tuple[str, int], ...]
+"""Each tensor's name and size."""
 
 
 def allocate(model: ModelInfo, settings: ServerSettings) -> tuple[list[Need], Need]:
@@ -46,6 +52,8 @@ def allocate(model: ModelInfo, settings: ServerSettings) -> tuple[list[Need], Ne
             compute = compute_bytes(model.shape, settings, has_output=device == max(used), across_gpus=len(used) > 1)
         if compute and device in used:
             need.add_bytes(COMPUTE, compute)
+        if compute and device == min(used) and not settings.reserves_all_logits:
+            need.add_bytes(COMPUTE, _uploaded_bytes(model, settings, devices))
         if not compute or not settings.context:
             need.unknown.add(COMPUTE)
         need.unknown |= _unknown_parts(model, settings)
@@ -77,12 +85,13 @@ def compute_bytes(
     copies = PIPELINE_COPIES if across_gpus else 1
     has_attention = any(layer.attention for layer in shape.layers)
     mask_elements = tokens * settings.cells if has_attention else 0
+    attention: float
     if not settings.flash_attention:
         attention = mask_elements * 4 * ((shape.heads or 0) + copies) + GRAPH_BYTES
     elif settings.reserves_all_logits:
         attention = mask_elements * (4 * copies + 2) + GRAPH_BYTES
     else:
-        attention = mask_elements * 2 * copies + tokens * shape.hidden * 4 * ACTIVATIONS_PER_HIDDEN
+        attention = mask_elements * 2 * copies + tokens * _activations(shape, shape.hidden) * 4
     if has_output and settings.reserves_all_logits:
         logits = tokens * (shape.vocabulary + shape.hidden) * 4
         return max(attention, logits)
@@ -100,6 +109,26 @@ def expanded_cache_bytes(shape: Shape, settings: ServerSettings) -> float:
     if settings.value_bytes < 2:
         dims += layer.value_dim
     return settings.cells * settings.streams * layer.kv_heads * dims * 2 * 1.05
+
+
+def _activations(shape: Shape, hidden: int) -> float:
+    """Return how many values the graph keeps for each token, at the widest point of a layer."""
+    feed_forward = shape.feed_forward or hidden * USUAL_FEED_FORWARD_PER_HIDDEN
+    values = 4 * hidden + 3 * feed_forward + 2 * shape.experts_used * hidden
+    if shape.experts_used:
+        values += max((layer.state.conv_width for layer in shape.layers if layer.state), default=0)
+    return values
+
+
+def _uploaded_bytes(model: ModelInfo, settings: ServerSettings, devices: Sequence[int | None]) -> float:
+    """Return the room in the graph for what stays on the host: a layer's largest weights, or its cache."""
+    weights = 0
+    if settings.overrides or None in devices:
+        weights = _largest_on_host(tuple(model.tensors.items()), settings.overrides, tuple(devices))
+    shape = model.shape
+    if shape and shape.full_attention and not settings.cache_on_gpu:
+        return max(weights * UPLOADED_TENSORS, cache_bytes(shape.full_attention, shape, settings))
+    return weights * UPLOADED_TENSORS
 
 
 def _cache_and_state(layer: Layer, shape: Shape, settings: ServerSettings) -> Need:
@@ -152,7 +181,8 @@ def _weights_by_device(
     model: ModelInfo, settings: ServerSettings, devices: Sequence[int | None]
 ) -> Iterable[tuple[int | None, float]]:
     if model.tensors:
-        return _place_tensors(tuple(model.tensors.items()), settings.overrides, tuple(devices))
+        loaded_blocks = len(model.shape.layers) if model.shape and not settings.loads_mtp else len(devices)
+        return _place_tensors(tuple(model.tensors.items()), loaded_blocks, settings.overrides, tuple(devices))
     size = model.size or 0
     shape = model.shape
     if shape is None:
@@ -163,24 +193,36 @@ def _weights_by_device(
     return [(None, embedding), *((device, layer_size) for device in devices)]
 
 
-# The search for the longest context asks this many times over.
+# The search for the longest context asks these two many times over.
 @lru_cache(maxsize=16)
 def _place_tensors(
-    tensors: tuple[tuple[str, int], ...], overrides: tuple[TensorOverride, ...], devices: tuple[int | None, ...]
+    tensors: Tensors, loaded_blocks: int, overrides: tuple[TensorOverride, ...], devices: tuple[int | None, ...]
 ) -> tuple[tuple[int | None, float], ...]:
     has_output_matrix = any(name == "output.weight" for name, _ in tensors)
     held: Counter[int | None] = Counter()
     for name, size in tensors:
         block = BLOCK.match(name)
-        device = devices[min(int(block[1]), len(devices) - 1)] if block else devices[-1]
-        if name == "token_embd.weight":
-            # The input embedding stays on the host. If there is no output matrix, a copy of it serves as that.
-            if device is not None and not has_output_matrix:
-                held[device] += size
-            device = None
-        for pattern, overriding_device in overrides:
-            if pattern.search(name):
-                device = overriding_device
-                break
-        held[device] += size
+        if block and int(block[1]) >= loaded_blocks:
+            continue
+        held[_tensor_device(name, overrides, devices)] += size
+        # If there is no output matrix, a copy of the input embedding serves as that.
+        if name == "token_embd.weight" and devices[-1] is not None and not has_output_matrix:
+            held[_overridden(name, overrides, devices[-1])] += size
     return tuple(held.items())
+
+
+@lru_cache(maxsize=16)
+def _largest_on_host(tensors: Tensors, overrides: tuple[TensorOverride, ...], devices: tuple[int | None, ...]) -> int:
+    sizes = [size for name, size in tensors if BLOCK.match(name) and _tensor_device(name, overrides, devices) is None]
+    return max(sizes, default=0)
+
+
+def _tensor_device(name: str, overrides: Sequence[TensorOverride], devices: Sequence[int | None]) -> int | None:
+    if INPUT_TENSOR.match(name):
+        return _overridden(name, overrides, None)
+    block = BLOCK.match(name)
+    return _overridden(name, overrides, devices[min(int(block[1]), len(devices) - 1)] if block else devices[-1])
+
+
+def _overridden(name: str, overrides: Sequence[TensorOverride], usual_device: int | None) -> int | None:
+    return next((device for pattern, device in overrides if pattern.search(name)), usual_device)

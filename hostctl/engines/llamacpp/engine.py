@@ -63,6 +63,8 @@ SHORT = {
 DEVICE_PREFIX = {"nvidia": "CUDA", "amd": "ROCm"}
 PROJECTOR_FLAGS = ("mmproj", "mmproj-url", "no-mmproj", "no-mmproj-auto")
 RPC_PORT = 50052
+# No rule here names a later build than this.
+BUILD_OF_FIRST_RELEASE = 12000
 PROGRESS_METRICS = ("llamacpp:n_decode_total", "llamacpp:prompt_tokens_total", "llamacpp:tokens_predicted_total")
 VARIABLE_PREFIX = "LLAMA_ARG_"
 # These variables are not named exactly after their flags.
@@ -180,7 +182,9 @@ class LlamaCpp(Engine):
         return [re.sub(r"(ggml-)?rpc-server$", "llama-server", program or ""), "--version"]
 
     def parse_version(self, text: str) -> Version | None:
-        """Its versions are build numbers, like b9222."""
+        """Its versions are build numbers, like b9222. A release like 1.0.0 counts as later than any of those known."""
+        if release := re.search(r"(?:^v?|-v)([1-9])\.(\d{1,3})\.(\d{1,3})(?:-dev)?$", text):
+            return (BUILD_OF_FIRST_RELEASE, *map(int, release.groups()))
         match = re.search(r"(?:^|\bb)(\d{4,5})\b", text)
         return (int(match[1]),) if match else None
 

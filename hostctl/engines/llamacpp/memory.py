@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hostctl.engines.llamacpp import auto_fit, coverage
 from hostctl.engines.llamacpp.allocations import (
     allocate,
     cache_bytes,
@@ -10,12 +11,13 @@ from hostctl.engines.llamacpp.allocations import (
     expanded_cache_bytes,
     weights_are_known,
 )
+from hostctl.engines.llamacpp.footprint import build_footprint, cpu_share
+from hostctl.engines.llamacpp.overhead import least_runtime_mib, runtime_mib
 from hostctl.engines.llamacpp.settings import (
-    FIRST_WITH_FIT,
-    SHORT_CONTEXT,
     ServerSettings,
     draft_settings,
     read_settings,
+    request_context,
     tensor_split,
 )
 from hostctl.engines.memory.estimate import (
@@ -25,18 +27,17 @@ from hostctl.engines.memory.estimate import (
     OVERHEAD,
     PARTS,
     WEIGHTS,
+    Device,
     Estimate,
     GpuEstimate,
     Need,
     unknown_estimate,
 )
 from hostctl.engines.memory.rule import EstimateInput, MemoryRule
+from hostctl.engines.memory.shape import Shape
 from hostctl.engines.parsed_flags import ParsedFlags
 
-RUNTIME_MIB = 500
 PROJECTOR_MIB = 400
-# --fit leaves this much of each GPU free.
-FIT_TARGET_MIB = 1024
 DRAFT_MODEL_FLAGS = ("model-draft", "spec-draft-model")
 DOWNLOAD_FLAGS = ("mmproj-url", "hf-repo-draft", "spec-draft-hf", "hfd", "hfrd")
 
@@ -44,6 +45,8 @@ DOWNLOAD_FLAGS = ("mmproj-url", "hf-repo-draft", "spec-draft-hf", "hfd", "hfrd")
 class LlamaCppMemory(MemoryRule):
     context_flag = "ctx-size"
     offload_flag = "gpu-layers or n-cpu-moe"
+    whole_model_setting = "gpu-layers: 999"
+    understood_flags = (*coverage.COUNTED_FLAGS, *coverage.NEUTRAL_FLAGS)
 
     def estimate(self, inputs: EstimateInput) -> Estimate:
         if inputs.nodes > 1 or inputs.flags.has("rpc"):
@@ -54,17 +57,30 @@ class LlamaCppMemory(MemoryRule):
         if inputs.flags_are_hidden:
             for need in needs:
                 need.unknown |= set(PARTS) - {WEIGHTS}
+        smallest_needs = needs
+        if (shortest := auto_fit.shortest_context(inputs, settings)) is not None:
+            smallest_needs, _ = _needs(inputs, replace(settings, context=shortest))
+        per_gpu = tuple(_per_gpu(inputs, settings, needs, smallest_needs))
+        moves_layers = auto_fit.moves_layers(inputs, settings)
+        environment_doubts = list(coverage.doubts_about_environment(inputs.flags))
+        knows_the_flags = not environment_doubts and not self.doubts_about_flags(inputs.flags)
         return Estimate(
-            tuple(_per_gpu(inputs, settings, needs)),
+            per_gpu,
             context=settings.context,
+            request_context=request_context(inputs, settings),
             host_mib=host.at_least,
             assumptions=(
-                *_assumed_defaults(inputs),
+                *_assumed_defaults(inputs, settings),
                 *_assumed_sizes(inputs, settings),
                 *_assumed_placement(inputs),
             ),
             gaps=tuple(_gaps(inputs, settings)),
-            spills_to_cpu=_spills_to_cpu(inputs.flags),
+            doubts=(*environment_doubts, *coverage.doubts_about_model(inputs.model)),
+            spills_to_cpu=moves_layers,
+            cpu_share=cpu_share(per_gpu, smallest_needs) if moves_layers else 0,
+            footprint=build_footprint(
+                inputs, per_gpu, smallest_needs, moves_layers=moves_layers, knows_the_flags=knows_the_flags
+            ),
         )
 
     def other_models(self, flags: ParsedFlags) -> list[str]:
@@ -80,33 +96,36 @@ class LlamaCppMemory(MemoryRule):
         return len(tensor_split(flags)) or 1
 
 
-def _shortens_context(inputs: EstimateInput) -> bool:
-    """Whether --fit will shorten the context to what is free, as it does if no context is given."""
-    flags = inputs.flags
-    if inputs.context or flags.has("ctx-size") or flags.is_before(FIRST_WITH_FIT):
-        return False
-    return flags.switch("fit") is not False
-
-
-def _spills_to_cpu(flags: ParsedFlags) -> bool:
-    if flags.has("gpu-layers"):
-        return flags.text("gpu-layers") == "auto"
-    return bool(flags.switch("fit")) or flags.has("fit-target")
-
-
-def _per_gpu(inputs: EstimateInput, settings: ServerSettings, needs: list[Need]) -> Iterator[GpuEstimate]:
-    shortens = _shortens_context(inputs)
-    shortest_context = min(settings.context or 0, inputs.flags.positive("fit-ctx") or SHORT_CONTEXT)
-    smallest_needs = needs
-    if shortens:
-        smallest_needs, _ = _needs(inputs, replace(settings, context=shortest_context))
-    for device, need, smallest in zip(inputs.devices, needs, smallest_needs, strict=True):
+def _per_gpu(
+    inputs: EstimateInput, settings: ServerSettings, needs: list[Need], smallest_needs: list[Need]
+) -> Iterator[GpuEstimate]:
+    moves_layers = auto_fit.moves_layers(inputs, settings)
+    shortens = auto_fit.shortest_context(inputs, settings) is not None
+    margins = auto_fit.margins_mib(inputs)
+    for device, need, smallest, margin in zip(inputs.devices, needs, smallest_needs, margins, strict=True):
         claims = need.total
-        if shortens and claims and device.memory:
-            claims = min(claims, max(smallest.at_least, device.memory - FIT_TARGET_MIB))
+        if claims and device.usable and moves_layers:
+            claims = min(claims, max(0, device.usable - margin))
+        elif claims and device.usable and shortens:
+            claims = min(claims, max(smallest.at_least, device.usable - margin))
         yield GpuEstimate(
-            device=device, need=need, claims=claims, budget=device.memory, least=smallest.at_least, wanted=need.total
+            device=device,
+            need=need,
+            claims=claims,
+            budget=device.memory,
+            least=smallest.at_least - _uncertain_mib(inputs, settings, device, smallest),
+            wanted=need.total,
+            margin=margin if moves_layers else 0,
         )
+
+
+def _uncertain_mib(inputs: EstimateInput, settings: ServerSettings, device: Device, need: Need) -> float:
+    """Return the part of a need that another card, or another build, may do without."""
+    uncertain = need.mib[OVERHEAD] - least_runtime_mib(device)
+    shape = inputs.model.shape
+    if shape and inputs.flags.version is None:
+        uncertain += max(0, need.mib[COMPUTE] - _lean_compute_mib(shape, settings))
+    return uncertain
 
 
 def _needs(inputs: EstimateInput, settings: ServerSettings) -> tuple[list[Need], Need]:
@@ -114,12 +133,15 @@ def _needs(inputs: EstimateInput, settings: ServerSettings) -> tuple[list[Need],
     shape = inputs.model.shape
     needs, host = allocate(inputs.model, settings)
     for device, need in zip(inputs.devices, needs, strict=True):
-        if not inputs.is_on_cpu:
-            need.mib[OVERHEAD] += RUNTIME_MIB
+        need.mib[OVERHEAD] += runtime_mib(device, shape, settings)
         if shape and not settings.reserves_all_logits:
             need.add_bytes(COMPUTE, expanded_cache_bytes(shape, settings))
         elif shape and device.vendor == "amd":
             need.add_bytes(OVERHEAD, expanded_cache_bytes(shape, settings))
+        elif shape and inputs.flags.version is None and not inputs.is_on_cpu:
+            need.mib[OVERHEAD] += max(0, _lean_compute_mib(shape, settings) - need.mib[COMPUTE])
+        if cache_mib := inputs.flags.positive("moe-cache-mib"):
+            need.mib[OVERHEAD] += cache_mib / len(needs)
     needs[-1].add_bytes(OVERHEAD, _mtp_context_bytes(inputs, settings))
     _add_other_models(inputs, settings, needs, host)
     if inputs.devices[0].unified or inputs.is_on_cpu:
@@ -130,6 +152,12 @@ def _needs(inputs: EstimateInput, settings: ServerSettings) -> tuple[list[Need],
         needs[0].include(host)
         return needs, Need()
     return needs, host
+
+
+def _lean_compute_mib(shape: Shape, settings: ServerSettings) -> float:
+    """Return the compute buffer of a later build, which a build of unknown number may be."""
+    lean = replace(settings, reserves_all_logits=False)
+    return ((compute_bytes(shape, lean) or 0) + expanded_cache_bytes(shape, lean)) / MIB
 
 
 def _add_other_models(inputs: EstimateInput, settings: ServerSettings, needs: list[Need], host: Need) -> None:
@@ -156,7 +184,7 @@ def _add_other_models(inputs: EstimateInput, settings: ServerSettings, needs: li
 def _mtp_context_bytes(inputs: EstimateInput, settings: ServerSettings) -> float:
     """Return the size of the MTP draft head's own context, which has a cache and a graph."""
     shape = inputs.model.shape
-    if "mtp" not in (inputs.flags.text("spec-type") or "") or shape is None or shape.full_attention is None:
+    if not settings.loads_mtp or shape is None or shape.full_attention is None:
         return 0
     own = draft_settings(inputs.flags, settings)
     cache = cache_bytes(shape.full_attention, shape, own) * (shape.mtp_layers or 1)
@@ -177,21 +205,24 @@ def _gaps(inputs: EstimateInput, settings: ServerSettings) -> Iterator[str]:
         yield "what llama.cpp downloads by itself, a projector or a draft; name it by its path"
 
 
-def _assumed_defaults(inputs: EstimateInput) -> Iterator[str]:
+def _assumed_defaults(inputs: EstimateInput, settings: ServerSettings) -> Iterator[str]:
     flags = inputs.flags
     shape = inputs.model.shape
-    if _shortens_context(inputs):
+    if auto_fit.shortest_context(inputs, settings) is not None:
         yield "no --ctx-size: the trained context, which a build with --fit shortens to what is free"
     if not flags.has("parallel"):
         yield "no --parallel: 4 slots that share one cache"
-    if not flags.has("gpu-layers") and not inputs.is_on_cpu:
+    if auto_fit.moves_layers(inputs, settings):
+        margin = auto_fit.margins_mib(inputs)[0]
+        yield f"llama.cpp places the layers itself: it moves some to the CPU unless {margin:,} MiB stay free"
+    elif not flags.has("gpu-layers") and not inputs.is_on_cpu:
         yield "no --gpu-layers: every layer is on the GPU"
     if flags.text("flash-attn") == "auto" or not flags.has("flash-attn"):
         yield "flash attention is on"
     if shape and not inputs.model.tensors:
         yield "the layers are of one size, and a 4.5-bit input embedding stays on the host"
     if flags.version is None:
-        yield "the build's number is unknown, so compute is that of a build before b9500; later ones take less"
+        yield "the runtime has no `version` that hostctl can read, so compute is the most that any build takes"
         if shape and shape.latent_rank:
             yield "the build keeps no V beside the latent, as from January 2026"
 
@@ -199,7 +230,8 @@ def _assumed_defaults(inputs: EstimateInput) -> Iterator[str]:
 def _assumed_sizes(inputs: EstimateInput, settings: ServerSettings) -> Iterator[str]:
     shape = inputs.model.shape
     if not inputs.is_on_cpu:
-        yield f"the runtime takes {RUNTIME_MIB} MiB on each GPU, which no log itemises"
+        runtime = runtime_mib(inputs.devices[0], shape, settings)
+        yield f"the runtime takes {runtime:,.0f} MiB on each GPU, which no log itemises"
     expanded = expanded_cache_bytes(shape, settings) / MIB if shape else 0
     if expanded and inputs.devices[0].vendor == "amd" and settings.reserves_all_logits:
         yield f"overhead has {expanded:,.0f} MiB for HIP's 16-bit copy of a layer's cache; in use it can grow past that"

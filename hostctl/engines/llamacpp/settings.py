@@ -9,13 +9,15 @@ from hostctl.engines.memory.rule import EstimateInput
 from hostctl.engines.parsed_flags import ParsedFlags
 
 CACHE_ELEMENT_BYTES = {
-    "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q6_0": 26 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32,
-    "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
+    "f32": 4, "f16": 2, "bf16": 2, "f8_e4m3": 1, "q8_0": 34 / 32, "q6_0": 26 / 32, "q5_1": 24 / 32,
+    "q5_0": 22 / 32, "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
 }  # fmt: skip
 CELL_PADDING = 256
+DEFAULT_SLOTS = 4
 MOST_SLOTS = 4096
-MOST_CPU_EXPERT_LAYERS = 1024
+MOST_CPU_LAYERS = 1024
 EXPERT_TENSORS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
+DENSE_FEED_FORWARD_TENSORS = r"\.ffn_(up|down|gate)\."
 
 # Before about this build there was no --fit, and the context was SHORT_CONTEXT unless it was given.
 FIRST_WITH_FIT = (7400,)
@@ -50,6 +52,8 @@ class ServerSettings:
     cache_on_gpu: bool
     latent_has_values: bool
     reserves_all_logits: bool
+    loads_mtp: bool
+    """Whether the layers of a draft head in the model's file are loaded."""
 
     @property
     def streams(self) -> int:
@@ -76,7 +80,7 @@ def read_settings(inputs: EstimateInput) -> ServerSettings:
     drafts_with_own_head = re.search("mtp|eagle", flags.text("spec-type") or "")
     return ServerSettings(
         context=inputs.context or flags.positive("ctx-size") or _default_context(inputs),
-        slots=slots or 4,
+        slots=slots or DEFAULT_SLOTS,
         slots_share_cache=slots is None or bool(flags.switch("kv-unified")),
         key_bytes=_element_bytes(flags, "cache-type-k"),
         value_bytes=_element_bytes(flags, "cache-type-v"),
@@ -90,6 +94,7 @@ def read_settings(inputs: EstimateInput) -> ServerSettings:
         cache_on_gpu=flags.switch("kv-offload") is not False,
         latent_has_values=flags.is_before(FIRST_WITH_LATENT_ONLY),
         reserves_all_logits=not has_lean_graph,
+        loads_mtp="mtp" in (flags.text("spec-type") or ""),
     )
 
 
@@ -103,8 +108,19 @@ def draft_settings(flags: ParsedFlags, main: ServerSettings) -> ServerSettings:
         value_bytes=_element_bytes(flags, "cache-type-v-draft", "spec-draft-type-v"),
         gpu_layers=0 if on_cpu else _layer_count(flags, "gpu-layers-draft", "spec-draft-ngl"),
         rollback_copies=0,
+        loads_mtp=True,
         overrides=(),
     )
+
+
+def request_context(inputs: EstimateInput, settings: ServerSettings) -> int | None:
+    """Return the most tokens that one request gets: its slot's part of the cache, and no more than the model knows."""
+    if not settings.context:
+        return None
+    limits = [settings.context, settings.cells, inputs.flags.positive("kv-unified-per-slot")]
+    if inputs.model.shape and not inputs.flags.has("override-kv"):
+        limits.append(inputs.model.shape.trained_context)
+    return min(limit for limit in limits if limit)
 
 
 def tensor_split(flags: ParsedFlags) -> list[float]:
@@ -121,6 +137,9 @@ def tensor_split(flags: ParsedFlags) -> list[float]:
 def _default_context(inputs: EstimateInput) -> int | None:
     if inputs.flags.is_before(FIRST_WITH_FIT) and not inputs.flags.has("ctx-size"):
         return SHORT_CONTEXT
+    per_slot = inputs.flags.positive("kv-unified-per-slot")
+    if per_slot and not inputs.flags.has("ctx-size"):
+        return per_slot * (inputs.flags.positive("parallel") or DEFAULT_SLOTS)
     return inputs.model.shape.trained_context if inputs.model.shape else None
 
 
@@ -152,7 +171,7 @@ def _split(inputs: EstimateInput) -> tuple[float, ...]:
 
 def _overrides(inputs: EstimateInput) -> Iterator[TensorOverride]:
     flags = inputs.flags
-    for flag in flags.matching("override-tensor", "cpu-moe", "n-cpu-moe"):
+    for flag in flags.matching("override-tensor", "cpu-moe", "n-cpu-moe", "n-cpu-ffn", "ncffn"):
         if flag.name == "override-tensor":
             rules = flag.values[0] if flag.values else ""
             for rule in rules.split(","):
@@ -160,9 +179,10 @@ def _overrides(inputs: EstimateInput) -> Iterator[TensorOverride]:
         elif flag.name == "cpu-moe":
             if flags.switch("cpu-moe"):
                 yield re.compile(EXPERT_TENSORS), None
-        elif count := flags.positive("n-cpu-moe"):
-            blocks = "|".join(str(block) for block in range(min(count, MOST_CPU_EXPERT_LAYERS)))
-            yield re.compile(rf"blk\.({blocks}){EXPERT_TENSORS}"), None
+        elif count := flags.positive(flag.name):
+            tensors = EXPERT_TENSORS if flag.name == "n-cpu-moe" else DENSE_FEED_FORWARD_TENSORS
+            blocks = "|".join(str(block) for block in range(min(count, MOST_CPU_LAYERS)))
+            yield re.compile(rf"blk\.({blocks}){tensors}"), None
 
 
 def _parse_override(rule: str, inputs: EstimateInput) -> TensorOverride:

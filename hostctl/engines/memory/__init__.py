@@ -32,6 +32,7 @@ def predict(service: Service, gpus: Sequence[Gpu], nodes: int | None = None, con
         estimate,
         trained_context=model.shape.trained_context if model.shape else None,
         assumptions=(*model.sources, *estimate.assumptions),
+        doubts=(*rule.doubts_about_flags(inputs.flags), *estimate.doubts),
         gaps=(*model.gaps, *estimate.gaps, *(f"what {name} adds, since it was not read" for name in unread)),
     )
 

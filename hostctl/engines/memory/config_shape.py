@@ -54,6 +54,7 @@ def shape_from_config(config: Mapping[str, Any]) -> Shape:
         hidden=keys.count("hidden_size", "n_embd"),
         vocabulary=keys.count("vocab_size"),
         trained_context=keys.count("max_position_embeddings", "n_positions"),
+        experts_used=keys.count("num_experts_per_tok") or 0,
         latent_rank=keys.count("kv_lora_rank"),
         mtp_layers=keys.count("mtp_num_hidden_layers", "num_nextn_predict_layers") or 0,
         tied_embedding=keys.values.get("tie_word_embeddings", ties_by_default) is True,

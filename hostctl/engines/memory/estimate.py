@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from hostctl.agent.messages.service import Footprint
+
 MIB = 1 << 20
 
 WEIGHTS = "weights"
@@ -26,6 +28,9 @@ MARGIN = 0.05
 UNIFIED_MARGIN = 0.08
 # A driver keeps up to this part of what a card is sold as.
 DRIVER_RESERVE = 0.02
+# NVIDIA's keeps at least this part, up to the 480 MiB that it keeps of an H100.
+LEAST_NVIDIA_RESERVE = 0.01
+NVIDIA_RESERVE_MIB = 480
 CONTEXT_STEP = 256
 
 
@@ -36,6 +41,13 @@ class Device:
     vendor: str | None = None
     memory: int | None = None
     unified: bool = False
+
+    @property
+    def usable(self) -> float | None:
+        """The most that processes can take of it."""
+        if self.memory is None or self.vendor != "nvidia" or self.unified:
+            return self.memory
+        return self.memory - min(NVIDIA_RESERVE_MIB, self.memory * LEAST_NVIDIA_RESERVE)
 
 
 @dataclass
@@ -79,6 +91,8 @@ class GpuEstimate:
     """With a smaller budget it certainly does not start."""
     wanted: float | None
     """The budget that serves the whole context."""
+    margin: float = 0
+    """What the engine leaves free, by moving part of the model to the CPU if it must."""
 
     @property
     def whole_claim(self) -> int | None:
@@ -87,12 +101,13 @@ class GpuEstimate:
     @property
     def verdict(self) -> str:
         memory = self.device.memory
-        if any(limit and self.least > limit for limit in (self.budget, memory)):
+        if any(limit and self.least > limit for limit in (self.budget, self.device.usable)):
             return NO
         if memory is None or self.budget is None or self.wanted is None:
             return UNKNOWN
         starves_the_host = self.device.unified and (self.claims or 0) > memory * (1 - UNIFIED_MARGIN)
-        if starves_the_host or self.wanted + memory * MARGIN > self.budget:
+        spare = max(memory * MARGIN, self.margin + memory * DRIVER_RESERVE)
+        if starves_the_host or self.wanted + spare > self.budget:
             return TIGHT
         return FITS
 
@@ -102,21 +117,29 @@ class GpuEstimate:
         if memory is None or self.budget is None or self.wanted is None:
             return None
         spare = memory * (UNIFIED_MARGIN if self.device.unified else DRIVER_RESERVE)
-        return self.wanted <= min(self.budget, memory - spare)
+        return self.wanted + self.margin <= min(self.budget, memory - spare)
 
 
 @dataclass(frozen=True)
 class Estimate:
     per_gpu: tuple[GpuEstimate, ...]
     context: int | None = None
+    request_context: int | None = None
+    """The most tokens that one request gets, where the engine gives it fewer than `context`."""
     trained_context: int | None = None
     host_mib: float = 0
     """What stays in the host's memory."""
     assumptions: tuple[str, ...] = ()
     gaps: tuple[str, ...] = ()
     """What is unknown, and why."""
+    doubts: tuple[str, ...] = ()
+    """What may make the figures wrong, each to finish the phrase "hostctl does not know"."""
     spills_to_cpu: bool = False
-    """Whether the engine was asked to move to the CPU what does not fit."""
+    """Whether the engine moves to the CPU what does not fit."""
+    cpu_share: float = 0
+    """The part of the weights, cache and state that it is predicted to move."""
+    footprint: Footprint | None = None
+    """Only an engine that can run part of a model on the CPU unasked has one."""
 
     @property
     def need(self) -> Need:

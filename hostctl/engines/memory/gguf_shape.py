@@ -52,9 +52,16 @@ def shape_from_gguf(header: Mapping[str, Any]) -> Shape:
         hidden=keys.count("embedding_length"),
         vocabulary=keys.count("vocab_size"),
         trained_context=keys.count("context_length"),
+        feed_forward=_feed_forward(keys, count),
+        experts_used=max(keys.by_layer("expert_used_count", count) or [0]),
         latent_rank=_latent_rank(keys, architecture),
         mtp_layers=mtp_layers,
     )
+
+
+def _feed_forward(keys: ModelKeys, count: int) -> int | None:
+    widths = keys.by_layer("expert_feed_forward_length", count) or keys.by_layer("feed_forward_length", count)
+    return max(widths or [0]) or None
 
 
 def _latent_rank(keys: ModelKeys, architecture: str) -> int | None:

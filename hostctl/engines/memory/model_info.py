@@ -21,6 +21,8 @@ class ModelInfo:
     """Of the weights, in bytes."""
     tensors: Mapping[str, int] = field(default_factory=dict)
     """Bytes by tensor for a GGUF, and by part for a checkpoint. Empty where only the size is known."""
+    architecture: str | None = None
+    """What a GGUF's header calls it."""
     format: str | None = None
     stated_format: str | None = None
     """What the inventory says, where `format` is what the files say."""
@@ -70,6 +72,7 @@ def build_model_info(
         shape=search.shape,
         size=size,
         tensors=tensors,
+        architecture=header.keys.get("general.architecture") if header and header.kind == "gguf" else None,
         format=_file_format(header, config) if header else None,
         config=config,
         foreign_types=header.foreign_types if header else (),

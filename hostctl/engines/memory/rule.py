@@ -4,6 +4,7 @@ An engine's `memory.py` has a subclass of MemoryRule, and its instance MEMORY_RU
 is unknown until the inventory states it or a host measures it.
 """
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -41,10 +42,24 @@ class MemoryRule(ABC):
     """The flag that sets the context length."""
     offload_flag: str | None = None
     """What to tell a user to set, to keep part of the model on the CPU."""
+    whole_model_setting: str | None = None
+    """What to tell a user to set, so that the engine moves nothing to the CPU."""
+    understood_flags: tuple[str, ...] | None = None
+    """Patterns for the flags that the rule counts or that free no memory, without any `no-`. None stands for all."""
 
     @abstractmethod
     def estimate(self, inputs: EstimateInput) -> Estimate:
         """Return the need on each device. A part that cannot be worked out is marked unknown, never guessed."""
+
+    def doubts_about_flags(self, flags: ParsedFlags) -> list[str]:
+        """Return a doubt that names the flags whose effect on memory the rule does not know, if there are any."""
+        if self.understood_flags is None:
+            return []
+        understood = re.compile(f"(no-)?({'|'.join(self.understood_flags)})")
+        unknown = [flag.spelling for flag in flags.flags if not understood.fullmatch(flag.name)]
+        if not unknown:
+            return []
+        return [f"what memory it takes with {', '.join(dict.fromkeys(unknown))}"]
 
     def other_models(self, flags: ParsedFlags) -> list[str]:
         """Return the paths and repositories that the flags name beside the model."""

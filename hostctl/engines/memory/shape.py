@@ -49,6 +49,10 @@ class Shape:
     hidden: int | None = None
     vocabulary: int | None = None
     trained_context: int | None = None
+    feed_forward: int | None = None
+    """The width of a feed-forward network, or of one expert."""
+    experts_used: int = 0
+    """For each token."""
     latent_rank: int | None = None
     """Only a model with multi-head latent attention has one."""
     mtp_layers: int = 0

@@ -12,6 +12,8 @@ BLOCK_TOKENS = 16
 class CacheSettings:
     context: int
     tensor_parallel: int = 1
+    context_parallel: int = 1
+    """The number of GPUs among which one request's tokens are divided."""
     cache_bytes: float = 2
     """The size of one element of the KV cache."""
     ssm_bytes: int = 4

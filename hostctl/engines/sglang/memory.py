@@ -7,6 +7,7 @@ from hostctl.engines.memory.rule import EstimateInput
 from hostctl.engines.memory.shape import Layer
 from hostctl.engines.parsed_flags import ParsedFlags
 from hostctl.engines.pytorch import memory as shared
+from hostctl.engines.pytorch.memory_flags import NEUTRAL_FLAGS
 from hostctl.engines.pytorch.paged_cache import CacheSettings, RequestSize, state_bytes, token_bytes
 from hostctl.engines.pytorch.parallelism import ParallelSizes
 from hostctl.engines.sglang.engine import PARALLEL_FLAGS
@@ -25,6 +26,10 @@ class SglangMemory(shared.GpuShareRule):
     partition_variable = "SGLANG_PP_LAYER_PARTITION"
     config_override_flag = "json-model-override-args"
     quantization_flags = ("quantization", "torchao-config")
+    understood_flags = (
+        *NEUTRAL_FLAGS, *PARALLEL_FLAGS, *quantization_flags, context_flag, "mem-fraction.*", "dtype", "kv-cache-dtype",
+        "cpu-offload-gb", "speculative-.*", "language-only", "max-total-tokens", "page-size", ".*mamba.*", ".*radix.*",
+    )  # fmt: skip
 
     def estimate(self, inputs: EstimateInput) -> Estimate:
         flags = inputs.flags

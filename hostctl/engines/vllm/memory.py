@@ -22,6 +22,7 @@ from hostctl.engines.memory.rule import EstimateInput
 from hostctl.engines.memory.shape import Layer
 from hostctl.engines.parsed_flags import InvalidFlagValue, ParsedFlags
 from hostctl.engines.pytorch import memory as shared
+from hostctl.engines.pytorch.memory_flags import NEUTRAL_FLAGS
 from hostctl.engines.pytorch.paged_cache import BLOCK_TOKENS, CacheSettings, RequestSize, state_bytes, token_bytes
 from hostctl.engines.vllm.engine import PARALLEL_FLAGS
 from hostctl.inventory.model.fleet import DRAFT
@@ -32,6 +33,7 @@ OVERHEAD_MIB = {"nvidia": 1024, "amd": 1792, "unified": 4608}
 LEAST_OVERHEAD_MIB = 400
 LARGE_GPU_MIB = 70 * 1024
 POOL_FLAG = "kv-cache-memory-bytes"
+CONTEXT_PARALLEL_FLAG = "decode-context-parallel-size"
 
 
 class Pages(NamedTuple):
@@ -49,6 +51,12 @@ class VllmMemory(shared.GpuShareRule):
     parallel_flags = PARALLEL_FLAGS
     partition_variable = "VLLM_PP_LAYER_PARTITION"
     config_override_flag = "hf-overrides"
+    understood_flags = (
+        *NEUTRAL_FLAGS, *PARALLEL_FLAGS, CONTEXT_PARALLEL_FLAG, POOL_FLAG, context_flag, "gpu-mem.*", "dtype",
+        "quantization", "kv-cache-dtype", "cpu-offload-gb", "speculative-config.*", "language-model-only", "block-size",
+        "mamba-(ssm-)?cache-dtype", "enable-(prefix-caching|expert-parallel)", "max-num-batched-tokens",
+        "disable-hybrid-kv-cache-manager", "rope-scaling",
+    )  # fmt: skip
 
     def estimate(self, inputs: EstimateInput) -> Estimate:
         flags = inputs.flags
@@ -97,7 +105,7 @@ class VllmMemory(shared.GpuShareRule):
 
         cache = 0.0
         for attention, count in attentions.items():
-            tokens = round_up(settings.context, block_tokens)
+            tokens = round_up(math.ceil(settings.context / settings.context_parallel), block_tokens)
             if attention.window and settings.trims_to_window:
                 reach = min(attention.window - 1 + settings.batched_tokens, settings.context)
                 tokens = round_up(reach, block_tokens) + block_tokens
@@ -174,6 +182,7 @@ def cache_settings(inputs: EstimateInput, context: int) -> CacheSettings:
     is_large_gpu = (inputs.devices[0].memory or 0) >= LARGE_GPU_MIB
     return CacheSettings(
         context=context,
+        context_parallel=min(flags.positive(CONTEXT_PARALLEL_FLAG) or 1, len(inputs.devices) * inputs.nodes),
         cache_bytes=shared.cache_element_bytes(inputs),
         ssm_bytes=4 if ssm_is_f32 else 2,
         draft_tokens=int(draft_tokens),

@@ -32,9 +32,10 @@ def found(**services):
 @pytest.mark.parametrize(
     ("service", "code", "severity", "words"),
     [
-        (entry("llama", "q6", "a", {"c": 262144}), "does-not-fit", "error", "a has 32.0 GiB; take a smaller"),
+        (entry("llama", "q6", "a", {"c": 262144, "ngl": 99}), "does-not-fit", "error", "32.0 GiB; take a smaller"),
+        (entry("llama", "q6", "a", {"c": 262144}), "does-not-fit", "warning", "about 17% of it on the CPU"),
         (entry("llama", "q6", "a", {"c": 262144, "fit": "on"}), "does-not-fit", "warning", "on the CPU"),
-        (entry("llama", "q4", "a", {"c": 4000000}), "does-not-fit", "error", "lower c (ctx-size) to "),
+        (entry("llama", "q4", "a", {"c": 4000000, "ngl": 99}), "does-not-fit", "error", "lower c (ctx-size) to "),
         (entry("vllm", "dense"), "does-not-fit", "error", "lower max-model-len to 45"),
         (entry("vllm", "dense", "rtx", SHORT | SHARE), "does-not-fit", "error", "raise gpu-memory-utilization"),
         (entry("vllm", "dense", state="disabled"), "does-not-fit", "warning", "15.0 GiB of weights"),
@@ -79,7 +80,7 @@ def test_a_mistake_is_found_with_its_fix_and_can_be_ignored(service, code, sever
         entry(
             "b9222", "q4", "a", {"no-mmap": True, "fa": True, "ctk": "q8_0", "ctv": "q8_0", "cache-type-k-draft": "f16"}
         ),
-        entry("llama", "q6", "a", {"c": 262144}, memory="30 GiB"),
+        entry("llama", "q6", "a", {"c": 262144, "ngl": 99}, memory="30 GiB"),
         entry("llama", "q6", "", {"c": 262144}),
         entry("llama", "unseen", listen="0.0.0.0", api_key="k"),
         entry("llama", "q6", "rtx", {"c": 262144}, state="retired"),

@@ -144,14 +144,15 @@ def test_a_missing_key_makes_the_cache_unknown_and_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("runtime", "model", "flag"), [("llama", "q4", "ctx-size"), ("vllm", "dense", "max-model-len")]
+    ("runtime", "model", "flag", "args"),
+    [("b9222", "q4", "ctx-size", {"ngl": 99}), ("vllm", "dense", "max-model-len", {})],
 )
-def test_the_longest_context_fits_and_a_much_longer_one_does_not(runtime, model, flag):
-    service = fleet_of(s=entry(runtime, model)).service("s")
+def test_the_longest_context_fits_and_a_much_longer_one_does_not(runtime, model, flag, args):
+    service = fleet_of(s=entry(runtime, model, "rtx", args)).service("s")
     at = lambda context: memory.predict(service, service.gpus, context=context)  # noqa: E731
     longest = longest_context(at(None), at)
-    verdicts = [estimate(runtime, model, "rtx", {flag: context}).verdict for context in (longest, longest * 5 // 4)]
-    assert verdicts == ["tight", "no"]
+    contexts = (longest, longest * 5 // 4)
+    assert [estimate(runtime, model, "rtx", args | {flag: context}).verdict for context in contexts] == ["tight", "no"]
 
 
 FLAGS = st.sampled_from(
