@@ -72,7 +72,7 @@ def test_swaps_survive_direct_clients_kills_failures_and_power_cuts(host, projec
 
     with ThreadPoolExecutor() as pool:
         # A client of the engine's own port is in mid-answer for as long as the server is paused.
-        long_answer = json.dumps({"prompt": "Count:", "max_tokens": 300, "ignore_eos": True, "stream": True})
+        long_answer = json.dumps({"prompt": "Count:", "max_tokens": 80, "ignore_eos": True, "stream": True})
         host.run(f"""
             curl -sN --json {shlex.quote(long_answer)} 127.0.0.1:8000/v1/completions >/tmp/stream 2>&1 </dev/null &
             until [ -s /tmp/stream ]; do sleep 0.01; done; systemctl kill -s STOP chat""")

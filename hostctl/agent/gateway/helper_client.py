@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from hostctl.agent.messages.codec import decode, encode
@@ -13,14 +13,17 @@ _LONGEST_REPLY = 1 << 20
 
 
 async def ask_helper(socket_path: Path, request: HelperRequest) -> HelperReply:
-    """Wait for as long as the helper takes. A helper that cannot be asked is a failure like any other."""
-    try:
-        reader, writer = await asyncio.open_unix_connection(socket_path, limit=_LONGEST_REPLY)
-        with closing(writer):
-            writer.write(json.dumps(encode(request)).encode() + b"\n")
-            return decode(HelperReply, json.loads(await reader.readline()))
-    except (OSError, ValueError):
-        hint = "See `journalctl -u 'hostctl-helper@*'` on its host, or run `hostctl deploy`"
-        return HelperReply(
-            failure=Failure(f"hostctl's helper did not answer a request to {request.action} it", hint=hint)
-        )
+    """Wait for as long as the helper takes. One that ends without a reply is asked once more, which repeats no load."""
+    for _ in range(2):
+        with suppress(OSError, ValueError):
+            return await _ask_once(socket_path, request)
+    summary = f"hostctl's helper did not answer a request to {request.action} it"
+    hint = "See `journalctl -u 'hostctl-helper@*'` on its host, or run `hostctl deploy`"
+    return HelperReply(failure=Failure(summary, hint=hint))
+
+
+async def _ask_once(socket_path: Path, request: HelperRequest) -> HelperReply:
+    reader, writer = await asyncio.open_unix_connection(socket_path, limit=_LONGEST_REPLY)
+    with closing(writer):
+        writer.write(json.dumps(encode(request)).encode() + b"\n")
+        return decode(HelperReply, json.loads(await reader.readline()))
