@@ -14,6 +14,8 @@ from hostctl.inventory.model.fleet import VULKAN, Container, Host, Service
 
 # Every unit has these two, and Docker's daemon, which starts the container, has its own.
 _UNIT_LIMITS = {"memlock": "-1:-1", "nofile": "65536:65536"}
+# A Podman container inherits every limit but these. Given one, Podman may ask more of the other than the host allows.
+_SET_BY_PODMAN = {"nofile": _UNIT_LIMITS["nofile"], "nproc": "-1:-1"}
 _OTHER_LIMITS = (
     "core", "cpu", "data", "fsize", "msgqueue", "nice", "nproc", "rss", "rtprio", "rttime", "sigpending", "stack",
 )  # fmt: skip
@@ -63,21 +65,33 @@ def _chooses_vulkan_device(service: Service) -> bool:
 
 
 def _limit_options(service: Service) -> list[str]:
+    assert service.runtime is not None
     directives = {name: lines[-1] for name, lines in service.unit.get("Service", {}).items() if lines}
-    limits = dict(_UNIT_LIMITS)
+    stated = {}
     for name in (*_UNIT_LIMITS, *_OTHER_LIMITS):
         if value := directives.get(f"Limit{name.upper()}"):
-            limits[name] = value.replace("infinity", "-1")
+            stated[name] = value.replace("infinity", "-1")
+    if container_engine(service.runtime) == "docker":
+        return _ulimit_options(service, _UNIT_LIMITS | stated) + _resource_options(service, directives)
+    if stated.keys() & _SET_BY_PODMAN.keys():
+        return _ulimit_options(service, _SET_BY_PODMAN | stated)
+    return []
+
+
+def _ulimit_options(service: Service, limits: dict[str, str]) -> list[str]:
     options = []
     for name, value in limits.items():
         if not _user_gives(service, f"{name}="):
             options += ["--ulimit", f"{name}={value}"]
-    assert service.runtime is not None
-    if container_engine(service.runtime) == "docker":
-        for directive, (option, pattern) in _RESOURCE_OPTIONS.items():
-            value = directives.get(directive, "").replace(" ", ",")
-            if re.fullmatch(pattern, value) and not _user_gives(service, option):
-                options += [option, f"{int(value[:-1]) / 100:g}" if value.endswith("%") else value]
+    return options
+
+
+def _resource_options(service: Service, directives: dict[str, str]) -> list[str]:
+    options = []
+    for directive, (option, pattern) in _RESOURCE_OPTIONS.items():
+        value = directives.get(directive, "").replace(" ", ",")
+        if re.fullmatch(pattern, value) and not _user_gives(service, option):
+            options += [option, f"{int(value[:-1]) / 100:g}" if value.endswith("%") else value]
     return options
 
 

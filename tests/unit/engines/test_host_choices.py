@@ -81,6 +81,12 @@ def test_the_units_limits_reach_the_container_unless_run_args_state_them():
     assert start_command(docker).startswith("docker run $HOSTCTL_RUN_OPTIONS --rm ")
 
 
+def test_podman_inherits_limits_and_is_told_only_of_the_two_that_it_sets_itself():
+    assert launch("llama-image").host_options == []
+    podman = launch("llama-image", unit={"Service": {"LimitNOFILE": 4096}})
+    assert values(podman.host_options, "--ulimit") == ["nofile=4096", "nproc=-1:-1"]
+
+
 def test_only_ranks_get_infiniband():
     assert all("/dev/infiniband" in rank.host_options for rank in launches(*pair("vllm-image")))
     assert "/dev/infiniband" not in launch("vllm-image", gpus=["a"]).argv
