@@ -52,6 +52,8 @@ class HubChoice:
     """The part of the file's name that the command gives in place of `file`, or ""."""
     file_pattern: str
     """A glob for the file that the engine chooses if there is no `file`."""
+    loads_projector: bool
+    """Whether the engine also takes the repository's projector, if it has one."""
 
 
 class Recogniser:
@@ -93,6 +95,17 @@ class Recogniser:
     flag_variables: Mapping[str, str] = {}
     """Variables that stand for flags which hostctl writes, and the usual name of each flag."""
 
+    variable_prefixes: tuple[str, ...] = ()
+    """How the names of the variables that it reads begin."""
+    proxy_flags: tuple[str, ...] = ()
+    """Flags that make it a proxy, which loads one of several models on request."""
+
+    usual_caches: tuple[str, ...] = ("huggingface/hub",)
+    """The folders below ~/.cache that it downloads into unasked."""
+    mirror_variables: tuple[str, ...] = ("HF_ENDPOINT",)
+    download_variables: tuple[str, ...] = ()
+    """Variables that would make it download the model that hostctl has fetched for it."""
+
     device_variables: tuple[str, ...] = ()
     """Its own variables that select GPUs."""
     runs_on_cpu = False
@@ -111,6 +124,14 @@ class Recogniser:
         return None
 
     def hub_choice(self, invocation: Invocation) -> HubChoice | None:
+        return None
+
+    def download_folder(self, invocation: Invocation) -> str | None:
+        """Return the folder that its own flag or variable names for downloads."""
+        return None
+
+    def other_hub(self, invocation: Invocation) -> str | None:
+        """Name the place that it downloads from, if that is neither Hugging Face nor a mirror."""
         return None
 
     def name_for_file(self, path: str) -> str | None:
@@ -155,9 +176,13 @@ class Recogniser:
     def unloads_when_idle(self, args: Sequence[str]) -> bool:
         return False
 
-    def renumber_devices(self, words: Sequence[str]) -> list[str]:
-        """Return its arguments for when it sees only the GPUs that they name."""
-        return list(words)
+    def named_devices(self, invocation: Invocation) -> list[str]:
+        """Return the GPUs that its other flags and variables name, such as a draft model's."""
+        return []
+
+    def renumber_devices(self, invocation: Invocation) -> tuple[list[str], dict[str, str]]:
+        """Return its arguments and variables for when it sees only the GPUs of `device_selection`, in that order."""
+        return list(invocation.args or ()), dict(invocation.env)
 
     def why_only_a_command(self, invocation: Invocation, program_or_image: str) -> str | None:
         """Say why the flags that hostctl writes for this engine would not work here, if they would not."""

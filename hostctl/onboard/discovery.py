@@ -139,7 +139,9 @@ def _read_unit(facts: DiscoveredUnit, discovery: Discovery, context: ImportConte
     file = UnitFile(facts.name, texts, system=True, home=facts.home)
     try:
         stated = import_unit(file, context) + ImportResult(warnings=unread)
-        composed = _read_compose_file(stated.compose_files, context)
+        environ = {"HOME": facts.home or "", "COMPOSE_PROJECT_NAME": stated.compose_project or ""}
+        known = {name: value for name, value in environ.items() if value}
+        composed = _read_compose_file(stated.compose_files, replace(context, environ=known))
     except (InvalidInput, RecursionError) as error:
         stated = ImportResult(warnings=(str(error),))
         composed = ()

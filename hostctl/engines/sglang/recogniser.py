@@ -1,7 +1,10 @@
 """How the importers know SGLang."""
 
+from hostctl.engines.flags import flag_value
 from hostctl.engines.pytorch.recogniser import PytorchRecogniser
 from hostctl.engines.recognition import Invocation
+
+_MOST_CARDS = 64
 
 
 class SglangRecogniser(PytorchRecogniser):
@@ -14,6 +17,17 @@ class SglangRecogniser(PytorchRecogniser):
     default_ports = (30000,)
     model_flags = ("--model-path", "--model")
     flags_with_value = ("--model-path", "--context-length")
+    modelscope_variable = "SGLANG_USE_MODELSCOPE"
+    card_flags = ("--base-gpu-id", "--gpu-id-step")
+
+    def device_selection(self, invocation: Invocation) -> str | None:
+        args = invocation.args or ()
+        base = flag_value(args, "--base-gpu-id") or "0"
+        step = flag_value(args, "--gpu-id-step") or "1"
+        count = self.gpu_count(args)
+        if (base, step) == ("0", "1") or not base.isdecimal() or not step.isdecimal() or not count:
+            return None
+        return ",".join(str(int(base) + rank * int(step)) for rank in range(min(count, _MOST_CARDS)))
 
     def why_only_a_command(self, invocation: Invocation, program_or_image: str) -> str | None:
         # hostctl names the program before the flags, and this image's entrypoint names it already.

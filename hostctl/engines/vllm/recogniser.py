@@ -1,7 +1,8 @@
 """How the importers know vLLM."""
 
+from hostctl.engines.flags import flag_value
 from hostctl.engines.pytorch.recogniser import PytorchRecogniser
-from hostctl.engines.recognition import KnownImage
+from hostctl.engines.recognition import Invocation, KnownImage
 
 
 class VllmRecogniser(PytorchRecogniser):
@@ -21,6 +22,14 @@ class VllmRecogniser(PytorchRecogniser):
     default_address = "0.0.0.0"
     model_flags = ("--model",)
     flags_with_value = ("--model", "--max-model-len", "--gpu-memory-utilization", "--tensor-parallel-size")
+    modelscope_variable = "VLLM_USE_MODELSCOPE"
+    card_flags = ("--device-ids", "--device")
+
+    def device_selection(self, invocation: Invocation) -> str | None:
+        args = invocation.args or ()
+        # Older releases take one card, as in `--device cuda:1`.
+        _, _, index = (flag_value(args, "--device") or "").partition(":")
+        return flag_value(args, "--device-ids") or index or None
 
 
 RECOGNISER = VllmRecogniser()

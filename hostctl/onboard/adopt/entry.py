@@ -8,7 +8,7 @@ from hostctl.engines.recognition import recogniser_named
 from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import Host
 from hostctl.onboard.discovery import HandWrittenUnit
-from hostctl.onboard.entries import paths
+from hostctl.onboard.entries import downloads
 from hostctl.onboard.entries.devices import HostCards, selections
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.service import draft_entry
@@ -78,7 +78,7 @@ def _draft_engine(
         # Its clients have stored the name that the engine gives a model by itself.
         draft.service.setdefault("served_name", own_name)
     if "hf" in draft.model:
-        _reuse_download(draft, paths.hub_cache(stated, unit.facts.home), host, context)
+        _reuse_download(draft, downloads.cache_on_host(stated, unit.facts.home), host, context)
     return stated, draft
 
 
@@ -101,11 +101,16 @@ def _draft_command(unit: HandWrittenUnit, context: ImportContext, cards: HostCar
 
 def _reuse_download(draft: Draft, cache: str | None, host: Host, context: ImportContext) -> None:
     """Point the draft at the weights that the unit has, so that a deploy does not download them again."""
-    if cache and cache == host.settings.hf_home:
+    if cache == f"{host.settings.hf_home}/hub":
+        return
+    if "quant" in draft.model or "projector" in draft.model:
+        # Which files these mean is settled by a fetch, which finds them in the cache.
+        if cache and cache.startswith("/"):
+            draft.model["hf_home"] = cache.removesuffix("/hub")
         return
     repository = draft.model["hf"]
     revision = draft.model.get("revision", "main")
-    folder = f"{cache}/hub/models--{repository.replace('/', '--')}"
+    folder = f"{cache}/models--{repository.replace('/', '--')}"
     commit = (context.read(f"{folder}/refs/{revision}") or revision).strip()
     path = f"{folder}/snapshots/{commit}"
     if draft.model.get("file"):

@@ -18,7 +18,7 @@ _LIFECYCLE = {
     "rm", "sdnotify", "sig-proxy", "tty",
 }  # fmt: skip
 _REPLACED = re.compile(r"name|pull|restart|health-.*")
-_HAVE_OWN_KEYS = {"network", "ipc", "shm-size", "volume"}
+_HAVE_OWN_KEYS = {"network", "ipc", "shm-size", "volume", "network-alias"}
 _SIZE_UNITS = {"k": "KiB", "m": "MiB", "g": "GiB"}
 
 
@@ -30,8 +30,9 @@ def container_entry(service: ImportedService, container: SourceContainer, draft:
 
     run_args = _other_options(container, mapping)
     if networks and not BUILT_IN_NETWORK.fullmatch(networks[0]):
-        # Its neighbours on that network know it by its old name.
-        run_args += [f"--network-alias={name}" for name in container.values("name") if name != draft.name]
+        # Its neighbours on that network know it by its old names.
+        aliases = dict.fromkeys([*container.values("network-alias"), *container.values("name")])
+        run_args += [f"--network-alias={alias}" for alias in aliases if alias != draft.name]
     shm_size = None
     if sizes := container.values("shm-size"):
         shm_size = _as_size(sizes[-1])
@@ -40,6 +41,7 @@ def container_entry(service: ImportedService, container: SourceContainer, draft:
 
     keys = {
         "network": networks[0] if networks else None,
+        "port": draft.inner_port,
         "ipc": _last_value(container, "ipc"),
         "shm_size": shm_size,
         "volumes": container.values("volume"),
@@ -59,12 +61,31 @@ def words_after_entrypoint(service: ImportedService) -> tuple[str, ...]:
 
 def host_path(path: str, container: SourceContainer) -> str | None:
     """Return where a path inside the container lies on the host, or None if it is in the image or a named volume."""
+    found = _find_mount(path, container)
+    if found is None:
+        return None
+    source, rest = found
+    is_named_volume = re.fullmatch(r"[\w.-]*", source) and not source.startswith(".")
+    return None if is_named_volume else source.rstrip("/") + rest
+
+
+def is_mounted(path: str, container: SourceContainer) -> bool:
+    return _find_mount(path, container) is not None
+
+
+def has_neighbours(service: ImportedService) -> bool:
+    """Whether other containers may reach it by name, at the port that it listens on inside."""
+    networks = service.container.values("network") if service.container else []
+    return any(not BUILT_IN_NETWORK.fullmatch(network) for network in networks)
+
+
+def _find_mount(path: str, container: SourceContainer) -> tuple[str, str] | None:
+    """Return the source of the mount that holds a path, and the rest of the path below it."""
     path = posixpath.normpath(posixpath.join("/", _last_value(container, "workdir"), path))
     deepest_first = sorted(_mounts(container), key=lambda mount: len(mount[1]), reverse=True)
     for source, target in deepest_first:
         if f"{path}/".startswith(f"{target.rstrip('/')}/"):
-            is_named_volume = re.fullmatch(r"[\w.-]*", source) and not source.startswith(".")
-            return None if is_named_volume else source.rstrip("/") + path.removeprefix(target.rstrip("/"))
+            return source, path.removeprefix(target.rstrip("/"))
     return None
 
 
@@ -90,12 +111,12 @@ def _note_losses(container: SourceContainer, mapping: PortMapping | None, draft:
     if replaced := dict.fromkeys(f"--{name}" for name, _ in container.options if _REPLACED.fullmatch(name)):
         draft.warnings.append(f"not carried over: {', '.join(replaced)}; hostctl names, checks and restarts containers")
     if mapping and re.search(r"\d-\d", mapping.spec):
-        draft.guesses.append(f"not carried over: the other ports of {mapping.spec}")
+        draft.refuse(f"not carried over: the other ports of {mapping.spec}; publish each on its own")
     for network in container.values("network")[1:]:
-        draft.guesses.append(f"not carried over: its further network {network}")
-    for volume in container.values("volume"):
-        if volume.startswith(("~", ".")):
-            draft.guesses.append(f"the volume {volume} needs a full path on the host")
+        draft.refuse(f"not carried over: its further network {network}; put its neighbours on one network")
+    for source, _ in _mounts(container):
+        if source.startswith(("~", ".")):
+            draft.refuse(f"the volume {source} needs a full path on the host")
 
 
 def _other_options(container: SourceContainer, mapping: PortMapping | None) -> list[str]:

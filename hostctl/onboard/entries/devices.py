@@ -15,6 +15,10 @@ from hostctl.onboard.parsers.imported import ImportedService, SourceContainer
 # Each of these variables chooses among the cards that the one before it left.
 _VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 _GPU_DEVICE = re.compile(r"nvidia\.com/gpu=|amd\.com/gpu=|/dev/(kfd|dri|nvidia)")
+_VENDOR_WORDS = {
+    "nvidia": re.compile("cuda|nvidia|gpus=", re.IGNORECASE),
+    "amd": re.compile("rocm|rocr|hip_|amd|/dev/kfd", re.IGNORECASE),
+}
 _NO_CARD = {"none", "-1", "void"}
 # With these flags, programs built on ggml give each card a part of its own, so the order of the cards matters.
 _PER_CARD_FLAGS = ("-ts", "--tensor-split", "-mg", "--main-gpu", "-ot", "--override-tensor")
@@ -72,6 +76,8 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
         draft.gpu_doubts.append(doubt)
     # What it is seen to hold is surer than what its source says, since an index may mean any card.
     if cards and cards.held:
+        if chosen and set(cards.held) <= set(chosen) and _counts_on_positions(service):
+            return chosen
         return _held_names(cards.held, chosen)
     if chosen == []:
         return []
@@ -85,6 +91,8 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
         doubt = f"the source selects {stated}: {advice}" if stated else advice
         draft.guesses.append(doubt)
         draft.gpu_doubts.append(doubt)
+        if cards:
+            draft.obstacles.append(doubt)
         return []
     if len(cards.declared) > 1 and (stated or len(chosen) < len(cards.declared)):
         doubt = f"{stated or 'the first card'} was taken as {', '.join(chosen)}, counting in PCI order; check gpus"
@@ -95,6 +103,9 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
 
 def _container_selection(container: SourceContainer) -> str:
     devices = [value.partition("gpu=")[2] for value in container.values("device")]
+    for value in container.values("device"):
+        if node := re.match(r"/dev/nvidia(\d+)", value):
+            devices.append(node[1])
     count = 0
     for value in container.values("gpus"):
         # The value is a count, or holds a list like "device=0,1", perhaps with other settings after it.
@@ -116,6 +127,9 @@ def _selected_names(service: ImportedService, cards: HostCards | None) -> list[s
     if cards is None:
         return None
     visible = sorted(cards.declared.values(), key=lambda gpu: gpu.pci or "")
+    if vendor := _selected_vendor(service):
+        # Each vendor's driver counts only its own cards.
+        visible = [gpu for gpu in visible if gpu.vendor == vendor] or visible
     for selection in selections(service):
         picked = [_find_card(token.strip(), visible) for token in selection.split(",")]
         if None in picked:
@@ -127,10 +141,29 @@ def _selected_names(service: ImportedService, cards: HostCards | None) -> list[s
     return list(dict.fromkeys(card.name for card in visible))
 
 
+def _selected_vendor(service: ImportedService) -> str | None:
+    """Return the vendor whose variables, options or device names the source uses, if it is only one."""
+    words = [name for name in _VISIBLE_DEVICES if service.env.get(name)]
+    words.append(recogniser_named(service.engine).device_selection(service) or "")
+    if service.container:
+        words += [f"{name}={value}" for name, value in service.container.options if passes_a_gpu(name, value)]
+    vendors = [vendor for vendor, pattern in _VENDOR_WORDS.items() if pattern.search(" ".join(words))]
+    return vendors[0] if len(vendors) == 1 else None
+
+
+def _counts_on_positions(service: ImportedService) -> bool:
+    """Whether its flags would mean other cards if an unused one were left out."""
+    names_cards = recogniser_named(service.engine).named_devices(service)
+    return bool(names_cards or flag_value(service.args or (), *_PER_CARD_FLAGS))
+
+
 def _find_card(token: str, cards: Sequence[Gpu]) -> Gpu | None:
     """Return the card that an index, a device name like CUDA1, or the start of a UUID stands for."""
-    if match := re.fullmatch(r"(?:CUDA|ROCm|Vulkan)?(\d+)", token, re.IGNORECASE):
-        index = int(match[1])
+    if match := re.fullmatch(r"(CUDA|ROCm|Vulkan)?(\d{1,4})", token, re.IGNORECASE):
+        for vendor, pattern in _VENDOR_WORDS.items():
+            if pattern.search(match[1] or ""):
+                cards = [card for card in cards if card.vendor == vendor] or cards
+        index = int(match[2])
         return cards[index] if index < len(cards) else None
     return next((card for card in cards if card.uuid and token and card.uuid.startswith(token)), None)
 

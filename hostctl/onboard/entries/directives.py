@@ -13,11 +13,18 @@ _REPLACED = {
     "Type", "NotifyAccess", "PIDFile", "RemainAfterExit", "GuessMainPID", "BusName", "TimeoutStartSec", "TimeoutSec",
     "WatchdogSec",
 }  # fmt: skip
-_HOSTCTLS_OWN = re.compile(r"Type=(simple|exec)|WantedBy=(multi-user|default)\.target|DefaultInstance=.*|SourcePath=.*")
+_HOSTCTLS_OWN = re.compile(
+    r"Type=(simple|exec)|WantedBy=(multi-user|default)\.target|DefaultInstance=.*|SourcePath=.*|Restart=always"
+    r"|KillMode=mixed"
+)
 _CONTAINER_CHORE = re.compile(
     r"Exec\w+=\S*(docker|podman) +(container +)?(rm|stop|kill|pull)\b.*|Exec\w+=\S*rm -f \S+ctr-id"
 )
-_RESTART = {"no", "always", "on-success", "on-failure", "on-abnormal", "on-abort", "on-watchdog"}
+# These would stop it coming back after a crash, or keep a hung one from being ended.
+_HEALING = re.compile(
+    r"Restart(Sec|Steps|MaxDelaySec|Mode|PreventExitStatus)?|StartLimit\w+|KillMode|SendSIGKILL|FinalKillSignal"
+    r"|TimeoutStopSec|OOMPolicy|ExitType|RefuseManual(Start|Stop)|StopWhenUnneeded|Job(Running)?TimeoutSec"
+)
 
 
 def carry_over(service: ImportedService, secrets: set[str], draft: Draft) -> None:
@@ -29,7 +36,7 @@ def carry_over(service: ImportedService, secrets: set[str], draft: Draft) -> Non
         if section == "Service" and key == "User":
             _carry_user(value, service, draft)
         elif reason := _why_left_out(directive, service, secrets):
-            is_harmless = key in _REPLACED or key == "Restart" or _CONTAINER_CHORE.fullmatch(line)
+            is_harmless = key in _REPLACED or _HEALING.fullmatch(key) or _CONTAINER_CHORE.fullmatch(line)
             notes = draft.warnings if is_harmless else draft.guesses
             notes.append(f"not carried over: {line}; {reason}")
         elif not _HOSTCTLS_OWN.fullmatch(line):
@@ -67,6 +74,6 @@ def _why_left_out(directive: Directive, service: ImportedService, secrets: set[s
         return "hostctl waits for the engine's own answer, up to start_timeout"
     if service.container and _CONTAINER_CHORE.fullmatch(f"{key}={value}"):
         return "hostctl pulls, stops and removes the container itself"
-    if key == "Restart" and value not in _RESTART:
-        return "systemd has no such value"
+    if _HEALING.fullmatch(key) and not _HOSTCTLS_OWN.fullmatch(f"{key}={value}"):
+        return "hostctl ends a service that hangs, and restarts one that exits for any reason"
     return None

@@ -20,15 +20,25 @@ class Draft:
     warnings: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     """The graver warnings: each is about something that would make the service run otherwise than its source does."""
+    obstacles: list[str] = field(default_factory=list)
+    """Those of the remarks for which `import --write` refuses."""
+    host_variables: dict[str, Any] = field(default_factory=dict)
+    """What it needs the host's variables to be, such as hostctl_hf_endpoint."""
     gpu_doubts: list[str] = field(default_factory=list)
     """Those of the warnings and guesses that ask the user to check `gpus`."""
     port_doubt: str | None = None
     """The warning that `port` is only the engine's usual one, if it is."""
+    inner_port: int | None = None
+    """The port inside its container, if that has to stay other than `port`."""
     unplaced: str | None = None
     """Why the runtime is a mere guess, if the source does not say where its program is."""
     shared_runtime: str | None = None
     """A runtime of the host's that stands in for that guess."""
     references: list[VaultReference] = field(default_factory=list)
+
+    def refuse(self, reason: str) -> None:
+        self.guesses.append(reason)
+        self.obstacles.append(reason)
 
     def secret(self, purpose: str, value: str) -> VaultReference:
         """Return the reference that stands for a secret. A value gets one variable, however many keys use it."""
@@ -45,7 +55,7 @@ class Draft:
     @property
     def unknowns(self) -> list[str]:
         """Each value that the source leaves open, as the source writes it."""
-        return unknowns(*_strings_in([self.runtime, self.model, self.service]))
+        return unknowns(*_strings_in([self.runtime, self.model, self.service, self.host_variables]))
 
 
 def _strings_in(value: object) -> Iterator[str]:

@@ -28,12 +28,13 @@ def runtime_entry(service: ImportedService, context: ImportContext, draft: Draft
     path = _locate_program(program, service, context)
     package = recogniser_named(service.engine).pip_package
     if path is None and "/" in program:
-        path = _placeholder(program, draft)
+        draft.unplaced = f"{program} is relative to a folder that the source does not name: give its full path"
+        path = _placeholder(program)
     elif path is None and package:
         draft.unplaced = f"the source does not say where {program} is: pin a version in pip, or give path instead"
         return entry | {"pip": package}
     elif path is None:
-        draft.unplaced = f"the source does not say where {program} is: check the runtime's path"
+        draft.unplaced = f"the source does not say where {program} is: give its full path"
         path = f"/usr/local/bin/{program}"
     if engine_named(service.engine).serves_a_model and len(service.program) == 3 and service.program[-1] == "serve":
         # In `python /path/to/SCRIPT serve`, the script is the program.
@@ -48,7 +49,7 @@ def model_entry(service: ImportedService, context: ImportContext, draft: Draft) 
     if model is None or "://" in model:
         return {}
     if choice := recogniser.hub_choice(service):
-        return _hub_file_entry(choice, context, draft)
+        return _hub_file_entry(choice)
     path = host_path(model, service.container) if service.container else _absolute(model, service)
     if recogniser.takes_repository and HUB_ID.fullmatch(model):
         # Such an engine takes `a/b` as a folder if there is one, and otherwise as a repository.
@@ -57,20 +58,10 @@ def model_entry(service: ImportedService, context: ImportContext, draft: Draft) 
             return {"hf": model}
     if path:
         return {"path": path}
-    return {} if service.container else {"path": _placeholder(model, draft)}
-
-
-def hub_cache(service: ImportedService, home: str | None) -> str | None:
-    """Return the folder on the host where the engine keeps what it downloads from Hugging Face."""
     if service.container:
-        cache = host_path(service.env.get("HF_HOME") or "/root/.cache/huggingface", service.container)
-    else:
-        cache = service.env.get("HF_HOME")
-        if not cache and home:
-            cache = f"{home}/.cache/huggingface"
-    if cache and cache.startswith("/") and is_known(cache):
-        return cache.rstrip("/")
-    return None
+        return {}
+    draft.refuse(f"{model} is relative to a folder that the source does not name: give its full path")
+    return {"path": _placeholder(model)}
 
 
 def _locate_program(program: str, service: ImportedService, context: ImportContext) -> str | None:
@@ -95,19 +86,18 @@ def _absolute(path: str, service: ImportedService) -> str | None:
     return whole if whole.startswith("/") else None
 
 
-def _placeholder(path: str, draft: Draft) -> str:
-    draft.guesses.append(f"{path} is relative to a folder that the source does not name: correct /path/to")
+def _placeholder(path: str) -> str:
+    """It is only ever printed, for the user to correct."""
     return posixpath.normpath(f"/path/to/{path.replace('../', '')}")
 
 
-def _hub_file_entry(choice: HubChoice, context: ImportContext, draft: Draft) -> dict[str, Any]:
-    if choice.file:
-        return {"hf": choice.repository, "file": choice.file}
-    if context.exists:
-        return {}  # On its own host it has the file already, in a cache that only the engine knows.
-    kind = choice.quantization or "GGUF"
-    draft.guesses.append(f"give the model a file: the name of the {kind} file in {choice.repository}")
-    return {"hf": choice.repository}
+def _hub_file_entry(choice: HubChoice) -> dict[str, Any]:
+    if not choice.file:
+        return {"hf": choice.repository, "quant": choice.quantization or "default"}
+    entry = {"hf": choice.repository, "file": choice.file}
+    if choice.loads_projector:
+        entry["projector"] = "auto"
+    return entry
 
 
 def _is_a_folder(model: str, path: str, context: ImportContext, draft: Draft) -> bool:

@@ -8,13 +8,13 @@ from dataclasses import replace
 from hostctl.engines import FALLBACK_ENGINE, engine_named
 from hostctl.engines.flags import flag_value
 from hostctl.engines.recognition import recogniser_named
-from hostctl.onboard.entries import containers, directives, paths
+from hostctl.onboard.entries import containers, directives, downloads, paths
 from hostctl.onboard.entries.arguments import as_args, flag_and_values, group_by_flag, take_written
 from hostctl.onboard.entries.devices import HostCards, choose_gpus
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.endpoint import add_endpoint, stated_address
 from hostctl.onboard.entries.names import program_name, program_or_image
-from hostctl.onboard.entries.variables import add_variables
+from hostctl.onboard.entries.variables import add_variables, without_spent
 from hostctl.onboard.parsers.argv import named_model, positional_model
 from hostctl.onboard.parsers.container import engine_mapping
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService
@@ -22,6 +22,8 @@ from hostctl.onboard.parsers.secrets import holds_secret, masked_words, secrets_
 from hostctl.onboard.parsers.unknown import unknown
 
 _RELATIVE_FILE = re.compile(r"[^/\s{]\S*\.(gguf|jinja2?|json|ya?ml|ini|txt|pem)")
+# A unit does the work of these wrappers. Any other changes how or where the engine runs.
+_SUPERVISORS = {"doas", "flock", "runuser", "screen", "su", "sudo", "systemd-inhibit", "systemd-run", "tmux"}
 
 
 def draft_entry(source: ImportedService, name: str, context: ImportContext, cards: HostCards | None) -> Draft:
@@ -30,14 +32,17 @@ def draft_entry(source: ImportedService, name: str, context: ImportContext, card
     If hostctl cannot write the engine's flags for it, the entry is a `command`, with its arguments as they are.
     """
     service = source.intended
-    draft = Draft(name, warnings=list(source.warnings))
+    draft = Draft(name, warnings=list(source.warnings), obstacles=list(source.obstacles))
     if engine_named(service.engine).serves_a_model:
         reason = _why_only_a_command(service)
         if reason is None:
             draft.model = paths.model_entry(service, context, draft)
+        if "hf" in draft.model and (reason := downloads.why_left_to_the_engine(service)):
+            draft.model = {}
         if not draft.model:
             reason = reason or "hostctl cannot name its model"
             draft.warnings.append(f"{reason}, so it is a `command`, with its arguments as they are")
+    draft.inner_port = _inner_port_to_keep(service)
     if draft.model:
         words, env = _draft_with_engine(service, context, cards, draft)
     else:
@@ -47,12 +52,20 @@ def draft_entry(source: ImportedService, name: str, context: ImportContext, card
 
 
 def _why_only_a_command(service: ImportedService) -> str | None:
-    if reason := recogniser_named(service.engine).why_only_a_command(service, program_or_image(service)):
-        return reason
+    return recogniser_named(service.engine).why_only_a_command(service, program_or_image(service))
+
+
+def _inner_port_to_keep(service: ImportedService) -> int | None:
+    """hostctl moves an engine to the host's port, unless neighbours use the inner one or it cannot be told another."""
     mapping = engine_mapping(service)
-    if service.args is None and mapping and mapping.outer != mapping.inner:
-        return "hostctl cannot tell it its port"
-    return None
+    if mapping is None or mapping.outer in (None, mapping.inner):
+        return None
+    if containers.has_neighbours(service):
+        return mapping.inner
+    if recogniser_named(service.engine).variables_for_port(program_name(service), mapping.inner):
+        return None
+    takes_flag = engine_named(service.engine).serves_a_model or flag_value(service.args or (), "--port")
+    return None if service.args is not None and takes_flag else mapping.inner
 
 
 def _draft_with_engine(
@@ -61,8 +74,8 @@ def _draft_with_engine(
     """Turn the flags that hostctl writes into keys of the draft, and return the words and variables that remain."""
     engine = engine_named(service.engine)
     recogniser = recogniser_named(service.engine)
-    words = list(service.args or ())
-    position = positional_model(service)
+    words, env = recogniser.renumber_devices(service)
+    position = positional_model(replace(service, args=tuple(words)))
     if position is not None:
         del words[position]
     from_flags, words = take_written(words, engine.flags, engine.written_flags)
@@ -70,7 +83,10 @@ def _draft_with_engine(
         words = _take_revision(service, words, draft)
     draft.runtime = paths.runtime_entry(service, context, draft)
 
-    env = dict(service.env)
+    env = without_spent(env, service)
+    if "hf" in draft.model:
+        downloads.keep_context(service, draft)
+        env = {name: value for name, value in env.items() if name not in recogniser.download_variables}
     from_variables = {flag: [env.pop(name)] for name, flag in recogniser.flag_variables.items() if name in env}
     taken = from_variables | from_flags
     if "api-key-file" in taken:
@@ -87,6 +103,8 @@ def _draft_with_engine(
     served_name = keys.get("served_name")
     if served_name is None and recogniser.names_model_by_path and "path" in draft.model:
         served_name = named_model(service)  # Its clients go on asking for the name that it has now.
+    if served_name is None and (choice := recogniser.hub_choice(service)):
+        served_name = choice.named
     if served_name:
         draft.service["served_name"] = served_name
     if "secret_env" in keys:
@@ -137,25 +155,21 @@ def _draft_as_command(
     if engine.serves_a_model and "port" in draft.service:
         draft.service["health"] = "/health"
 
-    words = [*containers.words_after_entrypoint(service), *(service.args or ())]
-    env = dict(service.env)
+    args, env = recogniser_named(service.engine).renumber_devices(service)
+    words = [*containers.words_after_entrypoint(service), *args]
     if engine.serves_a_model and engine.key_variable and not engine.key_file:
         taken, words = take_written(words, engine.flags, ["api-key"])
         if key := _first_values(taken, {"api-key": "api_key"}, draft).get("api_key"):
             env[engine.key_variable] = key
-    words = recogniser_named(service.engine).renumber_devices(words)
 
-    # hostctl publishes a port under its own number, so the program has to listen on the outer one.
     mapping = engine_mapping(service)
-    if mapping is None or mapping.outer is None or mapping.outer == mapping.inner:
+    if mapping is None or mapping.outer is None or mapping.outer == mapping.inner or draft.inner_port:
         return words, env
     if variables := recogniser_named(service.engine).variables_for_port(program_name(service), mapping.outer):
         env |= variables
-    elif service.args is not None and (engine.serves_a_model or flag_value(words, "--port")):
+    else:
         _, words = take_written(words, engine.flags, ["port"])
         words += ["--port", str(mapping.outer)]
-    else:
-        draft.guesses.append(f"make it listen on port {mapping.outer}, or set port to {mapping.inner}")
     return words, env
 
 
@@ -171,10 +185,15 @@ def _carry_the_rest(
     directives.carry_over(service, secrets, draft)
     if not service.container:
         if not (service.cwd or "").startswith("/"):
-            draft.guesses += [f"{word} needs a full path" for word in words if _RELATIVE_FILE.fullmatch(word)]
+            for word in filter(_RELATIVE_FILE.fullmatch, words):
+                draft.refuse(f"{word} needs a full path")
         _run_as_owner_of_home(draft)
     if service.wrapper:
-        draft.guesses.append(f"not carried over: the wrapper `{' '.join(service.wrapper)}`")
+        loss = f"not carried over: the wrapper `{' '.join(service.wrapper)}`"
+        if posixpath.basename(service.wrapper[0]) in _SUPERVISORS:
+            draft.guesses.append(loss)
+        else:
+            draft.refuse(f"{loss}; remove it, or write the service by hand as a `command`")
     if service.other_programs:
         draft.guesses.append(f"not carried over: the script also runs {', '.join(service.other_programs)}")
 
@@ -208,8 +227,8 @@ def _run_as_owner_of_home(draft: Draft) -> None:
     """Name a user if the program or the model is in a home folder, which hostctl's own user could not read."""
     if "user" in draft.service:
         return
-    for entry in (draft.runtime, draft.model):
-        if home := re.match(r"/home/([\w.-]+)/", entry.get("path", "")):
+    for path in (draft.runtime.get("path", ""), draft.model.get("path", ""), draft.model.get("hf_home", "")):
+        if home := re.match(r"/home/([\w.-]+)/", path):
             draft.service["user"] = home[1]
             draft.warnings.append(f"its files are in the home of {home[1]}, so it runs as that user")
             return

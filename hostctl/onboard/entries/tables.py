@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hostctl.engines import engine_named
+from hostctl.engines.models import hf_home
 from hostctl.inventory.model.fleet import Host, Model, Runtime
 from hostctl.onboard.entries.draft import Draft, slug
 from hostctl.onboard.entries.names import model_name, unused_name
 
 _RUNTIME_IDENTITY = ("engine", "path", "pip", "image", "container_engine")
-_MODEL_IDENTITY = ("path", "hf", "file", "revision")
+_MODEL_IDENTITY = ("path", "hf", "file", "quant", "projector", "revision", "hf_home")
 
 NewEntries = dict[str, dict[str, Any]]
 """Entries by name, each as the keys that will be written as YAML."""
@@ -25,6 +26,8 @@ class Tables:
     runtimes: NewEntries = field(default_factory=dict)
     models: NewEntries = field(default_factory=dict)
     services: NewEntries = field(default_factory=dict)
+    host_variables: dict[str, Any] = field(default_factory=dict)
+    """Whole variables, which the host does not have yet."""
 
     def add(self, draft: Draft, **first_keys: Any) -> None:
         """Add a service, with its runtime and model if they are new. `first_keys` go to the top of its entry."""
@@ -32,7 +35,7 @@ class Tables:
         if draft.model:
             service["model"] = self._add_model(draft.model)
         service |= draft.service
-        is_whole_repository = "hf" in draft.model and "file" not in draft.model
+        is_whole_repository = "hf" in draft.model and not {"file", "quant"} & draft.model.keys()
         default_served_name = draft.model["hf"] if is_whole_repository else service.get("model")
         if service.get("served_name") == default_served_name:
             service.pop("served_name", None)
@@ -53,6 +56,8 @@ class Tables:
 
     def _add_model(self, entry: dict[str, Any]) -> str:
         existing = self.host.models if self.host else {}
+        if self.host and entry.get("hf_home") == hf_home(self.host):
+            entry = {key: value for key, value in entry.items() if key != "hf_home"}
         for name, model in existing.items():
             if _agree_on(_MODEL_IDENTITY, model, entry):
                 return name

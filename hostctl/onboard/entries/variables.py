@@ -1,5 +1,6 @@
 """A source's variables become a service's `env` and `secret_env`."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,30 @@ from hostctl.onboard.entries.arguments import as_scalar
 from hostctl.onboard.entries.devices import selects_gpus
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.parsers.secrets import holds_secret
+from hostctl.engines.recognition import recogniser_named
+from hostctl.onboard.parsers.imported import ImportedService
+
+# The system and the libraries under an engine read these.
+_LIBRARY_PREFIXES = (
+    "AMD_", "CUBLAS_", "CUDA", "GLOO_", "GOMP_", "GPU_MAX_", "HF_", "HIP", "HSA_", "HTTP_", "HTTPS_", "HUGGING", "KMP_",
+    "LC_", "LD_", "MALLOC_", "MKL_", "NCCL_", "NO_PROXY", "NVIDIA_", "OMP_", "OPENBLAS_", "PYTHON", "RADV_", "RCCL_",
+    "ROC", "SSL_", "UCX_", "VK_", "XDG_",
+)  # fmt: skip
+_USUAL_VARIABLES = {"CC", "CPATH", "CXX", "HOME", "LANG", "LIBRARY_PATH", "PATH", "TMPDIR", "TZ", "VIRTUAL_ENV"}
+
+
+def without_spent(variables: Mapping[str, str], service: ImportedService) -> dict[str, str]:
+    """Leave out the variables that only served to write the engine's flags, since changing one would do nothing."""
+    if service.container:
+        return dict(variables)
+    prefixes = (*_LIBRARY_PREFIXES, *recogniser_named(service.engine).variable_prefixes)
+    elsewhere = " ".join(value for _, _, value in service.directives)
+    kept = {}
+    for name, value in variables.items():
+        is_read = name.upper().startswith(prefixes) or name in _USUAL_VARIABLES or re.search(rf"\$\{{?{re.escape(name)}\b", elsewhere)
+        if is_read or name not in service.expanded:
+            kept[name] = value
+    return kept
 
 
 def add_variables(variables: Mapping[str, str], secrets: set[str], draft: Draft) -> None:

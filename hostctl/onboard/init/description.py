@@ -14,7 +14,7 @@ from hostctl.inventory.model.rules import service_faults
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.entries.paths import hub_cache
+from hostctl.onboard.entries.downloads import cache_on_host
 from hostctl.onboard.entries.preview import draft_problems
 from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.entries.tables import Tables
@@ -75,8 +75,9 @@ def _describe(host: Host, discovery: Discovery, context: ImportContext, files: H
             _add_entry(description.tables, host, unit, _describing_keys(unit, service, draft), draft)
             description.warnings += _warnings(unit, service, draft)
             paths += [entry["path"] for entry in (draft.runtime, draft.model) if "path" in entry]
-            if "hf" in draft.model and (cache := hub_cache(service, unit.facts.home)):
-                caches.add(cache)
+            if "hf" in draft.model and (cache := cache_on_host(service, unit.facts.home)):
+                if cache.startswith("/") and is_known(cache):
+                    caches.add(cache.removesuffix("/hub"))
     description.hf_home = _shared_cache(caches)
     description.mounts = hardware.mounts_under([files.real_path(path) for path in (*paths, *caches)], discovery.mounts)
     description.left_out += dict.fromkeys(_without_a_system_unit(discovery))
@@ -129,7 +130,8 @@ def _describing_keys(unit: HandWrittenUnit, service: ImportedService, draft: Dra
 def _add_entry(tables: Tables, host: Host, unit: HandWrittenUnit, keys: dict[str, Any], draft: Draft) -> None:
     """The entry names a runtime and a model only if they are certain, and valid."""
     first_keys = {"state": _state(unit), "managed": False}
-    described = replace(draft, service=keys)
+    model = {key: value for key, value in draft.model.items() if key != "hf_home"}
+    described = replace(draft, service=keys, model=model)
     has_placeholder = any("/path/to/" in entry.get("path", "") for entry in (draft.runtime, draft.model))
     if not (draft.unplaced or has_placeholder or described.unknowns or draft_problems(described, host)):
         tables.add(described, **first_keys)

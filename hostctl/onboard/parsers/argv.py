@@ -14,7 +14,10 @@ HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 """Matches the name of a repository on Hugging Face."""
 
 _PYTHON = re.compile(r"python[\d.]*|torchrun")
-_NOT_SERVING = {"--help", "-h", "--help=all", "--version", "--list-devices"}
+_NOT_SERVING = {"--help", "-h", "--version", "--list-devices", "--usage", "--license", "--cache-list"}
+_NOT_A_PROGRAM = re.compile(
+    r"\.(service|socket|timer|container|conf|env|ini|json|ya?ml|toml|log|out|pid|txt|md|bak|t?gz|xz|zip|deb|rpm)$"
+)
 # Images whose entrypoint writes the arguments usually take the model from one of these.
 _IMAGE_MODEL_VARIABLES = ("MODEL_ID", "MODEL_PATH", "MODEL", "MODEL_NAME")
 
@@ -27,12 +30,17 @@ class _EngineProgram(NamedTuple):
 
 def recognise(argv: Sequence[str]) -> ImportedService | None:
     """Return the engine that `argv` starts directly, with no wrapper or container before it."""
-    if not argv or _NOT_SERVING.intersection(argv):
+    if not argv or only_asks(argv):
         return None
     program = _find_program(argv)
     if program is None:
         return None
     return ImportedService(program.engine, tuple(argv[: program.length]), tuple(argv[program.length :]))
+
+
+def only_asks(argv: Sequence[str]) -> bool:
+    """Whether these words make an engine print something and exit."""
+    return any(word in _NOT_SERVING or word.startswith(("--help=", "--completion-")) for word in argv)
 
 
 def positional_model(service: ImportedService) -> int | None:
@@ -62,6 +70,8 @@ def _find_program(argv: Sequence[str]) -> _EngineProgram | None:
     name = posixpath.basename(argv[0])
     if _PYTHON.fullmatch(name):
         return _find_python_program(argv)
+    if _NOT_A_PROGRAM.search(name):
+        return None
     recognisers = all_recognisers()
     for engine, recogniser in recognisers.items():
         if name in recogniser.serve_programs and len(argv) > 1 and argv[1] in ("serve", "start"):

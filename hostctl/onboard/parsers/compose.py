@@ -8,23 +8,27 @@ from typing import Any
 
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers import compose_syntax as syntax
+from hostctl.onboard.parsers.compose_project import ComposeMapping, Project, is_true, project_name, section, with_full_paths
 from hostctl.onboard.parsers.imported import ImportContext, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
 
-ComposeMapping = dict[str, Any]
-"""A Compose file, or a part of one."""
 _OPTIONS = {
-    "cap_add": "cap-add", "cap_drop": "cap-drop", "cpus": "cpus", "cpuset": "cpuset-cpus", "devices": "device",
+    "cap_add": "cap-add", "cap_drop": "cap-drop", "cpus": "cpus", "cpuset": "cpuset-cpus", "domainname": "domainname",
     "dns": "dns", "extra_hosts": "add-host", "group_add": "group-add", "hostname": "hostname", "ipc": "ipc",
-    "labels": "label", "mem_limit": "memory", "network_mode": "network", "pid": "pid", "platform": "platform",
+    "labels": "label", "mem_limit": "memory", "pid": "pid", "platform": "platform",
     "runtime": "runtime", "security_opt": "security-opt", "shm_size": "shm-size", "sysctls": "sysctl", "tmpfs": "tmpfs",
-    "user": "user", "userns_mode": "userns", "working_dir": "workdir",
+    "user": "user", "userns_mode": "userns", "working_dir": "workdir", "container_name": "name",
+    "dns_search": "dns-search", "dns_opt": "dns-option", "mac_address": "mac-address", "memswap_limit": "memory-swap",
+    "mem_reservation": "memory-reservation", "cpu_shares": "cpu-shares", "pids_limit": "pids-limit", "uts": "uts",
+    "stop_signal": "stop-signal", "device_cgroup_rules": "device-cgroup-rule", "oom_score_adj": "oom-score-adj",
 }  # fmt: skip
 _SWITCHES = {"init": "init", "privileged": "privileged", "read_only": "read-only"}
 _OTHER_KNOWN_KEYS = {
-    "command", "container_name", "deploy", "entrypoint", "env_file", "environment", "extends", "gpus", "image",
-    "networks", "ports", "ulimits", "volumes", "restart", "stdin_open", "tty",
+    "command", "devices", "deploy", "entrypoint", "env_file", "environment", "extends", "gpus", "image",
+    "networks", "ports", "ulimits", "volumes", "restart", "stdin_open", "tty", "network_mode", "secrets", "configs",
+    "expose",
 }  # fmt: skip
+_LIMITS = {"memory": "memory", "cpus": "cpus", "pids": "pids-limit"}
 _MAX_EXTENDS = 10
 
 
@@ -35,11 +39,14 @@ def import_compose(texts: Sequence[str], context: ImportContext) -> ImportResult
     document: ComposeMapping = {}
     result = ImportResult()
     try:
+        names = [syntax.interpolated(syntax.load(text).get("name"), env) for text in texts]
+        stated_name = next((name for name in reversed(names) if name), None)
+        env["COMPOSE_PROJECT_NAME"] = project_name(stated_name, env, context.folder)
         for text in texts:
-            document = _merge(document, _parse_document(text, env))
+            document = _merge(document, _parse_document(text, env, context.folder))
+        project = Project(env["COMPOSE_PROJECT_NAME"], document, context.folder, env)
         for name in document["services"]:
-            service = _resolve_extends(name, document, env, context)
-            result += _import_service(name, service, document, env, context)
+            result += _import_service(name, _resolve_extends(name, document, env, context), project, context)
     except (AttributeError, KeyError, TypeError) as error:
         raise InvalidInput("it does not have the shape of a Compose file; `docker compose config` says why") from error
     if "include" in document:
@@ -47,9 +54,10 @@ def import_compose(texts: Sequence[str], context: ImportContext) -> ImportResult
     return result
 
 
-def _parse_document(text: str, env: Mapping[str, str]) -> ComposeMapping:
+def _parse_document(text: str, env: Mapping[str, str], folder: str) -> ComposeMapping:
     document: ComposeMapping = syntax.interpolated(syntax.load(text), env)
-    document["services"] = {name: service or {} for name, service in _section(document, "services").items()}
+    services = section(document, "services")
+    document["services"] = {name: with_full_paths(service or {}, folder, env) for name, service in services.items()}
     for service in document["services"].values():
         if isinstance(service.get("environment"), list):
             service["environment"] = _variables_as_mapping(service["environment"])
@@ -63,11 +71,6 @@ def _variables_as_mapping(assignments: list[str]) -> ComposeMapping:
         name, equals, value = assignment.partition("=")
         variables[name] = value if equals else None
     return variables
-
-
-def _section(mapping: ComposeMapping, key: str) -> Any:
-    """A key that is written with no value is as good as an empty one."""
-    return mapping.get(key) or {}
 
 
 def _merge(base: Any, override: Any, key: str = "") -> Any:
@@ -95,29 +98,34 @@ def _resolve_extends(
 ) -> ComposeMapping:
     service = document["services"][name]
     extends = service.get("extends")
+    folder = context.folder
     for _ in range(_MAX_EXTENDS):
         if not extends:
             return dict(service)
         if isinstance(extends, str):
             extends = {"service": extends}
         if "file" in extends:
-            text = context.read(posixpath.join(context.folder, extends["file"]))
+            path = posixpath.normpath(posixpath.join(folder, extends["file"]))
+            folder = posixpath.dirname(path)
+            text = context.read(path)
             if text is None:
                 raise InvalidInput(
                     f"{name} extends {extends['file']}, which could not be read; put it beside this file"
                 )
-            document = _parse_document(text, env)
+            document = _parse_document(text, env, folder)
         parent = document["services"][extends["service"]]
         service = _merge(parent, service)
         extends = parent.get("extends")
     raise InvalidInput(f"the `extends` of {name} loops, or goes more than {_MAX_EXTENDS} deep")
 
 
-def _import_service(
-    name: str, service: ComposeMapping, document: ComposeMapping, env: Mapping[str, str], context: ImportContext
-) -> ImportResult:
-    variables, warnings = _environment(service, env, context)
-    argv = ["docker", "run", *_run_options(service, document, context.folder)]
+def _import_service(name: str, service: ComposeMapping, project: Project, context: ImportContext) -> ImportResult:
+    variables, obstacles = _read_env_files(service, project.env, context)
+    stated, warnings = _environment(service, project.env)
+    variables |= stated
+    warnings += project.made_by_compose(service)
+    argv = ["docker", "run", *_run_options(service), *project.mount_options(service)]
+    argv += project.network_options(name, service)
     argv += [f"--env={key}={value}" for key, value in variables.items()]
     if service.get("entrypoint") is not None:
         argv.append(f"--entrypoint={json.dumps(_command_words(service['entrypoint'], name))}")
@@ -125,17 +133,21 @@ def _import_service(
     if left_out := _unsupported_keys(service):
         warnings.append(f"not carried over: {', '.join(left_out)}")
     if "image" not in service:
-        warnings.append("it is built from source: build the image, and give the runtime its name")
+        obstacles.append("it is built from source: build the image, and give the service its name as `image`")
+    if "volumes_from" in service or service.get("network_mode", "").startswith("service:"):
+        obstacles.append("it shares the volumes or the network of a neighbour, which only Compose can arrange")
     result = follow(SourceCommand(tuple(argv)), context)
-    return result.map_services(lambda imported: imported.with_changes(name=name).with_warnings(*warnings))
+    return result.map_services(
+        lambda imported: imported.with_changes(name=name).with_warnings(*warnings).with_obstacles(*obstacles)
+    )
 
 
 def _unsupported_keys(service: ComposeMapping) -> list[str]:
     known = {*_OPTIONS, *_SWITCHES, *_OTHER_KNOWN_KEYS}
     keys = [key for key in service if key not in known and not key.startswith("x-")]
-    deploy = _section(service, "deploy")
-    if set(deploy) - {"resources"} or "limits" in deploy.get("resources", {}):
-        keys.append("deploy (but for its GPUs)")
+    deploy = section(service, "deploy")
+    if set(deploy) - {"resources"}:
+        keys.append("deploy (but for its GPUs and limits)")
     return keys
 
 
@@ -156,24 +168,26 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _is_true(value: Any) -> bool:
-    return str(value).lower() == "true"
-
-
-def _environment(
+def _read_env_files(
     service: ComposeMapping, env: Mapping[str, str], context: ImportContext
 ) -> tuple[dict[str, str], list[str]]:
-    """Return the container's variables, and warnings."""
+    """Return the variables of the service's `env_file`, and a remark on each required one that is not there."""
     variables: dict[str, str] = {}
-    warnings = []
+    unread = []
     for file in _as_list(service.get("env_file")):
-        path = file if isinstance(file, str) else file["path"]
-        text = context.read(posixpath.join(context.folder, path))
-        if text is None:
-            warnings.append(f"{path} could not be read, so its variables are missing")
-        else:
+        text = context.read(file["path"])
+        if text is not None:
             variables |= syntax.parse_dotenv(text, env)
-    for name, value in _section(service, "environment").items():
+        elif is_true(file.get("required", True)):
+            unread.append(f"{file['path']} could not be read, so its variables are missing")
+    return variables, unread
+
+
+def _environment(service: ComposeMapping, env: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Return the variables of the service's `environment`, and warnings."""
+    variables = {}
+    warnings = []
+    for name, value in section(service, "environment").items():
         if value is not None:
             variables[name] = value
         elif name in env:
@@ -183,34 +197,35 @@ def _environment(
     return variables, warnings
 
 
-def _run_options(service: ComposeMapping, document: ComposeMapping, folder: str) -> Iterator[str]:
+def _run_options(service: ComposeMapping) -> Iterator[str]:
     for key, option in _OPTIONS.items():
         yield from (f"--{option}={value}" for value in _as_list(service.get(key)))
-    yield from (f"--{option}" for key, option in _SWITCHES.items() if _is_true(service.get(key)))
+    yield from (f"--{option}" for key, option in _SWITCHES.items() if is_true(service.get(key)))
+    yield from (_device_option(device) for device in _as_list(service.get("devices")))
     yield from (_port_option(port) for port in _as_list(service.get("ports")))
-    yield from (_volume_option(volume, document, folder) for volume in _as_list(service.get("volumes")))
-    yield from (f"--network={_real_name(document, 'networks', name)}" for name in _section(service, "networks"))
-    yield from (_ulimit_option(name, limit) for name, limit in _section(service, "ulimits").items())
-    reserved = _section(service, "deploy").get("resources", {}).get("reservations", {}).get("devices")
+    yield from (_ulimit_option(name, limit) for name, limit in section(service, "ulimits").items())
+    resources = section(section(service, "deploy"), "resources")
+    limits = section(resources, "limits")
+    yield from (f"--{option}={limits[key]}" for key, option in _LIMITS.items() if limits.get(key))
+    reserved = section(resources, "reservations").get("devices")
     yield from (_gpu_option(request) for request in _as_list(reserved) + _as_list(service.get("gpus")))
 
 
+def _device_option(device: str | ComposeMapping) -> str:
+    if isinstance(device, dict):
+        device = ":".join(device[key] for key in ("source", "target", "permissions") if device.get(key))
+    return f"--device={device}"
+
+
 def _port_option(port: str | ComposeMapping) -> str:
-    if isinstance(port, dict):
-        port = ":".join(port[key] for key in ("host_ip", "published", "target") if port.get(key))
-    return f"--publish={port}"
-
-
-def _volume_option(volume: str | ComposeMapping, document: ComposeMapping, folder: str) -> str:
-    if isinstance(volume, dict):
-        if volume.get("type") == "tmpfs":
-            return f"--tmpfs={volume['target']}"
-        mode = "ro" if _is_true(volume.get("read_only")) else None
-        volume = ":".join(part for part in (volume.get("source"), volume["target"], mode) if part)
-    source, colon, rest = volume.partition(":")
-    if source.startswith("."):
-        source = posixpath.normpath(posixpath.join(folder, source))
-    return f"--volume={_real_name(document, 'volumes', source)}{colon}{rest}"
+    if not isinstance(port, dict):
+        return f"--publish={port}"
+    spec = f"{port.get('published') or ''}:{port['target']}"
+    if address := port.get("host_ip"):
+        spec = f"[{address}]:{spec}" if ":" in address else f"{address}:{spec}"
+    if port.get("protocol") not in (None, "tcp"):
+        spec += f"/{port['protocol']}"
+    return f"--publish={spec.removeprefix(':')}"
 
 
 def _ulimit_option(name: str, limit: str | ComposeMapping) -> str:
@@ -223,10 +238,5 @@ def _gpu_option(request: str | ComposeMapping) -> str:
     if not isinstance(request, dict):
         return f"--gpus={request}"
     if ids := ",".join(request.get("device_ids", ())):
-        return f"--gpus=device={ids}"
+        return f"--gpus=device={ids.replace('nvidia.com/gpu=', '')}"
     return f"--gpus={request.get('count', 'all')}"
-
-
-def _real_name(document: ComposeMapping, section: str, name: str) -> str:
-    """Return the name that the file's own `networks` or `volumes` gives one of them, if it does."""
-    return str(_section(_section(document, section), name).get("name", name))

@@ -34,6 +34,7 @@ class ContainerRun:
     container: SourceContainer
     env: Mapping[str, str]
     warnings: tuple[str, ...]
+    obstacles: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ def parse_run(command: SourceCommand, context: ImportContext) -> ContainerRun | 
     options, image = _read_up_to_image(words)
     if image is None:
         return None
-    env, warnings = _environment(options, command, context)
+    options = [(name, _with_full_path(name, value, command.cwd)) for name, value in options]
+    env, obstacles = _environment(options, command, context)
+    warnings = []
     if client_options := [word for word in command.argv[1:verb] if word != "container"]:
         warnings.append(f"not carried over: {client}'s own options `{' '.join(client_options)}`")
     entrypoint = dict(options).get("entrypoint")
@@ -66,7 +69,7 @@ def parse_run(command: SourceCommand, context: ImportContext) -> ContainerRun | 
         command=tuple(words),
         options=tuple((name, value) for name, value in options if name not in ("env", "env-file", "entrypoint")),
     )
-    return ContainerRun(container, env, tuple(warnings))
+    return ContainerRun(container, env, tuple(warnings), tuple(obstacles))
 
 
 def started_by(container: SourceContainer) -> tuple[str, ...]:
@@ -142,6 +145,14 @@ def _read_short_options(word: str, rest: Iterator[str]) -> list[_Option]:
     return options
 
 
+def _with_full_path(option: str, value: str | None, folder: str | None) -> str | None:
+    """Return an option's value. A mount that starts with a dot is relative to the folder that the client runs in."""
+    if option not in ("volume", "mount") or not value or not folder or not folder.startswith("/"):
+        return value
+    source = r"^\.[^:]*" if option == "volume" else r"(?:(?<=source=)|(?<=src=))\.[^,]*"
+    return re.sub(source, lambda match: posixpath.normpath(posixpath.join(folder, match[0])), value)
+
+
 def _parse_entrypoint(value: str) -> tuple[str, ...]:
     try:
         words = json.loads(value) if value.startswith("[") else [value]
@@ -162,7 +173,7 @@ def _parse_publish(spec: str) -> Iterator[PortMapping]:
 def _environment(
     options: Sequence[_Option], command: SourceCommand, context: ImportContext
 ) -> tuple[dict[str, str], list[str]]:
-    """Return the container's variables, and any warnings.
+    """Return the container's variables, and a remark on each file that could not be read.
 
     Files come first, whatever the order of the options. They have no quoting. A bare name is taken from the caller.
     """

@@ -22,6 +22,8 @@ class ImportContext:
     """It is given only where the machine is the very host that runs the service."""
     past_exits: bool = False
     """Whether a script is read on after an `exit`."""
+    is_callers_environ: bool = True
+    """False if `environ` is what systemd gives a unit."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,40 @@ class SourceContainer:
         return [value for name, value in self.options if name == option and value is not None]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ProxiedModel:
+    """How a proxy that loads models on request, such as llama-swap, offers one of them."""
+
+    name: str
+    """What clients ask for."""
+    aliases: tuple[str, ...] = ()
+    upstream_name: str | None = None
+    """What the proxy asks the engine for, if that differs."""
+    idle_s: int = 0
+    """With 0 it is never unloaded for being idle."""
+    start_timeout_s: int | None = None
+    health: str | None = None
+    port: int | None = None
+    """Where the proxy reaches it."""
+    has_fixed_port: bool = False
+    is_preloaded: bool = False
+    is_persistent: bool = False
+    unloaded_by: frozenset[str] = frozenset()
+    """The models whose loading may unload this one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceProxy:
+    """The proxy itself, whose place the gateway takes."""
+
+    title: str
+    api_keys: tuple[str, ...] = field(default=(), repr=False)
+    port: int | None = None
+    listen: str | None = None
+    """It is None, like the port, if only the configuration was read and not the command that runs it."""
+    unit: str | None = None
+
+
 @dataclass(frozen=True)
 class ImportedService:
     """An inference service, as its source states it."""
@@ -77,6 +113,11 @@ class ImportedService:
     repaired: "ImportedService | None" = None
     """What the author evidently meant, if the source has a mistake."""
     warnings: tuple[str, ...] = ()
+    obstacles: tuple[str, ...] = ()
+    """Those of the warnings that say why no entry would run as the source does."""
+    expanded: frozenset[str] = field(default=frozenset(), compare=False)
+    """The variables that the source itself fills in."""
+    proxied: ProxiedModel | None = None
 
     @property
     def intended(self) -> "ImportedService":
@@ -90,6 +131,9 @@ class ImportedService:
     def with_warnings(self, *warnings: str) -> Self:
         return replace(self, warnings=tuple(dict.fromkeys(self.warnings + warnings)))
 
+    def with_obstacles(self, *obstacles: str) -> Self:
+        return replace(self, obstacles=self.obstacles + obstacles).with_warnings(*obstacles)
+
 
 @dataclass(frozen=True)
 class ImportResult:
@@ -100,10 +144,19 @@ class ImportResult:
     """About the source as a whole."""
     compose_files: tuple[str, ...] = ()
     """Where its Compose file may be, if it runs Compose."""
+    compose_project: str | None = None
+    """The name that its command line gives that project."""
+    proxy: SourceProxy | None = None
 
     def __add__(self, other: "ImportResult") -> "ImportResult":
         warnings = tuple(dict.fromkeys(self.warnings + other.warnings))
-        return ImportResult(self.services + other.services, warnings, self.compose_files + other.compose_files)
+        return ImportResult(
+            self.services + other.services,
+            warnings,
+            self.compose_files + other.compose_files,
+            self.compose_project or other.compose_project,
+            self.proxy or other.proxy,
+        )
 
     def map_services(self, change: Callable[[ImportedService], ImportedService]) -> "ImportResult":
         return replace(self, services=tuple(change(service) for service in self.services))

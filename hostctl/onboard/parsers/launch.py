@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from hostctl.engines.flags import flag_value, is_flag
 from hostctl.engines.recognition import engine_for_arguments, engine_for_image, recogniser_named
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers import container as containers
-from hostctl.onboard.parsers.argv import recognise
+from hostctl.onboard.parsers.argv import only_asks, recognise
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.repairs import with_repairs
 from hostctl.onboard.parsers.shell.script import list_commands
@@ -32,7 +33,23 @@ _WRAPPERS = _NEEDLESS | {
     "timeout", "tmux", "toolbox", "uv", "uvx",
 }  # fmt: skip
 _TAKE_A_COMMAND_LINE = {"flock", "runuser", "screen", "sg", "su", "tmux"}
-_ONLY_MENTION = {"echo", "printf", "logger", "pkill", "pgrep", "grep", "killall", "man", "which"}
+_ONLY_MENTION = {
+    "[", "apt", "apt-get", "brew", "cat", "chgrp", "chmod", "chown", "cmake", "cp", "curl", "dnf", "echo", "file",
+    "find", "git", "grep", "install", "journalctl", "kill", "killall", "ldd", "ln", "logger", "ls", "make", "man",
+    "mkdir", "mv", "nano", "pacman", "patchelf", "pgrep", "pidof", "pip", "pip3", "pkill", "printf", "ps", "rm",
+    "rsync", "scp", "sed", "service", "setcap", "stat", "strip", "supervisorctl", "systemctl", "tail", "tar", "tee",
+    "test", "touch", "type", "useradd", "usermod", "vi", "vim", "wget", "whereis", "which",
+}  # fmt: skip
+# The word after one of these is the name of a session, a user or an environment, which is often an engine's.
+_NAMING_OPTIONS = {
+    "screen": ("-S", "-dmS", "-r", "-x"),
+    "tmux": ("-s", "-t", "-n"),
+    "sudo": ("-u", "-g"),
+    "runuser": ("-u", "-g"),
+    "systemd-run": ("-u", "--unit"),
+    "command": ("-v", "-V"),
+    "conda": ("-n", "--name"),
+}
 _WITHOUT_EFFECT = {
     "basename", "command", "date", "dirname", "echo", "exit", "printf", "pwd", "tee", "trap", "wait", "which",
 }  # fmt: skip
@@ -52,6 +69,12 @@ def combine_steps(steps: Sequence[tuple[SourceCommand, ImportResult]]) -> Import
     others = tuple(plain(name) for name in programs if name not in _WITHOUT_EFFECT and not is_flag(name))
     whole = sum((result for _, result in steps), ImportResult())
     return whole.map_services(lambda service: service.with_changes(other_programs=service.other_programs + others))
+
+
+def with_expanded(result: ImportResult, text: str) -> ImportResult:
+    """Return the result with a record, in each service, of the variables that this text fills in."""
+    names = frozenset(re.findall(r"\$\{?(\w+)", text))
+    return result.map_services(lambda service: service.with_changes(expanded=service.expanded | names))
 
 
 def _follow(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
@@ -83,9 +106,8 @@ def _follow_container(run: containers.ContainerRun, depth: int) -> ImportResult:
         result = _guess_from_image(run, result, is_command_known=bool(argv))
     names = run.container.values("name")
     name = names[0] if names else None
-    return result.map_services(
-        lambda service: replace(service, container=run.container, name=name).with_warnings(*run.warnings)
-    )
+    result = result.map_services(lambda service: replace(service, container=run.container, name=name))
+    return result.map_services(lambda service: service.with_warnings(*run.warnings).with_obstacles(*run.obstacles))
 
 
 def _guess_from_image(run: containers.ContainerRun, followed: ImportResult, *, is_command_known: bool) -> ImportResult:
@@ -99,7 +121,7 @@ def _guess_from_image(run: containers.ContainerRun, followed: ImportResult, *, i
     if engine is None and takes_flags:
         engine = engine_for_arguments(container.command)
     runs_another_program = is_command_known and not takes_flags and not followed.warnings
-    if engine is None or runs_another_program:
+    if engine is None or runs_another_program or only_asks(container.command):
         return followed
     args = container.command if takes_flags else None
     doubt = "is taken to pass these arguments on" if takes_flags else "decides the arguments, so they are unknown"
@@ -120,7 +142,11 @@ def _point_to_compose_file(command: SourceCommand) -> ImportResult | None:
     file = flag_value(words, "-f", "--file")
     candidates = tuple(posixpath.join(command.cwd or "", name) for name in ([file] if file else _COMPOSE_FILES))
     where = candidates[0] if file else f"the Compose file in {command.cwd or 'its folder'}"
-    return ImportResult(warnings=(f"it runs Compose: import {plain(where)} instead",), compose_files=candidates)
+    return ImportResult(
+        warnings=(f"it runs Compose: import {plain(where)} instead",),
+        compose_files=candidates,
+        compose_project=flag_value(words, "-p", "--project-name") or command.env.get("COMPOSE_PROJECT_NAME"),
+    )
 
 
 def _follow_script(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult | None:
@@ -170,7 +196,8 @@ def _follow_script_file(
 
 def _follow_commands(script: str, start: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
     commands = list_commands(script, context, start)
-    return combine_steps([(command, _follow(command, context, depth + 1)) for command in commands])
+    result = combine_steps([(command, _follow(command, context, depth + 1)) for command in commands])
+    return with_expanded(result, script)
 
 
 def _follow_wrapper(command: SourceCommand, context: ImportContext, depth: int) -> ImportResult:
@@ -179,10 +206,14 @@ def _follow_wrapper(command: SourceCommand, context: ImportContext, depth: int) 
     if name in _ONLY_MENTION:
         return ImportResult()
     for start in range(1, min(len(command.argv), _MAX_WRAPPER_WORDS)):
-        inner = _inner_command(name, command.argv[start:])
+        before = command.argv[:start]
+        if before[-1] in _NAMING_OPTIONS.get(name, ()):
+            continue
+        if _is_the_program(command.argv, start) and posixpath.basename(command.argv[start]) in _ONLY_MENTION:
+            break
+        inner = _inner_command(name, command.argv[start:], is_next=_is_the_program(command.argv, start))
         if not inner:
             continue
-        before = command.argv[:start]
         assigned = dict(word.split("=", 1) for word in before if _ASSIGNMENT.match(word))
         result = _follow(replace(command, argv=inner, env={**command.env, **assigned}), context, depth + 1)
         if result.services or result.warnings:
@@ -193,8 +224,20 @@ def _follow_wrapper(command: SourceCommand, context: ImportContext, depth: int) 
     return ImportResult()
 
 
-def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | None:
-    """Return the command that these words are, if the wrapper could be running them."""
+def _is_the_program(argv: Sequence[str], position: int) -> bool:
+    """Whether only wrappers, their options and their values stand before this word."""
+    for previous, word in pairwise(argv[:position]):
+        is_setting = is_flag(word) or is_flag(previous) or _ASSIGNMENT.match(word) or word[:1].isdigit()
+        if not is_setting and word not in ("--", "run", "enter") and posixpath.basename(word) not in _WRAPPERS:
+            return False
+    return True
+
+
+def _inner_command(wrapper: str, argv: tuple[str, ...], *, is_next: bool) -> tuple[str, ...] | None:
+    """Return the command that these words are, if the wrapper could be running them.
+
+    `is_next` is false if another program may stand between the two.
+    """
     engine = recognise(argv)
     if wrapper not in _WRAPPERS:
         # A program that is not known as a wrapper may only be naming an engine, as `pip install` does.
@@ -204,7 +247,9 @@ def _inner_command(wrapper: str, argv: tuple[str, ...]) -> tuple[str, ...] | Non
         return ("sh", "-c", argv[0])
     if name in _ONLY_MENTION or _ASSIGNMENT.match(argv[0]):
         return None
-    if engine or name in _SHELLS or name in ("docker", "podman") or name.endswith(".sh"):
+    if engine:
+        return argv if is_next or _evidently_serves(engine) else None
+    if name in _SHELLS or name in ("docker", "podman") or name.endswith(".sh"):
         return argv
     return None
 
@@ -213,7 +258,10 @@ def _evidently_serves(service: ImportedService) -> bool:
     if service.program[-1] == "serve":
         return True
     words = [*service.program, *(service.args or ())]
-    return bool(flag_value(words, "--port", *recogniser_named(service.engine).model_flags))
+    recogniser = recogniser_named(service.engine)
+    if service.args and not is_flag(service.args[0]) and recogniser.model_position(service.args) is None:
+        return False
+    return bool(flag_value(words, "--port", *recogniser.model_flags, *recogniser.proxy_flags))
 
 
 def _with_wrapper(wrapper: tuple[str, ...], service: ImportedService) -> ImportedService:

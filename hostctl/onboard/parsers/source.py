@@ -12,7 +12,7 @@ from hostctl.engines.recognition import launch_hint
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.compose import import_compose
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
-from hostctl.onboard.parsers.launch import combine_steps, follow
+from hostctl.onboard.parsers.launch import combine_steps, follow, with_expanded
 from hostctl.onboard.parsers.paste import as_typed, straightened
 from hostctl.onboard.parsers.repairs import mend_continuations
 from hostctl.onboard.parsers.shell.script import list_commands
@@ -168,4 +168,4 @@ def _follow_script(script: str, arguments: Sequence[str], context: ImportContext
         # A guide often writes a unit with `tee FILE <<EOF`.
         written = _import_unit_or_compose(command.stdin, context, command.argv[-1]) if command.stdin else None
         steps.append((command, written or follow(command, context)))
-    return combine_steps(steps)
+    return with_expanded(combine_steps(steps), script)

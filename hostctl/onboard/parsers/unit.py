@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from hostctl.engines import FALLBACK_ENGINE
 from hostctl.onboard.parsers import unit_syntax as syntax
 from hostctl.onboard.parsers.imported import Directive, ImportContext, ImportedService, ImportResult, SourceCommand
-from hostctl.onboard.parsers.launch import follow
+from hostctl.onboard.parsers.launch import follow, with_expanded
 from hostctl.onboard.parsers.quadlet import podman_command
 from hostctl.onboard.parsers.unknown import is_known, plain, unknown
 
@@ -41,7 +41,7 @@ def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
     specifiers = _specifiers(name, unit.system, context.environ)
     if not unit.system and any("%h" in value.replace("%%", "") for _, _, value in directives):
         warnings.append(f"%h was taken as {plain(specifiers['h'])}, as in a user's unit; in a system unit it is /root")
-    env, environment_warnings = _environment(directives, specifiers, context)
+    env, environment_warnings, obstacles = _environment(directives, specifiers, context)
     lines, command_warnings = _command_lines(directives)
     warnings += [*command_warnings, *environment_warnings]
     login = _login_variables(unit, directives, specifiers)
@@ -53,10 +53,12 @@ def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
             result += ImportResult((ImportedService(FALLBACK_ENGINE, command.argv[:1], command.argv[1:], env, cwd),))
         else:
             # A service sees none of the caller's variables.
-            result += follow(command, replace(context, environ=login))
+            result += follow(command, replace(context, environ=login, is_callers_environ=False))
+            result = with_expanded(result, " ".join(line))
     if not result.services:
-        return result + ImportResult(warnings=tuple(warnings))
+        return result + ImportResult(warnings=(*warnings, *obstacles))
     kept = _kept_directives(unit, directives, specifiers)
+    result = result.map_services(lambda service: service.with_obstacles(*obstacles))
     return result.map_services(
         lambda service: service.with_changes(name=name or service.name, directives=kept).with_warnings(*warnings)
     )
@@ -127,9 +129,10 @@ def _working_directory(directives: Sequence[Directive], specifiers: Mapping[str,
 
 def _environment(
     directives: Sequence[Directive], specifiers: Mapping[str, str], context: ImportContext
-) -> tuple[dict[str, str], list[str]]:
-    """Return the unit's variables, and warnings. A file beats Environment=, in whichever order they stand."""
+) -> tuple[dict[str, str], list[str], list[str]]:
+    """Return the unit's variables, warnings and obstacles. A file beats Environment=, in whichever order they stand."""
     env = {}
+    obstacles = []
     warnings = []
     for value in syntax.directive_values(directives, "Service", "Environment"):
         for word in syntax.split_words(value):
@@ -141,14 +144,16 @@ def _environment(
     for value in syntax.directive_values(directives, "Service", "EnvironmentFile"):
         path = syntax.with_specifiers(value.removeprefix("-"), specifiers)
         content = context.read(posixpath.join(context.folder, path))
-        if content is None:
-            optional = "the optional " if value.startswith("-") else ""
-            warnings.append(f"{optional}EnvironmentFile={plain(path)} could not be read, so its variables are missing")
+        unread = f"EnvironmentFile={plain(path)} could not be read, so its variables are missing"
+        if content is None and value.startswith("-"):
+            warnings.append(f"the optional {unread}")
+        elif content is None:
+            obstacles.append(unread)
         env |= syntax.parse_environment_file(content or "")
     for value in syntax.directive_values(directives, "Service", "UnsetEnvironment"):
         removed = syntax.split_words(value)
         env = {name: text for name, text in env.items() if name not in removed and f"{name}={text}" not in removed}
-    return env, warnings
+    return env, warnings, obstacles
 
 
 def _command_lines(directives: Sequence[Directive]) -> tuple[list[list[str]], list[str]]:
