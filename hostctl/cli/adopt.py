@@ -70,6 +70,8 @@ def _show_steps(adoption: "Adoption") -> None:
 
     steps = [f"edit {short_path(str(path))}" for path in adoption.editor.edit.changed_paths]
     steps += [f"archive {path}" for path in adoption.unit.originals]
+    if user := adoption.unit.facts.user:
+        steps.append(f"add a system unit that starts and stops this unit of {user}, and let only that start at boot")
     if adoption.changes_boot:
         verb = "enable" if adoption.is_enabled else "disable"
         steps.append(f"{verb} it at boot, since its state is {adoption.state}")

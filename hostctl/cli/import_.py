@@ -1,3 +1,5 @@
+import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,23 +21,32 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source", metavar="FILE", type=click.Path(allow_dash=True))
 @click.option("--host", metavar="HOST", shell_complete=options.complete_hosts, help="The host that is to run it.")
-@click.option("--write", is_flag=True, help="Add it to that host's variables, as disabled.")
+@click.option("--write", is_flag=True, help="Add it to that host's variables.")
 @click.option("--name", metavar="NAME", help="The service's name.")
 @options.as_json
 def command(source: str, host: str | None, write: bool, name: str | None, as_json: bool) -> None:
-    """Turn a command, unit, Quadlet or Compose file into a service.
+    """Turn a command, unit, Compose file or llama-swap set-up into services.
 
-    FILE may be a script or a page of Markdown too, and - reads what you paste. Nothing in it is run.
+    FILE may be a script, a Quadlet, a router's preset or a page of Markdown too, and - reads what you paste. HOST/UNIT
+    reads the llama-swap or router that a host runs. Nothing in it is run.
     """
     from hostctl.onboard import import_
     from hostctl.onboard.parsers import report
 
-    if write and not host:
-        raise click.UsageError("--write needs --host, the host that is to run it.")
-    editor = _open_editor(host) if host else None
-    result = _read(source)
-    entries = import_.build_entries(result, name, editor)
-    warnings = report.printable(result.warnings)
+    editor: HostEditor | None
+    if units_host := _host_of_unit(source, host):
+        from hostctl.onboard.from_host import import_from_host
+
+        editor = _open_editor(units_host)
+        result, files = import_from_host(editor, source.partition("/")[2].removesuffix(".service"))
+        entries = files.read_with(lambda context: import_.build_entries(result, name, editor, context))
+    else:
+        if write and not host:
+            raise click.UsageError("--write needs --host, the host that is to run it.")
+        editor = _open_editor(host) if host else None
+        result = _read(source)
+        entries = import_.build_entries(result, name, editor)
+    warnings = report.printable(result.warnings) + entries.gateway_remarks
     if as_json:
         services = [report.public_json(service, draft) for service, draft in entries.drafts]
         output.print_json({"services": services, "warnings": warnings})
@@ -48,6 +59,8 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
     if write or not as_json or not result.services:
         for warning in warnings:
             output.warn(warning)
+    if result.proxy and not result.services:
+        raise HostctlError(f"{_label(source)} is for {result.proxy.title}, but names no model that it could load.")
     if not result.services:
         raise HostctlError(
             f"{_label(source)} starts no engine that hostctl knows, such as llama.cpp, vLLM, SGLang or Ollama. "
@@ -58,6 +71,17 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
     elif not as_json:
         _explain_secrets(entries.references, None)
         _name_existing(entries)
+
+
+def _host_of_unit(source: str, host: str | None) -> str | None:
+    """Return HOST if the source is no file, and reads HOST/UNIT for a host of the inventory."""
+    name, _, unit = source.partition("/")
+    if not re.fullmatch(r"[\w.@:-]+", unit) or not name or os.path.lexists(source) or host not in (None, name):
+        return None
+    from hostctl.inventory.reading.load import load_fleet
+
+    fleet = load_fleet(options.access())
+    return name if fleet.sources and name in fleet.hosts else None
 
 
 def _label(source: str) -> str:
@@ -93,9 +117,14 @@ def _write(entries: "ImportedEntries", editor: "HostEditor") -> None:
     file = short_path(str(editor.file))
     _name_existing(entries)
     if names := list(entries.tables.services):
-        output.say(f"Added {', '.join(names)} to {file}, as disabled.", "green")
+        state = "behind the gateway" if entries.proxy else "as disabled"
+        output.say(f"Added {', '.join(names)} to {file}, {state}.", "green")
     _explain_secrets(undefined, file)
-    if names:
+    if entries.proxy and entries.proxy.unit:
+        output.say(f"Next: hostctl deploy {editor.host.name}, which stops {entries.proxy.unit} and takes its place")
+    elif entries.proxy:
+        output.say(f"Next: stop {entries.proxy.title}, then hostctl deploy {editor.host.name}")
+    elif names:
         label = f"{editor.host.name}/{names[0]}"
         output.say(f"Next: hostctl fit {label}, then hostctl enable {label}")
 

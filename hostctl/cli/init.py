@@ -66,6 +66,9 @@ def _suggest(hosts: "list[HostDescription]") -> None:
     steps = {"hostctl status": "who holds each GPU", "hostctl check --live": "what is wrong, now or at boot"}
     if units:
         steps[f"hostctl adopt {units[0]} --dry-run"] = "how hostctl would run that unit"
+    for host in hosts:
+        for unit, title in host.proxies.items():
+            steps[f"hostctl import {host.name}/{unit} --write"] = f"put the gateway in the place of {title}"
     steps[f"hostctl import - --write --host {hosts[0].name}"] = "add a command from a model card"
     output.say("\nNothing on the hosts was changed. Try next:")
     width = max(len(step) for step in steps)

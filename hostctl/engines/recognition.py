@@ -5,7 +5,7 @@ recognises, and runs with their arguments as they are, are listed in the recogni
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -56,6 +56,26 @@ class HubChoice:
     """Whether the engine also takes the repository's projector, if it has one."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class RoutedModel:
+    name: str
+    args: tuple[str, ...]
+    aliases: tuple[str, ...]
+    idle_s: int
+    """With 0 it is never unloaded for being idle."""
+    is_preloaded: bool
+
+
+@dataclass(frozen=True)
+class Router:
+    """An engine that starts a server of its own for each model that is asked for."""
+
+    models: tuple[RoutedModel, ...] = ()
+    most_loaded: int = 0
+    """With 0 there is no limit."""
+    warnings: tuple[str, ...] = ()
+
+
 class Recogniser:
     """The defaults recognise no program, and read only the flags that many servers share. All patterns are regexes."""
 
@@ -99,6 +119,9 @@ class Recogniser:
     """How the names of the variables that it reads begin."""
     proxy_flags: tuple[str, ...] = ()
     """Flags that make it a proxy, which loads one of several models on request."""
+    router_program = ""
+    router_variables: tuple[str, ...] = ()
+    """How the names of the variables begin that a router keeps from its models."""
 
     usual_caches: tuple[str, ...] = ("huggingface/hub",)
     """The folders below ~/.cache that it downloads into unasked."""
@@ -125,6 +148,19 @@ class Recogniser:
 
     def hub_choice(self, invocation: Invocation) -> HubChoice | None:
         return None
+
+    def router_paths(self, invocation: Invocation) -> tuple[str | None, str | None]:
+        """Return the preset file and the folder of models that it is told to route to."""
+        return None, None
+
+    def is_preset(self, text: str) -> bool:
+        return False
+
+    def read_router(
+        self, preset: str, args: Sequence[str], folder: str | None, list_folder: Callable[[str], list[str]]
+    ) -> Router:
+        """Return the models of a preset's text and of a folder. `args` are the router's own."""
+        return Router()
 
     def download_folder(self, invocation: Invocation) -> str | None:
         """Return the folder that its own flag or variable names for downloads."""

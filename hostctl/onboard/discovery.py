@@ -40,7 +40,7 @@ class HostFiles:
 
     def read_with(self, read: Callable[[ImportContext], T]) -> T:
         """Return what `read` makes of the host's files. It is called again until it asks for no new file."""
-        context = ImportContext(read=self._text, folder="/", exists=self._exists)
+        context = ImportContext(read=self._text, folder="/", exists=self._exists, list_folder=self._entries)
         for _ in range(_MAX_ROUNDS):
             result = read(context)
             paths = sorted(self._wanted - self._fetched.keys())
@@ -58,6 +58,10 @@ class HostFiles:
     def _text(self, path: str) -> str | None:
         file = self._look_up(path)
         return file.text if file else None
+
+    def _entries(self, path: str) -> list[str]:
+        file = self._look_up(path)
+        return list(file.entries) if file else []
 
     def _exists(self, path: str) -> bool:
         return self._look_up(path) is not None
@@ -136,7 +140,7 @@ def read_units(discovery: Discovery, context: ImportContext) -> list[HandWritten
 def _read_unit(facts: DiscoveredUnit, discovery: Discovery, context: ImportContext) -> HandWrittenUnit:
     texts = tuple(text or "" for text in facts.texts.values())
     unread = tuple(f"{path} could not be read" for path, text in facts.texts.items() if text is None)
-    file = UnitFile(facts.name, texts, system=True, home=facts.home)
+    file = UnitFile(facts.name, texts, system=facts.user is None, home=facts.home, user=facts.user)
     try:
         stated = import_unit(file, context) + ImportResult(warnings=unread)
         environ = {"HOME": facts.home or "", "COMPOSE_PROJECT_NAME": stated.compose_project or ""}

@@ -71,6 +71,8 @@ class HostEditor:
         return unused_name(own, self.defined, "_")
 
     def add(self, tables: Tables) -> None:
+        for variable, value in tables.host_variables.items():
+            self.edit.set_key(self.file, [variable], plain_values(value))
         for table, entries in tables.by_variable().items():
             variable = self.variable_for(table)
             for name, entry in entries.items():

@@ -1,4 +1,4 @@
-"""A command, unit, Quadlet or Compose file becomes entries of the inventory."""
+"""A command, unit, Quadlet, Compose file or proxy's configuration becomes entries of the inventory."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING
 from hostctl.engines import engine_named
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing.yaml_text import VaultReference, block
-from hostctl.inventory.model.fleet import Host
+from hostctl.inventory.model.fleet import DISABLED, ENABLED, Host, Service
+from hostctl.onboard.entries import on_demand
 from hostctl.onboard.entries.devices import HostCards
+from hostctl.onboard.entries.downloads import settle_with_host
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.names import service_name, unused_name
 from hostctl.onboard.entries.preview import draft_problems
 from hostctl.onboard.entries.service import draft_entry
+from hostctl.onboard.entries.sharing import with_shared_flags
 from hostctl.onboard.entries.tables import Tables
-from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult
+from hostctl.onboard.parsers import report
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceProxy
 from hostctl.onboard.parsers.local import read_local_file
 from hostctl.onboard.parsers.unknown import plain_values
 
@@ -24,6 +28,7 @@ _ABOUT_PASTING = """\
 # In host_vars, a variable hides the one of the same name in group_vars: merge these into
 # yours, or let --write --host HOST do it.
 """
+_THIS_MACHINE = ImportContext(read_local_file)
 
 
 @dataclass
@@ -33,18 +38,40 @@ class ImportedEntries:
     drafts: list[tuple[ImportedService, Draft]] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """Why the inventory would not take the entries as they are."""
+    proxy: SourceProxy | None = None
+    """What the source's models were behind."""
+    gateway: Draft = field(default_factory=lambda: Draft("gateway"))
+    """What takes that proxy's place."""
 
     @property
     def references(self) -> list[VaultReference]:
-        return list(dict.fromkeys(reference for _, draft in self.drafts for reference in draft.references))
+        drafts = [*(draft for _, draft in self.drafts), self.gateway]
+        return list(dict.fromkeys(reference for draft in drafts for reference in draft.references))
 
     @property
     def existing_names(self) -> list[str]:
         """The services that an earlier import has written."""
         return [draft.name for _, draft in self.drafts if draft.name not in self.tables.services]
 
+    @property
+    def gateway_remarks(self) -> list[str]:
+        return report.printable(f"the gateway: {each}" for each in (*self.gateway.warnings, *self.gateway.guesses))
 
-def build_entries(result: ImportResult, name: str | None, editor: "HostEditor | None") -> ImportedEntries:
+    @property
+    def obstacles(self) -> list[str]:
+        """Why the entries would not run as the source does, with secrets masked."""
+        found = list(self.gateway.obstacles)
+        for service, draft in self.drafts:
+            reasons = list(draft.obstacles)
+            if draft.unplaced and "path" in draft.runtime:
+                reasons.append(draft.unplaced)
+            found += [f"{draft.name}: {reason}" for reason in report.printable(reasons, service)]
+        return found
+
+
+def build_entries(
+    result: ImportResult, name: str | None, editor: "HostEditor | None", context: ImportContext = _THIS_MACHINE
+) -> ImportedEntries:
     """Return an entry for each service. With an editor they suit its host, and those that it has are left out."""
     host = editor.host if editor else None
     entries = ImportedEntries(Tables(host))
@@ -52,26 +79,40 @@ def build_entries(result: ImportResult, name: str | None, editor: "HostEditor | 
         wanted_name = name or service_name(service)
         taken = [draft.name for _, draft in entries.drafts]
         if editor:
-            draft = _draft_for_host(service, wanted_name, taken, editor)
+            draft = _draft_for_host(service, wanted_name, taken, editor, context)
         else:
-            draft = draft_entry(service, unused_name(wanted_name, taken), ImportContext(read_local_file), None)
+            draft = draft_entry(service, unused_name(wanted_name, taken), context, None)
         entries.drafts.append((service, draft))
-        if host is None or draft.name not in host.services:
-            entries.tables.add(draft, state="disabled")
-        if not draft.unknowns:
-            faults = draft_problems(draft, host)
-            entries.faults += faults
-            draft.guesses += faults
+    if result.proxy and result.services:
+        on_demand.settle_together(entries.drafts)
+        entries.proxy = on_demand.with_listed_address(result.proxy, host)
+        entries.gateway = on_demand.draft_gateway(entries.proxy, [draft for _, draft in entries.drafts], host)
+        entries.tables.host_variables |= entries.gateway.host_variables
+    for _, draft in entries.drafts:
+        _add_draft(entries, draft, host)
+    if entries.proxy:
+        entries.tables.services = with_shared_flags(entries.tables.services)
     return entries
 
 
-def _draft_for_host(service: ImportedService, wanted_name: str, taken: list[str], editor: "HostEditor") -> Draft:
+def _add_draft(entries: ImportedEntries, draft: Draft, host: Host | None) -> None:
+    if host is None or draft.name not in host.services:
+        entries.tables.host_variables |= settle_with_host(draft, host, entries.tables.host_variables)
+        # A proxy's models go on being offered, and take no room until they are asked for.
+        entries.tables.add(draft, state=ENABLED if entries.proxy else DISABLED)
+    if not draft.unknowns:
+        faults = draft_problems(draft, host)
+        entries.faults += faults
+        draft.guesses += faults
+
+
+def _draft_for_host(
+    service: ImportedService, wanted_name: str, taken: list[str], editor: "HostEditor", context: ImportContext
+) -> Draft:
     """Return a draft under the first name that is free, or that the host has for this very service."""
     host = editor.host
     while True:
-        draft = draft_entry(
-            service, unused_name(wanted_name, taken), ImportContext(read_local_file), HostCards(host.gpus)
-        )
+        draft = draft_entry(service, unused_name(wanted_name, taken), context, HostCards(host.gpus))
         if draft.unplaced:
             _borrow_runtime(host, draft)
         if draft.name not in host.services:
@@ -80,26 +121,39 @@ def _draft_for_host(service: ImportedService, wanted_name: str, taken: list[str]
             return draft
         alone = Tables(host)
         alone.add(draft)
-        if editor.has(draft.name, alone.services[draft.name]):
+        entry = alone.services[draft.name]
+        if editor.has(draft.name, entry) or (service.proxied and _runs_alike(host.services[draft.name], entry)):
             return draft
         taken = [*taken, draft.name]
 
 
+def _runs_alike(listed: Service, entry: dict[str, object]) -> bool:
+    """Whether a service has this entry's runtime, model and flags, some of which it may inherit."""
+    if listed.runtime is None or listed.model is None or not listed.managed:
+        return False
+    flags = engine_named(listed.runtime.engine).flags
+    args = entry.get("args", ())
+    assert isinstance(args, dict | list | tuple)
+    has_same_parts = (listed.runtime.name, listed.model.name) == (entry["runtime"], entry.get("model"))
+    return has_same_parts and sorted(flags.words(listed.args)) == sorted(flags.words(args))
+
+
 def _borrow_runtime(host: Host, draft: Draft) -> None:
-    """Give a draft the host's first native runtime of its engine, if there is one."""
-    engine = draft.runtime["engine"]
-    if not engine_named(engine).serves_a_model:
+    """Give a draft the host's native runtime of its engine, if there is just one."""
+    engine = engine_named(draft.runtime["engine"])
+    names = [name for name, runtime in host.runtimes.items() if runtime.engine == engine.name and not runtime.image]
+    if not engine.serves_a_model or not names:
         return
-    for name, runtime in host.runtimes.items():
-        if runtime.engine == engine and not runtime.image:
-            draft.shared_runtime = name
-            draft.unplaced = None
-            draft.warnings.append(f"the source does not say where its program is, so it gets the runtime {name}")
-            return
+    if len(names) > 1:
+        draft.refuse(f"it may mean any of the runtimes {', '.join(names)}: give the full path of its program")
+    else:
+        draft.warnings.append(f"the source does not say where its program is, so it gets the runtime {names[0]}")
+    draft.shared_runtime = names[0]
+    draft.unplaced = None
 
 
 def as_yaml(entries: ImportedEntries, editor: "HostEditor | None") -> str:
-    blocks = []
+    blocks = [block({variable: plain_values(value)}) for variable, value in entries.tables.host_variables.items()]
     for table, values in entries.tables.by_variable().items():
         variable = editor.variable_for(table) if editor else table
         blocks.append(block({variable: plain_values(values)}))
@@ -113,7 +167,25 @@ def write_entries(entries: ImportedEntries, editor: "HostEditor") -> list[VaultR
         raise HostctlError("nothing was written, since a value is unknown (see above); export it, or edit the source")
     if entries.faults:
         raise InvalidInput("nothing was written, since the entry is not valid (see above); correct the source")
+    if obstacles := entries.obstacles:
+        reasons = "".join(f"\n  {obstacle}" for obstacle in obstacles)
+        raise HostctlError(
+            f"nothing was written, since it would not run as the source does:{reasons}\n"
+            "Change the source, or put the entry above into the inventory yourself."
+        )
+    edited = list(entries.tables.services)
+    if entries.proxy and entries.proxy.unit:
+        _disable_unit(entries.proxy.unit, editor)
+        edited.append(entries.proxy.unit)
     editor.add(entries.tables)
     undefined = editor.encrypt(entries.references)
-    editor.save(entries.tables.services)
+    editor.save(edited)
     return undefined
+
+
+def _disable_unit(name: str, editor: "HostEditor") -> None:
+    listed = editor.host.services.get(name)
+    if listed is None:
+        editor.add(Tables(services={name: {"state": DISABLED, "managed": False}}))
+    elif listed.enabled:
+        editor.rewrite(listed, {"state": DISABLED})

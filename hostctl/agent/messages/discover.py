@@ -42,6 +42,8 @@ class DiscoveredUnit:
     transient: bool = False
     home: str | None = None
     """The home folder of its user."""
+    user: str | None = None
+    """The user whose own manager has it. It then has no `files` until a bridge stands for it."""
     texts: dict[str, str | None] = field(repr=False)
     """By path: the unit file, and then its drop-ins. A text that could not be read is None."""
     files: tuple[str, ...] = ()
@@ -97,6 +99,8 @@ class FileContent:
     real_path: str
     text: str | None = field(default=None, repr=False)
     """It is None unless this is a small text file that may be read."""
+    entries: tuple[str, ...] = ()
+    """The names in it, if it is a folder."""
 
 
 @dataclass(frozen=True)

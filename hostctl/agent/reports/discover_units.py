@@ -5,6 +5,8 @@ import pwd
 import re
 import socket
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from hostctl.agent.context import Context
@@ -23,6 +25,8 @@ from hostctl.agent.messages.discover import (
     ReadFilesRequest,
 )
 from hostctl.agent.messages.service import GpuSpec
+from hostctl.agent.reports.user_units import find_user_unit
+from hostctl.agent.system.bridges import bridged_user
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.state.unit_files import FILE_PROPERTIES, files_digest, hand_written_files
 from hostctl.agent.system import systemd
@@ -37,6 +41,7 @@ _PROVIDED_FOLDERS = (_GENERATED_FOLDER, "/lib/systemd/system", "/usr/lib/systemd
 _USER_FOLDERS = (".config/systemd/user", ".config/containers/systemd")
 _PROPERTIES = ("ActiveState", "Job", "Transient", "User", *FILE_PROPERTIES)
 _FIRST_PERSONAL_UID = 1000
+_MAX_ENTRIES = 1000
 _MAX_BYTES = 1_000_000
 
 
@@ -57,6 +62,12 @@ def discover_with(context: Context, request: DiscoverRequest, reading: Reading) 
     units = {unit["Id"]: unit for unit in context.systemd.show(sorted(names), _PROPERTIES).values()}
     with_files = [unit for unit in units.values() if unit["FragmentPath"].endswith(".service")]
     adopted_digests = {name: each.adopted_digest for name, each in read_committed(context.paths).services.items()}
+    described = [_describe_unit(context, unit, adopted_digests) for unit in with_files]
+    if request.only_unit and (not described or bridged_user(request.only_unit) is not None):
+        if found := find_user_unit(context, request.only_unit, _PROPERTIES):
+            account, unit = found
+            described = [_describe_user_unit(account, unit, described[0] if described else None)]
+            processes = tuple(_as_part_of(unit["Id"], account.pw_uid, process) for process in processes)
     problems = [*reading.problems.values(), *(card.problem for card in reading.cards if card.problem)]
     return Discovery(
         hostname=socket.gethostname(),
@@ -64,7 +75,7 @@ def discover_with(context: Context, request: DiscoverRequest, reading: Reading) 
         cards=tuple(_describe_card(card, request.gpus, reading.cards) for card in reading.cards),
         problems=tuple(problem.message for problem in problems),
         mounts=_mount_points(),
-        units=tuple(_describe_unit(context, unit, adopted_digests) for unit in with_files),
+        units=tuple(described),
         processes=processes,
         other_files=() if request.only_unit else _find_other_files(pattern, units),
     )
@@ -74,7 +85,15 @@ def discover_with(context: Context, request: DiscoverRequest, reading: Reading) 
 def read_files(context: Context, request: ReadFilesRequest) -> ReadFilesReply:
     # Path.exists raises for a folder that this user may not enter.
     present = [path for path in request.paths if os.path.exists(path)]  # noqa: PTH110
-    return ReadFilesReply({path: FileContent(os.path.realpath(path), _read_text(Path(path))) for path in present})
+    return ReadFilesReply({path: _describe_file(Path(path)) for path in present})
+
+
+def _describe_file(path: Path) -> FileContent:
+    try:
+        entries = sorted(entry.name for entry in islice(path.iterdir(), _MAX_ENTRIES))
+    except OSError:
+        entries = []
+    return FileContent(os.path.realpath(path), _read_text(path), tuple(entries))
 
 
 def _describe_card(card: Card, declared: Iterable[GpuSpec], cards: tuple[Card, ...]) -> DiscoveredCard:
@@ -109,6 +128,29 @@ def _describe_unit(context: Context, unit: dict[str, str], adopted_digests: dict
         is_adopted=digest is not None and digest == adopted_digests.get(name),
         shared_commands=tuple(path for path in drop_ins if path not in files and "\nExecStart" in (texts[path] or "")),
     )
+
+
+def _describe_user_unit(account: pwd.struct_passwd, unit: dict[str, str], bridge: DiscoveredUnit | None) -> DiscoveredUnit:
+    drop_ins = [path for path in unit["DropInPaths"].split() if _is_owners_drop_in(path)]
+    texts = {path: _read_text(Path(path)) for path in (unit["FragmentPath"], *drop_ins)}
+    if bridge:
+        boots = bridge.boots or unit["UnitFileState"] == "enabled"
+        return replace(bridge, boots=boots, user=account.pw_name, home=account.pw_dir, texts=texts)
+    return DiscoveredUnit(
+        name=unit["Id"].removesuffix(".service"),
+        running=systemd.is_running(unit),
+        boots=unit["UnitFileState"] == "enabled",
+        switchable=unit["UnitFileState"] != "generated",
+        transient=unit["Transient"] == "yes",
+        home=account.pw_dir,
+        user=account.pw_name,
+        texts=texts,
+    )
+
+
+def _as_part_of(user_unit: str, uid: int, process: DiscoveredProcess) -> DiscoveredProcess:
+    owner = owner_of(process.pid)
+    return replace(process, unit=user_unit) if (owner.unit, owner.uid) == (user_unit, uid) else process
 
 
 def _is_owners_drop_in(path: str) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.cards import OwnerKind
+from hostctl.agent.system.bridges import bridged_user
 from hostctl.agent.system.containers import (
     UNIT_LABELS,
     ContainerRef,
@@ -102,6 +103,8 @@ def cgroup_owner(cgroup: str) -> Owner:
         if len(names) > 1:
             name = names[1]
     if name.endswith(".service") and not is_hosting_unit(name) and "/session.slice/" not in cgroup:
+        if uid is not None and bridged_user(name) == uid:
+            return Owner(unit=name)
         return Owner(unit=name, uid=uid)
     if user_manager:
         return Owner(within=name, graphical=not name.startswith(_TERMINAL_SCOPES))

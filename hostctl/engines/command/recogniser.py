@@ -6,6 +6,7 @@ To make the importers find one more, add its program, Python module or image to 
 import re
 from collections.abc import Mapping
 
+from hostctl.engines.flags import flag_value
 from hostctl.engines.recognition import Invocation, KnownImage, Recogniser
 
 _PROGRAMS = (
@@ -26,6 +27,7 @@ _SERVE_PROGRAMS = ("ollama", "lmdeploy", "ramalama")
 # Ollama takes no flag for its address and port, only this variable.
 _OLLAMA_ADDRESS = "OLLAMA_HOST"
 _OLLAMA_PORT = 11434
+_LLAMA_SWAP_PORT = 8080
 
 
 class OtherServersRecogniser(Recogniser):
@@ -47,10 +49,13 @@ class OtherServersRecogniser(Recogniser):
         port = super().stated_port(invocation)
         if port is not None:
             return port
-        match = re.search(r":(\d+)/?$", invocation.env.get(_OLLAMA_ADDRESS, ""))
+        address = flag_value(invocation.args or (), "--listen", "-listen") or invocation.env.get(_OLLAMA_ADDRESS, "")
+        match = re.search(r":(\d+)/?$", address)
         return match[1] if match else None
 
     def usual_port(self, program_name: str) -> int | None:
+        if "llama-swap" in program_name:
+            return _LLAMA_SWAP_PORT
         return _OLLAMA_PORT if "ollama" in program_name else None
 
     def address_in(self, env: Mapping[str, str]) -> str | None:

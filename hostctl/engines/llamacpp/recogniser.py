@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from hostctl.engines.flags import flag_value
-from hostctl.engines.recognition import HubChoice, Invocation, KnownImage, Recogniser
+from hostctl.engines.llamacpp import presets
+from hostctl.engines.recognition import HubChoice, Invocation, KnownImage, Recogniser, Router
 
 _OWN_FLAGS = {"-ngl", "--n-gpu-layers", "--gpu-layers", "--ctx-size", "--cache-type-k", "-ctk", "--jinja"}
 _HUB_FLAGS = ("-hf", "-hfr", "--hf-repo")
@@ -40,6 +41,8 @@ class LlamaCppRecogniser(Recogniser):
     }
     variable_prefixes = ("LLAMA_ARG_", "LLAMA_API_KEY", "LLAMA_CACHE", "LLAMA_LOG_", "GGML_", "MTMD_", "MODEL_ENDPOINT")
     proxy_flags = ("--models-preset", "--models-dir")
+    router_program = "llama-server"
+    router_variables = ("LLAMA_ARG_MODELS_", "LLAMA_ARG_HOST", "LLAMA_ARG_PORT", "LLAMA_ARG_ALIAS")
     usual_caches = ("huggingface/hub", "llama.cpp")
     mirror_variables = ("MODEL_ENDPOINT", "HF_ENDPOINT")
     download_variables = ("LLAMA_ARG_HF_REPO", "LLAMA_ARG_HF_FILE")
@@ -69,6 +72,19 @@ class LlamaCppRecogniser(Recogniser):
             file_pattern=f"*{quantization or _DEFAULT_QUANTIZATION}*.gguf",
             loads_projector=not _OWN_PROJECTOR_FLAGS.intersection(args) and "LLAMA_ARG_MMPROJ" not in env,
         )
+
+    def router_paths(self, invocation: Invocation) -> tuple[str | None, str | None]:
+        args = invocation.args or ()
+        preset = flag_value(args, "--models-preset") or invocation.env.get("LLAMA_ARG_MODELS_PRESET")
+        return preset, flag_value(args, "--models-dir") or invocation.env.get("LLAMA_ARG_MODELS_DIR")
+
+    def is_preset(self, text: str) -> bool:
+        return presets.is_preset(text)
+
+    def read_router(
+        self, preset: str, args: Sequence[str], folder: str | None, list_folder: Callable[[str], list[str]]
+    ) -> Router:
+        return presets.read_router(preset, args, folder, list_folder)
 
     def download_folder(self, invocation: Invocation) -> str | None:
         return invocation.env.get("LLAMA_CACHE")

@@ -21,8 +21,9 @@ from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.host_editor import HostEditor
 from hostctl.onboard.parsers import report
 from hostctl.onboard.parsers.imported import ImportedService
+from hostctl.onboard.parsers.proxies import proxy_title
 from hostctl.onboard.parsers.unit import is_written_by_hostctl
-from hostctl.transport.errors import NeedsRoot
+from hostctl.onboard.root_access import discover_as_root
 
 # What a `managed: false` entry said of the unit, and the unit itself now decides.
 _DESCRIBING_KEYS = ("managed", "runtime", "model", "port", "listen", "args")
@@ -73,7 +74,7 @@ def _propose(editor: HostEditor, name: str, as_command: bool) -> Adoption | None
     listed = editor.host.services.get(name)
     if listed and listed.state == State.RETIRED:
         raise HostctlError("the inventory has retired it. Remove that entry first")
-    host, discovery = _discover_as_root(editor, name)
+    host, discovery = discover_as_root(editor, name)
     files = HostFiles(host)
     unit = _adoptable_unit(files.read_with(lambda context: read_units(discovery, context)), name)
     if discovery.problems:
@@ -91,25 +92,24 @@ def _propose(editor: HostEditor, name: str, as_command: bool) -> Adoption | None
             lambda context: draft_from_unit(unit, host, context, cards, as_command=as_command)
         )
         adoption = _with_new_entry(editor, unit, stated, draft, listed)
+    if unit.facts.user:
+        others = [f"{key}={value}" for section, key, value in stated.directives if _names_a_service(section, value)]
+        adoption.losses += [f"{line} will mean the system's unit, and not the user's" for line in others]
+    if title := proxy_title(stated):
+        adoption.warnings.append(f"to put the gateway in the place of {title}: hostctl import {adoption.label} --write")
     if is_edited_since_start(stated, unit.running):
         adoption.losses.append("its process has other arguments than the unit now gives, and the unit's are taken")
     return adoption
 
 
-def _discover_as_root(editor: HostEditor, name: str) -> tuple[Host, Discovery]:
-    """Return the host with a connection that gives root, and its account of the unit."""
-    host = editor.host
-    try:
-        return host, discover(host, unit_name(name))
-    except NeedsRoot:
-        # The inventory may have sudo's password, which is read only now since it may be in Vault.
-        host = replace(host, connection=load_fleet_with_secrets(editor.options).host(host.name).connection)
-        return host, discover(host, unit_name(name))
+def _names_a_service(section: str, value: str) -> bool:
+    return section == "Unit" and value.endswith((".service", ".socket", ".mount"))
 
 
 def _adoptable_unit(units: list[HandWrittenUnit], name: str) -> HandWrittenUnit:
     if not units:
-        raise HostctlError("there is no such system unit. `hostctl status` names those that hold a GPU")
+        raise HostctlError("there is no such unit. `hostctl status` names those that hold a GPU. A user's own is found only while "
+ "that user is logged in, or after `loginctl enable-linger`")
     unit = units[0]
     if unit.name != name:
         raise HostctlError(f"that is another name of {unit.name}. Adopt it under that one")
@@ -117,6 +117,10 @@ def _adoptable_unit(units: list[HandWrittenUnit], name: str) -> HandWrittenUnit:
         raise HostctlError("hostctl wrote this unit, so there is nothing to adopt")
     if unit.facts.transient:
         raise HostctlError("it comes from systemd-run, and has no file. Paste its command into `hostctl import -`")
+    if unit.facts.user and not unit.facts.switchable:
+        raise HostctlError(
+            "it is a user's Quadlet, whose images and volumes root does not have. `hostctl import` its file instead"
+        )
     if shared := unit.facts.shared_commands:
         raise HostctlError(f"{shared[0]} sets its command, and other units use that file too. Move it into the unit")
     return unit

@@ -1,12 +1,15 @@
 """Carries out an adoption. The unit goes on running and booting as it is, until its next restart."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from hostctl.agent.messages.bridge import PLACE_BRIDGE, REMOVE_BRIDGE, BridgeRequest
+from hostctl.agent.messages.discover import DiscoveredUnit
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.check.rules.run import check_host
 from hostctl.deploy.events import unrecorded_events
 from hostctl.deploy.plan.adoption import plan_adoption
-from hostctl.deploy.plan.plans import FleetPlan
+from hostctl.deploy.plan.plans import Fleet, HostPlan
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.planning import observe
 from hostctl.deploy.rollout.apply import apply_plan
@@ -25,9 +28,14 @@ def adopt(transport: Transport, adoption: Adoption, say: Callable[[str], None]) 
     editor.save([adoption.unit.name])
     try:
         fleet = load_fleet_with_secrets(editor.options)
-        plan = _plan(transport, fleet, adoption)
     except BaseException:
         editor.edit.restore()
+        raise
+    host = fleet.host(host_name)
+    try:
+        plan = _plan(transport, fleet, _with_bridge(transport, host, adoption))
+    except BaseException:
+        _undo(transport, host, adoption)
         raise
     result = apply_plan(transport, fleet, plan, say)[host_name]
     if result.is_unknown:
@@ -37,7 +45,7 @@ def adopt(transport: Transport, adoption: Adoption, say: Callable[[str], None]) 
         )
     events = unrecorded_events(host_name, result)
     if result.result is None or result.outcome is not Outcome.DONE:
-        editor.edit.restore()
+        _undo(transport, host, adoption)
         update_wiki(editor.fleet, [host_name], events)
         error_class = Unreadable if result.exit_code is Exit.UNKNOWN else HostctlError
         raise error_class(f"{adoption.label}: {result.message}")
@@ -47,6 +55,30 @@ def adopt(transport: Transport, adoption: Adoption, say: Callable[[str], None]) 
     findings = check_host(fleet, fleet.host(host_name))
     warnings += [str(finding) for finding in findings if finding.service == adoption.unit.name]
     return warnings + update_wiki(fleet, [host_name], events)
+
+
+def _bridge_request(facts: DiscoveredUnit) -> BridgeRequest | None:
+    if facts.user is None:
+        return None
+    return BridgeRequest(service=facts.name, user=facts.user, running=facts.running, boots=facts.boots)
+
+
+def _with_bridge(transport: Transport, host: Host, adoption: Adoption) -> Adoption:
+    """Give a user's own unit a system unit that starts and stops it. That is what the host then records."""
+    unit = adoption.unit
+    request = _bridge_request(unit.facts)
+    if request is None:
+        return adoption
+    bridge = transport.ask(host, PLACE_BRIDGE, request, root=True)
+    return replace(adoption, unit=replace(unit, facts=replace(unit.facts, files=bridge.files, digest=bridge.digest)))
+
+
+def _undo(transport: Transport, host: Host, adoption: Adoption) -> None:
+    adoption.editor.edit.restore()
+    facts = adoption.unit.facts
+    had_a_bridge = bool(facts.files)
+    if (request := _bridge_request(facts)) and not had_a_bridge:
+        transport.ask(host, REMOVE_BRIDGE, request, root=True)
 
 
 def _plan(transport: Transport, fleet: Fleet, adoption: Adoption) -> FleetPlan:

@@ -1,8 +1,12 @@
 """A download that hostctl takes over from an engine keeps its cache and its mirror."""
 
 import posixpath
+from collections.abc import Mapping
+from typing import Any
 
 from hostctl.engines.recognition import recogniser_named
+from hostctl.inventory.editing.yaml_text import VaultReference
+from hostctl.inventory.model.fleet import Host
 from hostctl.onboard.entries.containers import host_path, is_mounted
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.parsers.imported import ImportedService
@@ -65,3 +69,26 @@ def keep_context(service: ImportedService, draft: Draft) -> None:
             if endpoint != _USUAL_ENDPOINT:
                 draft.host_variables["hostctl_hf_endpoint"] = endpoint
             break
+
+
+def settle_with_host(draft: Draft, host: Host | None, added: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the variables that a host needs for the draft's download, beyond those that are `added` already.
+
+    They hold for all its models, so none is set where that would change another service.
+    """
+    variables = {}
+    downloads_others = host is not None and any(each.model and each.model.hf for each in host.services.values())
+    if mirror := draft.host_variables.get("hostctl_hf_endpoint"):
+        present = added.get("hostctl_hf_endpoint") or (host.settings.hf_endpoint if host else None)
+        if present is None and not downloads_others:
+            variables["hostctl_hf_endpoint"] = mirror
+        elif (present or "").rstrip("/") != mirror:
+            draft.refuse(f"it downloads from {mirror}, and the host's other models do not; set hostctl_hf_endpoint")
+    token = draft.service.get("secret_env", {}).get("HF_TOKEN")
+    has_token = "hostctl_hf_token" in added or (host is not None and host.settings.hf_token is not None)
+    if "hf" in draft.model and isinstance(token, VaultReference) and not has_token:
+        if token.value and not downloads_others:
+            variables["hostctl_hf_token"] = token
+        else:
+            draft.warnings.append("hostctl does the download now: if the model needs its token, set hostctl_hf_token")
+    return variables

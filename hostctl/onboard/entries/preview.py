@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from hostctl import engines
+from hostctl.engines.ports import with_picked_ports
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.editing.yaml_text import VaultReference
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import DISABLED, Connection, Fleet, Host
+from hostctl.inventory.model.fleet import DISABLED, Connection, Fleet, Gateway, Host
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.model.values import Secret
 from hostctl.onboard.entries.draft import Draft
@@ -26,7 +27,8 @@ def preview_fleet(draft: Draft, host: Host | None) -> Fleet:
         name: replace(service, gpus=tuple(host.gpus[gpu.name] for gpu in service.gpus))
         for name, service in builder.build(host.connection).services.items()
     }
-    fleet = Fleet(hosts={host.name: replace(host, services=services)})
+    gateway = Gateway() if "start" in draft.service else host.gateway
+    fleet = Fleet(hosts={host.name: with_picked_ports(replace(host, services=services, gateway=gateway))})
     if problems := builder.problems + fleet_problems(fleet):
         raise InvalidInventory(problems)
     return fleet

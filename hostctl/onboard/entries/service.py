@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hostctl.engines import FALLBACK_ENGINE, engine_named
-from hostctl.engines.flags import flag_value
+from hostctl.engines.flags import flag_value, is_flag
 from hostctl.engines.recognition import recogniser_named
 from hostctl.onboard.entries import containers, directives, downloads, paths
 from hostctl.onboard.entries.arguments import as_args, flag_and_values, group_by_flag, take_written
 from hostctl.onboard.entries.devices import HostCards, choose_gpus
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.endpoint import add_endpoint, stated_address
-from hostctl.onboard.entries.names import program_name, program_or_image
+from hostctl.onboard.entries.names import program_name, program_or_image, unused_name
+from hostctl.onboard.entries.on_demand import put_behind_gateway
 from hostctl.onboard.entries.variables import add_variables, without_spent
 from hostctl.onboard.parsers.argv import named_model, positional_model
 from hostctl.onboard.parsers.container import engine_mapping
@@ -48,6 +49,8 @@ def draft_entry(source: ImportedService, name: str, context: ImportContext, card
     else:
         words, env = _draft_as_command(service, context, cards, draft)
     _carry_the_rest(service, words, env, secrets_in(source), draft)
+    if service.proxied:
+        put_behind_gateway(service, service.proxied, draft)
     return draft
 
 
@@ -177,10 +180,14 @@ def _carry_the_rest(
     service: ImportedService, words: list[str], env: dict[str, str], secrets: set[str], draft: Draft
 ) -> None:
     """Add the arguments, variables, container settings and directives, and note what cannot be carried over."""
-    words = _without_secrets(words, secrets, draft)
-    if words:
-        draft.service["args"] = as_args(words, engine_named(service.engine).flags) if draft.model else words
+    in_args = _secrets_in_arguments(words, secrets)
+    if in_args or (words and not draft.model):
+        draft.service["args"] = _with_secret_words(words, in_args)
+    elif words:
+        draft.service["args"] = as_args(words, engine_named(service.engine).flags)
     add_variables(env, secrets, draft)
+    for value, variable in in_args.items():
+        draft.service.setdefault("secret_env", {})[variable] = draft.secret(variable, value)
     _add_container(service, secrets, draft)
     directives.carry_over(service, secrets, draft)
     if not service.container:
@@ -198,17 +205,32 @@ def _carry_the_rest(
         draft.guesses.append(f"not carried over: the script also runs {', '.join(service.other_programs)}")
 
 
-def _without_secrets(words: list[str], secrets: set[str], draft: Draft) -> list[str]:
-    kept = []
+def _secrets_in_arguments(words: list[str], secrets: set[str]) -> dict[str, str]:
+    """Return each value that holds a secret, and a name for the variable that is to carry it."""
+    variables: dict[str, str] = {}
     for group in group_by_flag(words):
-        has_secret = masked_words(group, secrets) != masked_words(group, set())
-        if has_secret:
-            flag, _ = flag_and_values(group)
-            shown = masked_words([flag], secrets)[0]
-            draft.guesses.append(f"not carried over: {shown}, whose secret would show in ps; use secret_env")
+        flag, values = flag_and_values(group)
+        if not is_flag(flag):
+            flag, values = "", group
+        for value in values:
+            if masked_words([flag, value], secrets) != masked_words([flag, value], set()):
+                name = re.sub(r"\W", "_", f"ARG_{flag.lstrip('-')}".upper(), flags=re.ASCII)
+                variables.setdefault(value, unused_name(name, variables.values(), "_"))
+    return variables
+
+
+def _with_secret_words(words: list[str], variables: Mapping[str, str]) -> list[str | dict[str, str]]:
+    """Put `{secret: NAME}` in the place of each of these values. It has to be a word of its own."""
+    result: list[str | dict[str, str]] = []
+    for word in words:
+        flag, _, attached = word.partition("=")
+        if word in variables:
+            result.append({"secret": variables[word]})
+        elif is_flag(flag) and attached in variables:
+            result += [flag, {"secret": variables[attached]}]
         else:
-            kept += group
-    return kept
+            result.append(word)
+    return result
 
 
 def _add_container(service: ImportedService, secrets: set[str], draft: Draft) -> None:
@@ -218,7 +240,7 @@ def _add_container(service: ImportedService, secrets: set[str], draft: Draft) ->
     for option in list(entry.get("run_args", ())):
         if holds_secret(option, secrets):
             entry["run_args"].remove(option)
-            draft.guesses.append(f"not carried over: {option}, whose secret would show in ps")
+            draft.refuse(f"not carried over: {option}, whose secret would show in ps")
     if entry:
         draft.service["container"] = entry
 

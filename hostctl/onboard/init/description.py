@@ -1,5 +1,6 @@
 """One host as the inventory would describe it, with every hand-written engine as `managed: false`."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from hostctl.onboard.init import hardware
 from hostctl.onboard.parsers import report
 from hostctl.onboard.parsers.argv import recognise
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService
+from hostctl.onboard.parsers.proxies import proxy_title
 from hostctl.onboard.parsers.unit import is_written_by_hostctl
 from hostctl.onboard.parsers.unknown import is_known
 
@@ -42,6 +44,8 @@ class HostDescription:
     left_out: list[str] = field(default_factory=list)
     """What looks like an engine and gets no entry, and why."""
     warnings: list[str] = field(default_factory=list)
+    proxies: dict[str, str] = field(default_factory=dict)
+    """What each unit is that loads models on request, as the gateway could in its place."""
 
 
 def describe_host(host: Host) -> HostDescription:
@@ -73,14 +77,16 @@ def _describe(host: Host, discovery: Discovery, context: ImportContext, files: H
         elif service := unit.engine:
             draft = draft_entry(service, unit.name, context, HostCards.seen(host.gpus, unit.held_mib))
             _add_entry(description.tables, host, unit, _describing_keys(unit, service, draft), draft)
+            if (title := proxy_title(service)) and not service.container:
+                description.proxies[unit.name] = title
             description.warnings += _warnings(unit, service, draft)
             paths += [entry["path"] for entry in (draft.runtime, draft.model) if "path" in entry]
-            if "hf" in draft.model and (cache := cache_on_host(service, unit.facts.home)):
-                if cache.startswith("/") and is_known(cache):
-                    caches.add(cache.removesuffix("/hub"))
+            cache = cache_on_host(service, unit.facts.home) or ""
+            if "hf" in draft.model and cache.startswith("/") and is_known(cache):
+                caches.add(cache.removesuffix("/hub"))
     description.hf_home = _shared_cache(caches)
     description.mounts = hardware.mounts_under([files.real_path(path) for path in (*paths, *caches)], discovery.mounts)
-    description.left_out += dict.fromkeys(_without_a_system_unit(discovery))
+    description.left_out += dict.fromkeys(_without_a_system_unit(host, discovery))
     if not discovery.root:
         description.warnings.append("it was read without root, so services may be missing; -K gives sudo's password")
     return description
@@ -153,14 +159,24 @@ def _warnings(unit: HandWrittenUnit, service: ImportedService, draft: Draft) -> 
         yield f"{unit.name}: {doubt}"
 
 
-def _without_a_system_unit(discovery: Discovery) -> Iterator[str]:
+def _without_a_system_unit(host: Host, discovery: Discovery) -> Iterator[str]:
     """Yield a line for each engine that hostctl could not start or stop as it is."""
     for path in discovery.other_files:
-        kind = "a template with no instance" if path.endswith("@.service") else "a user's unit"
-        yield f"{path} is {kind}: `hostctl import` makes a service of it"
+        name, suffix = posixpath.splitext(posixpath.basename(path))
+        if name.endswith("@"):
+            yield f"{path} is a template with no instance: `hostctl import` makes a service of it"
+        elif suffix == ".service":
+            yield f"{path} is a user's unit: `hostctl adopt {host.name}/{name}` takes it over"
+        else:
+            yield f"{path} is a user's unit: `hostctl import` makes a service of it"
     for process in discovery.processes:
-        if process.unit or process.is_in_user_unit:
+        service = recognise(process.argv)
+        if service is None:
             continue
-        if service := recognise(process.argv):
+        title = proxy_title(service)
+        if title and (process.is_in_container or not process.unit):
+            command = f"hostctl import FILE --write --host {host.name}"
+            yield f"{title} runs as {process.owner}: `{command}` moves the models of its file behind the gateway"
+        elif not process.unit and not process.is_in_user_unit:
             source = "its Compose file or command" if process.is_in_container else "its command"
             yield f"{service.engine} runs as {process.owner}, with no system unit: `hostctl import` {source}"

@@ -31,7 +31,9 @@ def load(text: str) -> Any:
     """Return the document with each scalar as it was typed. To Compose, 22:22 is no number and `on` no boolean."""
     try:
         _refuse_unbounded(text)
-        return _as_value(yaml.compose(text, Loader=yaml.SafeLoader))
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        _refuse_repeated_keys(root)
+        return _as_value(root)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
         raise InvalidInput(f"{line} is not valid YAML: {error.problem}") from None
@@ -60,8 +62,21 @@ def _refuse_unbounded(text: str) -> None:
             sizes[anchor] = total - before
         if total > _MAX_NODES or len(opened) > _MAX_DEPTH:
             raise InvalidInput(
-                f"the YAML expands past {_MAX_NODES} values or {_MAX_DEPTH} levels; no Compose file does"
+                f"the YAML expands past {_MAX_NODES} values or {_MAX_DEPTH} levels; no configuration does"
             )
+
+
+def _refuse_repeated_keys(node: yaml.Node | None) -> None:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_repeated_keys(item)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if str(key.value) in seen and key.value != "<<":
+                raise InvalidInput(f"line {key.start_mark.line + 1} repeats a key of its mapping; remove one of the two")
+            seen.add(str(key.value))
+            _refuse_repeated_keys(value)
 
 
 def _as_value(node: yaml.Node | None) -> Any:

@@ -20,6 +20,7 @@ class ImportContext:
     folder: str = "."
     exists: Callable[[str], bool] | None = None
     """It is given only where the machine is the very host that runs the service."""
+    list_folder: Callable[[str], list[str]] = lambda path: []
     past_exits: bool = False
     """Whether a script is read on after an `exit`."""
     is_callers_environ: bool = True

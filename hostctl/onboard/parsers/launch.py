@@ -18,7 +18,7 @@ from hostctl.onboard.parsers.shell.script import list_commands
 from hostctl.onboard.parsers.unknown import is_spare_slot, plain
 
 _MAX_DEPTH = 8
-_MAX_SERVICES = 200
+MAX_SERVICES = 200
 _MAX_WRAPPER_WORDS = 64
 _SHELLS = {"sh", "bash", "dash", "ash", "zsh"}
 _COMPOSE_FILES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml")
@@ -63,8 +63,8 @@ def follow(command: SourceCommand, context: ImportContext) -> ImportResult:
 
 def combine_steps(steps: Sequence[tuple[SourceCommand, ImportResult]]) -> ImportResult:
     """Return what a script's commands start. Each service remembers the other programs, which hostctl would not run."""
-    if sum(len(result.services) for _, result in steps) > _MAX_SERVICES:
-        raise InvalidInput(f"it starts more than {_MAX_SERVICES} engines; paste just the commands that you want")
+    if sum(len(result.services) for _, result in steps) > MAX_SERVICES:
+        raise InvalidInput(f"it starts more than {MAX_SERVICES} engines; paste just the commands that you want")
     programs = dict.fromkeys(posixpath.basename(command.argv[0]) for command, result in steps if not result.services)
     others = tuple(plain(name) for name in programs if name not in _WITHOUT_EFFECT and not is_flag(name))
     whole = sum((result for _, result in steps), ImportResult())

@@ -21,13 +21,15 @@ def public_json(service: ImportedService, draft: Draft) -> dict[str, Any]:
     def words(args: tuple[str, ...] | None) -> list[str] | None:
         return None if args is None else secrecy.masked_words(args, secrets)
 
+    proxied = service.proxied
     return {
         "name": draft.name,
         "engine": service.engine,
         "container_engine": service.container.engine if service.container else None,
         "image": text(service.container.image) if service.container else None,
         "model": text(named_model(service)),
-        "port": host_port(service),
+        "port": proxied.port if proxied else host_port(service),
+        "aliases": draft.service.get("aliases", []),
         "engine_args": words(service.args),
         "repaired_engine_args": words(service.repaired.args) if service.repaired else None,
         "env": {name: secrecy.masked_variable(name, value, secrets) for name, value in service.env.items()},

@@ -14,6 +14,7 @@ from hostctl.onboard.parsers.compose import import_compose
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import combine_steps, follow, with_expanded
 from hostctl.onboard.parsers.paste import as_typed, straightened
+from hostctl.onboard.parsers.proxies import import_configuration
 from hostctl.onboard.parsers.repairs import mend_continuations
 from hostctl.onboard.parsers.shell.script import list_commands
 from hostctl.onboard.parsers.shell.syntax import BadSyntax, parse
@@ -60,17 +61,17 @@ def _import_by_kind(text: str, context: ImportContext, path: str | None, amendme
     if not is_script:
         if _FENCE.search(text):
             return _import_markdown(text, context, path)
-        if result := _import_unit_or_compose(text, context, path, amendments):
+        if result := _import_declared(text, context, path, amendments):
             return result
     if path and text.strip() and path.lower().endswith((".yml", ".yaml")):
         return import_compose([text], context)
     return _import_shell([text] if is_script else _command_paragraphs(text), context, path)
 
 
-def _import_unit_or_compose(
+def _import_declared(
     text: str, context: ImportContext, path: str | None, amendments: Sequence[str] = ()
 ) -> ImportResult | None:
-    """Return None if the text is neither."""
+    """Return None if the text is no unit, Compose file or configuration of a proxy."""
     text = straightened(textwrap.dedent(text))
     stem, suffix = posixpath.splitext(posixpath.basename(path or ""))
     is_named = suffix.lower() in (".service", ".container")
@@ -79,6 +80,8 @@ def _import_unit_or_compose(
             text = f"[Service]\n{text}"
         system = bool(_SYSTEM_UNIT_PATH.match(path or ""))
         return import_unit(UnitFile(stem if is_named else None, (text, *amendments), system), context)
+    if "<<EOF" not in text and (models := import_configuration(text, context)):
+        return models
     if _COMPOSE.search(text) and "<<EOF" not in text:
         return import_compose([text, *amendments], context)
     return None
@@ -91,8 +94,8 @@ def _import_markdown(text: str, context: ImportContext, path: str | None) -> Imp
     for token in MarkdownIt("commonmark").disable("html_block").parse(text):
         if token.type not in ("fence", "code_block"):
             continue
-        if unit_or_compose := _import_unit_or_compose(token.content, context, path):
-            result += unit_or_compose
+        if declared := _import_declared(token.content, context, path):
+            result += declared
         elif token.info.lower().partition(" ")[0] in _SHELL_FENCES:
             shell_blocks.append(token.content)
         elif token.map and _LAUNCH.search(token.content):
@@ -166,6 +169,6 @@ def _follow_script(script: str, arguments: Sequence[str], context: ImportContext
     steps = []
     for command in list_commands(script, context, SourceCommand((path or unknown("$0"), *arguments))):
         # A guide often writes a unit with `tee FILE <<EOF`.
-        written = _import_unit_or_compose(command.stdin, context, command.argv[-1]) if command.stdin else None
+        written = _import_declared(command.stdin, context, command.argv[-1]) if command.stdin else None
         steps.append((command, written or follow(command, context)))
     return with_expanded(combine_steps(steps), script)

@@ -13,6 +13,7 @@ from hostctl.onboard.parsers.quadlet import podman_command
 from hostctl.onboard.parsers.unknown import is_known, plain, unknown
 
 _NOT_BOILERPLATE = re.compile(r"\[|ExecStart=|User=(?!hostctl$)|Environment(File)?=(?!-|HOME=/var/lib/hostctl/)")
+_DEPENDENCIES = {"After", "Before", "BindsTo", "PartOf", "Requires", "Requisite", "Wants"}
 # These become the command, so they are not among the directives that a service keeps.
 _CONSUMED = {"ExecStart", "Environment", "EnvironmentFile", "UnsetEnvironment", "WorkingDirectory"}
 
@@ -27,6 +28,8 @@ class UnitFile:
     """Whether it is known to belong to the system's manager, and not to a user's."""
     home: str | None = None
     """The home folder of its User=."""
+    user: str | None = None
+    """The user to whose own manager it is known to belong."""
     verbatim: bool = False
     """Whether ExecStart= is taken as any program, and not followed to an engine."""
 
@@ -38,14 +41,17 @@ def is_written_by_hostctl(text: str) -> bool:
 def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
     directives, warnings = _parse_texts(unit.texts)
     name = _instance_name(unit.name, directives)
-    specifiers = _specifiers(name, unit.system, context.environ)
-    if not unit.system and any("%h" in value.replace("%%", "") for _, _, value in directives):
+    account = {"HOME": unit.home or unknown("%h"), "USER": unit.user} if unit.user else context.environ
+    specifiers = _specifiers(name, unit.system, account)
+    if not unit.system and not unit.user and any("%h" in value.replace("%%", "") for _, _, value in directives):
         warnings.append(f"%h was taken as {plain(specifiers['h'])}, as in a user's unit; in a system unit it is /root")
     env, environment_warnings, obstacles = _environment(directives, specifiers, context)
     lines, command_warnings = _command_lines(directives)
     warnings += [*command_warnings, *environment_warnings]
     login = _login_variables(unit, directives, specifiers)
     cwd = _working_directory(directives, specifiers, login["HOME"])
+    if unit.user and cwd is None:
+        cwd = login["HOME"]
     result = ImportResult()
     for line in lines:
         command = SourceCommand(tuple(_expand_command(line, specifiers, login | env)), env, cwd)
@@ -198,4 +204,14 @@ def _kept_directives(
     names_a_user = any(syntax.last_value(directives, "Service", key) for key in ("User", "DynamicUser"))
     if unit.system and not names_a_user and not is_written_by_hostctl(unit.texts[0]):
         kept.append(("Service", "User", "root"))
+    if unit.user:
+        kept = [directive for directive in kept if not _names_units_of_a_user(directive)]
+        kept.append(("Service", "User", unit.user))
     return tuple(kept)
+
+
+def _names_units_of_a_user(directive: Directive) -> bool:
+    """The system's manager knows none of them, and hostctl's unit waits for the network anyway."""
+    section, key, value = directive
+    only_targets = all(word.endswith(".target") for word in value.split())
+    return section == "Install" or (section == "Unit" and key in _DEPENDENCIES and only_targets) or key == "Slice"

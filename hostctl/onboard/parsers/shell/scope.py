@@ -28,6 +28,8 @@ class Scope:
     """A plain variable is an array of one word, and one that the script has unset is an array of none."""
     exported: set[str] = field(default_factory=set)
     cwd: str | None = None
+    tells_of_caller: bool = True
+    """False where `caller` is what systemd gives a unit, which is no surprise."""
     export_all: bool = False
     warnings: list[str] = field(default_factory=list)
     """Every fork of a scope adds to this one list."""
@@ -52,7 +54,8 @@ class Scope:
         if name == "PWD":
             return (self.cwd,) if self.cwd and self.cwd.startswith("/") else None
         if name in self.caller:
-            self.warnings.append(f"${name} was taken from your environment")
+            if self.tells_of_caller:
+                self.warnings.append(f"${name} was taken from your environment")
             return (self.caller[name],)
         return None
 

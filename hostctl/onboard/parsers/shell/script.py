@@ -26,7 +26,7 @@ _CONDITIONAL = "it starts only under a condition that cannot be decided from the
 def list_commands(text: str, context: ImportContext, start: SourceCommand) -> list[SourceCommand]:
     """Return what a script would start. `start` gives it its $0 and arguments, its variables and its folder."""
     values: dict[str, tuple[str, ...]] = {name: (value,) for name, value in start.env.items()}
-    scope = Scope(context.environ, list(start.argv), values, set(start.env), start.cwd)
+    scope = Scope(context.environ, list(start.argv), values, set(start.env), start.cwd, context.is_callers_environ)
     walker = _ScriptWalker(text, context, scope)
     _catch_jump(lambda: walker.walk_block(parse(text).get("Stmts")), *_JUMPS)
     return walker.started
