@@ -10,11 +10,16 @@ from tests.lab.cache import cached
 from tests.lab.system import REPOSITORY, SOURCE, run
 
 LLAMA_PACKAGE = "llama.cpp ==9222 cpu*"
+COMPOSE_PACKAGE = "docker-compose ==5.5.1"
 MODEL_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def llama():
     return conda_package("llama", LLAMA_PACKAGE)
+
+
+def compose():
+    return conda_package("compose", COMPOSE_PACKAGE)
 
 
 def conda_package(name, package):
