@@ -33,17 +33,16 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
     from hostctl.onboard import import_
     from hostctl.onboard.parsers import report
 
-    editor: HostEditor | None
-    if units_host := _host_of_unit(source, host):
+    units_host = _host_of_unit(source, host)
+    if write and not host and not units_host:
+        raise click.UsageError("--write needs --host, the host that is to run it.")
+    host = units_host or host
+    editor = _open_editor(host) if host else None
+    if editor and units_host:
         from hostctl.onboard.from_host import import_from_host
 
-        editor = _open_editor(units_host)
-        result, files = import_from_host(editor, source.partition("/")[2].removesuffix(".service"))
-        entries = files.read_with(lambda context: import_.build_entries(result, name, editor, context))
+        result, entries = import_from_host(editor, source.partition("/")[2].removesuffix(".service"), name)
     else:
-        if write and not host:
-            raise click.UsageError("--write needs --host, the host that is to run it.")
-        editor = _open_editor(host) if host else None
         result = _read(source)
         entries = import_.build_entries(result, name, editor)
     warnings = report.printable(result.warnings) + entries.gateway_remarks
@@ -59,18 +58,22 @@ def command(source: str, host: str | None, write: bool, name: str | None, as_jso
     if write or not as_json or not result.services:
         for warning in warnings:
             output.warn(warning)
-    if result.proxy and not result.services:
-        raise HostctlError(f"{_label(source)} is for {result.proxy.title}, but names no model that it could load.")
     if not result.services:
-        raise HostctlError(
-            f"{_label(source)} starts no engine that hostctl knows, such as llama.cpp, vLLM, SGLang or Ollama. "
-            "Any other program can be written into the inventory by hand, with `engine: command`."
-        )
+        raise HostctlError(_why_nothing(source, result))
     if editor and write:
         _write(entries, editor)
     elif not as_json:
         _explain_secrets(entries.references, None)
         _name_existing(entries)
+
+
+def _why_nothing(source: str, result: "ImportResult") -> str:
+    if result.proxy:
+        return f"{_label(source)} is for {result.proxy.title}, but names no model that it could load."
+    return (
+        f"{_label(source)} starts no engine that hostctl knows, such as llama.cpp, vLLM, SGLang or Ollama. "
+        "Any other program can be written into the inventory by hand, with `engine: command`."
+    )
 
 
 def _host_of_unit(source: str, host: str | None) -> str | None:

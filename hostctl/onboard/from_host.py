@@ -5,19 +5,20 @@ from dataclasses import replace
 from hostctl.errors import InvalidInput
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, read_units
 from hostctl.onboard.host_editor import HostEditor
+from hostctl.onboard.import_ import ImportedEntries, build_entries
 from hostctl.onboard.parsers.imported import ImportContext, ImportResult
 from hostctl.onboard.parsers.proxies import import_running, proxy_title
 from hostctl.onboard.root_access import discover_as_root
 
 
-def import_from_host(editor: HostEditor, unit_name: str) -> tuple[ImportResult, HostFiles]:
-    """Return the proxy's models, and the host's files, in which their programs can be looked for."""
+def import_from_host(editor: HostEditor, unit_name: str, name: str | None) -> tuple[ImportResult, ImportedEntries]:
+    """Return the proxy's models, and their entries."""
     host, discovery = discover_as_root(editor, unit_name)
     files = HostFiles(host)
     result = files.read_with(lambda context: _try_to_import(read_units(discovery, context), host.name, context))
     if isinstance(result, InvalidInput):
         raise InvalidInput(f"{host.name}/{unit_name}: {result}")
-    return result, files
+    return result, files.read_with(lambda context: build_entries(result, name, editor, context))
 
 
 def _try_to_import(units: list[HandWrittenUnit], host: str, context: ImportContext) -> ImportResult | InvalidInput:

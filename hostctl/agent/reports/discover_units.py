@@ -26,10 +26,10 @@ from hostctl.agent.messages.discover import (
 )
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.agent.reports.user_units import find_user_unit
-from hostctl.agent.system.bridges import bridged_user
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.state.unit_files import FILE_PROPERTIES, files_digest, hand_written_files
 from hostctl.agent.system import systemd
+from hostctl.agent.system.bridges import bridged_user
 from hostctl.agent.system.owners import owner_of
 from hostctl.agent.system.processes import all_pids, command_line
 from hostctl.agent.system.sockets import listening
@@ -64,7 +64,8 @@ def discover_with(context: Context, request: DiscoverRequest, reading: Reading) 
     adopted_digests = {name: each.adopted_digest for name, each in read_committed(context.paths).services.items()}
     described = [_describe_unit(context, unit, adopted_digests) for unit in with_files]
     if request.only_unit and (not described or bridged_user(request.only_unit) is not None):
-        if found := find_user_unit(context, request.only_unit, _PROPERTIES):
+        found = find_user_unit(context, request.only_unit, _PROPERTIES)
+        if found:
             account, unit = found
             described = [_describe_user_unit(account, unit, described[0] if described else None)]
             processes = tuple(_as_part_of(unit["Id"], account.pw_uid, process) for process in processes)
@@ -130,7 +131,9 @@ def _describe_unit(context: Context, unit: dict[str, str], adopted_digests: dict
     )
 
 
-def _describe_user_unit(account: pwd.struct_passwd, unit: dict[str, str], bridge: DiscoveredUnit | None) -> DiscoveredUnit:
+def _describe_user_unit(
+    account: pwd.struct_passwd, unit: dict[str, str], bridge: DiscoveredUnit | None
+) -> DiscoveredUnit:
     drop_ins = [path for path in unit["DropInPaths"].split() if _is_owners_drop_in(path)]
     texts = {path: _read_text(Path(path)) for path in (unit["FragmentPath"], *drop_ins)}
     if bridge:

@@ -180,7 +180,7 @@ def _value_positions(args: Sequence[str], flags: Sequence[str]) -> list[int]:
 
 def _count_from_zero(devices: Sequence[str]) -> dict[str, str]:
     """Return the new name of each card, by its old one in lower case. Each backend counts its own."""
-    new_names = {}
+    new_names: dict[str, str] = {}
     for backend in ("CUDA", "ROCm"):
         names = [name.lower() for name in devices if name.lower().startswith(backend.lower())]
         new_names |= {name: f"{backend}{index}" for index, name in enumerate(names)}

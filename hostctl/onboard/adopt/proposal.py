@@ -4,16 +4,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hostctl.agent.messages.discover import Discovery
-from hostctl.agent.messages.service import State, unit_name
+from hostctl.agent.messages.service import State
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.inventory.editing.yaml_text import VaultReference
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.model.problems import InvalidInventory
-from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
+from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.onboard.adopt.difference import DiffLine, compare, is_edited_since_start
 from hostctl.onboard.adopt.entry import draft_from_unit, stated_service
-from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
+from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, read_units
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.preview import preview_fleet
@@ -108,8 +108,10 @@ def _names_a_service(section: str, value: str) -> bool:
 
 def _adoptable_unit(units: list[HandWrittenUnit], name: str) -> HandWrittenUnit:
     if not units:
-        raise HostctlError("there is no such unit. `hostctl status` names those that hold a GPU. A user's own is found only while "
- "that user is logged in, or after `loginctl enable-linger`")
+        raise HostctlError(
+            "there is no such unit. `hostctl status` names those that hold a GPU. A user's own is found only while "
+            "that user is logged in, or after `loginctl enable-linger`"
+        )
     unit = units[0]
     if unit.name != name:
         raise HostctlError(f"that is another name of {unit.name}. Adopt it under that one")

@@ -53,7 +53,9 @@ def settle_together(drafts: Sequence[tuple[ImportedService, Draft]]) -> None:
             draft.service.pop("listen", None)
         if not proxied.is_preloaded and not proxied.is_persistent:
             continue
-        rivals = [other.name for each, other in models if each.name in proxied.unloaded_by and _share_a_gpu(draft, other)]
+        rivals = [
+            other.name for each, other in models if each.name in proxied.unloaded_by and _share_a_gpu(draft, other)
+        ]
         if rivals or proxied.idle_s:
             kind = "preloaded" if proxied.is_preloaded else "persistent"
             why = f"makes way for {rivals[0]}" if rivals else "is unloaded when idle"

@@ -103,16 +103,20 @@ def _draft_with_engine(
     add_endpoint(service, draft, address=keys.get("listen"), port_text=keys.get("port"))
     if keys.get("api_key"):
         draft.service["api_key"] = draft.secret("api_key", keys["api_key"])
-    served_name = keys.get("served_name")
-    if served_name is None and recogniser.names_model_by_path and "path" in draft.model:
-        served_name = named_model(service)  # Its clients go on asking for the name that it has now.
-    if served_name is None and (choice := recogniser.hub_choice(service)):
-        served_name = choice.named
-    if served_name:
+    if served_name := keys.get("served_name") or _name_in_use(service, draft):
         draft.service["served_name"] = served_name
     if "secret_env" in keys:
         env["HF_TOKEN"] = keys["secret_env"]
     return words, env
+
+
+def _name_in_use(service: ImportedService, draft: Draft) -> str | None:
+    """Return the name that the engine gives the model unasked, which its clients go on asking for."""
+    recogniser = recogniser_named(service.engine)
+    if recogniser.names_model_by_path and "path" in draft.model:
+        return named_model(service)
+    choice = recogniser.hub_choice(service)
+    return choice.named if choice else None
 
 
 def _take_revision(service: ImportedService, words: list[str], draft: Draft) -> list[str]:

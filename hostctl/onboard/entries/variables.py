@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from hostctl.agent.redact import is_secret_name, is_switch
+from hostctl.engines.recognition import recogniser_named
 from hostctl.onboard.entries.arguments import as_scalar
 from hostctl.onboard.entries.devices import selects_gpus
 from hostctl.onboard.entries.draft import Draft
-from hostctl.onboard.parsers.secrets import holds_secret
-from hostctl.engines.recognition import recogniser_named
 from hostctl.onboard.parsers.imported import ImportedService
+from hostctl.onboard.parsers.secrets import holds_secret
 
 # The system and the libraries under an engine read these.
 _LIBRARY_PREFIXES = (
@@ -26,10 +26,14 @@ def without_spent(variables: Mapping[str, str], service: ImportedService) -> dic
     if service.container:
         return dict(variables)
     prefixes = (*_LIBRARY_PREFIXES, *recogniser_named(service.engine).variable_prefixes)
-    elsewhere = " ".join(value for _, _, value in service.directives)
+    in_directives = re.findall(r"\$\{?(\w+)", " ".join(value for _, _, value in service.directives))
     kept = {}
     for name, value in variables.items():
-        is_read = name.upper().startswith(prefixes) or name in _USUAL_VARIABLES or re.search(rf"\$\{{?{re.escape(name)}\b", elsewhere)
+        is_read = (
+            name.upper().startswith(prefixes)
+            or name in _USUAL_VARIABLES
+            or re.search(rf"\$\{{?{re.escape(name)}\b", elsewhere)
+        )
         if is_read or name not in service.expanded:
             kept[name] = value
     return kept

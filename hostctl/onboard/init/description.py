@@ -14,8 +14,8 @@ from hostctl.inventory.model.fleet import Gpu, Host
 from hostctl.inventory.model.rules import service_faults
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
 from hostctl.onboard.entries.devices import HostCards
-from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.downloads import cache_on_host
+from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.preview import draft_problems
 from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.entries.tables import Tables

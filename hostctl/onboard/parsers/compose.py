@@ -8,7 +8,14 @@ from typing import Any
 
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers import compose_syntax as syntax
-from hostctl.onboard.parsers.compose_project import ComposeMapping, Project, is_true, project_name, section, with_full_paths
+from hostctl.onboard.parsers.compose_project import (
+    ComposeMapping,
+    Project,
+    is_true,
+    project_name,
+    section,
+    with_full_paths,
+)
 from hostctl.onboard.parsers.imported import ImportContext, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
 

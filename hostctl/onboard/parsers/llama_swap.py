@@ -202,7 +202,9 @@ def _proxy_address(model: _Settings) -> tuple[str | None, int | None]:
         raise InvalidInput("its proxy is no URL; ${PORT} may stand there only if cmd has it too") from None
 
 
-def _import_model(proxied: ProxiedModel, model: _Settings, context: ImportContext, runner: SourceCommand) -> ImportResult:
+def _import_model(
+    proxied: ProxiedModel, model: _Settings, context: ImportContext, runner: SourceCommand
+) -> ImportResult:
     own_env = dict(assignment.split("=", 1) for assignment in _texts(model, "env") if "=" in assignment)
     command = SourceCommand(_command_words(model["cmd"]), {**runner.env, **own_env}, runner.cwd)
     found = follow(command, context).services

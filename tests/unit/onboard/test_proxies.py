@@ -124,7 +124,9 @@ def test_the_gateway_takes_the_address_of_the_listed_proxy_which_is_disabled(box
     unit = "  swap:\n    state: enabled\n    managed: false\n    runtime: swap\n    port: 9292\n    listen: 0.0.0.0\n"
     box.write_text(f"{OWN}{runtime}hostctl_services:\n{unit}".replace("\r", ""))
 
-    hostctl("import", "-", "--write", "--host", "box", stdin="models: {a: {cmd: 'llama-server -m /a.gguf --port ${PORT}'}}")
+    hostctl(
+        "import", "-", "--write", "--host", "box", stdin="models: {a: {cmd: 'llama-server -m /a.gguf --port ${PORT}'}}"
+    )
 
     host = load_fleet(InventoryOptions()).hosts["box"]
     assert (host.gateway.port, host.gateway.listen, host.gateway.open) == (9292, "0.0.0.0", True)

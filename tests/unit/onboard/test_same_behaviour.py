@@ -58,7 +58,11 @@ def test_an_unused_card_stays_where_flags_count_on_its_position():
 
 @pytest.mark.parametrize(
     ("command", "gpus"),
-    [(f"CUDA_VISIBLE_DEVICES=0 {LLAMA}", ["left"]), (f"{LLAMA} -dev CUDA1", ["right"]), (f"{LLAMA} -dev ROCm0", ["amd"])],
+    [
+        (f"CUDA_VISIBLE_DEVICES=0 {LLAMA}", ["left"]),
+        (f"{LLAMA} -dev CUDA1", ["right"]),
+        (f"{LLAMA} -dev ROCm0", ["amd"]),
+    ],
 )
 def test_each_vendor_counts_its_own_cards(command, gpus):
     cards = HostCards({"amd": Gpu(name="amd", vendor="amd", pci="0000:00:01.0"), **TWO_CARDS})
@@ -114,7 +118,14 @@ def test_a_mirror_and_a_token_go_to_a_host_unless_it_has_another():
 
 @pytest.mark.parametrize(
     "line",
-    ["Restart=on-failure", "Restart=no", "RestartSec=600", "RestartPreventExitStatus=1", "StartLimitBurst=1", "KillMode=none"],
+    [
+        "Restart=on-failure",
+        "Restart=no",
+        "RestartSec=600",
+        "RestartPreventExitStatus=1",
+        "StartLimitBurst=1",
+        "KillMode=none",
+    ],
 )
 def test_no_directive_weakens_healing(line):
     draft = drafted(f"[Service]\n{line}\nNice=1\nExecStart={VLLM}\n")[1]
@@ -141,7 +152,9 @@ def test_a_command_that_only_mentions_an_engine_is_no_service(command):
     assert read(command).services == ()
 
 
-@pytest.mark.parametrize("wrapper", ["screen -S llama-server -dm", "sudo -u llama-server nice -n 5", "timeout 5 env A=1"])
+@pytest.mark.parametrize(
+    "wrapper", ["screen -S llama-server -dm", "sudo -u llama-server nice -n 5", "timeout 5 env A=1"]
+)
 def test_a_name_like_an_engines_does_not_hide_the_engine(wrapper):
     (service,) = read(f"{wrapper} {LLAMA}").services
     assert (service.program, service.args) == ((SERVER,), ("-m", "/srv/m.gguf"))
