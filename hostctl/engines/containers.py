@@ -105,6 +105,8 @@ def invalid_container_keys(service: Service) -> Iterator[InvalidKey]:
         yield InvalidKey("model", "a path with a colon cannot be mounted in a container; link to it from a plainer one")
     if _settings(service).network == "none" and service.port is not None:
         yield InvalidKey("container", "with no network, nothing can reach its port; remove network")
+    if _settings(service).port and (service.uses_host_network or not service.is_published):
+        yield InvalidKey("container", "its port is only for a container that publishes another; set the service's port")
     if not runtime.pass_args:
         yield from _keys_that_need_arguments(service, runtime)
 
@@ -152,7 +154,7 @@ def _network_options(service: Service) -> list[str]:
         options += ["--network-alias", service.name]
     if settings.publish and service.port is not None:
         listen = f"[{service.listen}]" if ":" in service.listen else service.listen
-        options += ["--publish", f"{listen}:{service.port}:{service.port}"]
+        options += ["--publish", f"{listen}:{service.port}:{service.inner_port}"]
     return options
 
 

@@ -64,7 +64,8 @@ def engine_arguments(fleet: Fleet, service: Service) -> list[str]:
     host = fleet.hosts[service.host]
     model = model_path(service.model, host) if service.model else None
     ranks = ranks_of(fleet, service)
-    words = engine.rank_arguments(ranks, model) if ranks else engine.arguments(service, model)
+    as_it_listens = replace(service, port=service.inner_port)
+    words = engine.rank_arguments(ranks, model) if ranks else engine.arguments(as_it_listens, model)
     if projector := projector_path(service.model, host):
         words += engine.projector_arguments(service, projector)
     if service.draft:

@@ -55,6 +55,21 @@ class HostFiles:
         file = self._look_up(path)
         return file.real_path if file else path
 
+    def digests(self, read: Callable[[ImportContext], object]) -> dict[str, str]:
+        """Return a hash of each text file that `read` uses, by path."""
+        paths = set()
+
+        def note(context: ImportContext) -> None:
+            def read_and_note(path: str) -> str | None:
+                paths.add(path)
+                return context.read(path)
+
+            read(replace(context, read=read_and_note))
+
+        self.read_with(note)
+        files = {path: self._fetched.get(path) for path in sorted(paths)}
+        return {path: file.digest for path, file in files.items() if file and file.digest}
+
     def _text(self, path: str) -> str | None:
         file = self._look_up(path)
         return file.text if file else None

@@ -99,6 +99,8 @@ class FileContent:
     real_path: str
     text: str | None = field(default=None, repr=False)
     """It is None unless this is a small text file that may be read."""
+    digest: str | None = None
+    """A hash of `text`."""
     entries: tuple[str, ...] = ()
     """The names in it, if it is a folder."""
 

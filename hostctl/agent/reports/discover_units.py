@@ -27,7 +27,7 @@ from hostctl.agent.messages.discover import (
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.agent.reports.user_units import find_user_unit
 from hostctl.agent.state.store import read_committed
-from hostctl.agent.state.unit_files import FILE_PROPERTIES, files_digest, hand_written_files
+from hostctl.agent.state.unit_files import FILE_PROPERTIES, edited_inputs, files_digest, hand_written_files
 from hostctl.agent.system import systemd
 from hostctl.agent.system.bridges import bridged_user
 from hostctl.agent.system.owners import owner_of
@@ -61,7 +61,8 @@ def discover_with(context: Context, request: DiscoverRequest, reading: Reading) 
     # Two names may be aliases of one unit.
     units = {unit["Id"]: unit for unit in context.systemd.show(sorted(names), _PROPERTIES).values()}
     with_files = [unit for unit in units.values() if unit["FragmentPath"].endswith(".service")]
-    adopted_digests = {name: each.adopted_digest for name, each in read_committed(context.paths).services.items()}
+    records = read_committed(context.paths).services
+    adopted_digests = {name: each.adopted_digest for name, each in records.items() if not edited_inputs(each)}
     described = [_describe_unit(context, unit, adopted_digests) for unit in with_files]
     if request.only_unit and (not described or bridged_user(request.only_unit) is not None):
         found = find_user_unit(context, request.only_unit, _PROPERTIES)
@@ -94,7 +95,9 @@ def _describe_file(path: Path) -> FileContent:
         entries = sorted(entry.name for entry in islice(path.iterdir(), _MAX_ENTRIES))
     except OSError:
         entries = []
-    return FileContent(os.path.realpath(path), _read_text(path), tuple(entries))
+    text = _read_text(path)
+    digest = None if text is None else files_digest([str(path)])
+    return FileContent(os.path.realpath(path), text, digest, tuple(entries))
 
 
 def _describe_card(card: Card, declared: Iterable[GpuSpec], cards: tuple[Card, ...]) -> DiscoveredCard:

@@ -59,9 +59,16 @@ def describe_drift(record: ServiceRecord | None, hand_written: Sequence[str]) ->
         return None
     if record.ownership is Ownership.ADOPTED and files_digest(hand_written) not in (None, record.adopted_digest):
         return f"edited by hand since it was adopted, in {', '.join(hand_written) or 'its unit'}"
+    if record.ownership is Ownership.ADOPTED and (edited := edited_inputs(record)):
+        return f"edited by hand since it was adopted, in {', '.join(edited)}"
     if record.is_own and hand_written:
         return f"edited by hand in {', '.join(hand_written)}"
     return None
+
+
+def edited_inputs(record: ServiceRecord) -> list[str]:
+    """Return the scripts and other files that have changed since an adopted unit's entry was made from them."""
+    return [file for file, digest in record.adopted_inputs.items() if files_digest([file]) not in (None, digest)]
 
 
 def _unit_files(paths: Paths, name: str, unit: Unit) -> list[Path]:

@@ -1,6 +1,6 @@
 """Planning an adoption, which is a change that stops and starts nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.host_state import HostState
@@ -17,11 +17,12 @@ from hostctl.inventory.model.fleet import Fleet, Service
 
 
 def plan_adoption(
-    fleet: Fleet, service: Service, observed: HostState, request: Request, *, digest: str, originals: Sequence[str]
+    fleet: Fleet, service: Service, observed: HostState, request: Request, *, digest: str, originals: Sequence[str], inputs: Mapping[str, str] | None = None
 ) -> FleetPlan:
     """Return the plan that records a hand-written unit as this managed service, and leaves the unit in place.
 
     `digest` is the hash of the unit's files, and `originals` are the files of which the host keeps a copy.
+    `inputs` has a hash of each other file that the entry was made from, such as a script.
     """
     host = fleet.hosts[service.host]
     renderer = UnitRenderer(Templates(host.templates), observed.python, observed.groups)
@@ -31,6 +32,7 @@ def plan_adoption(
         observed.services[service.name],
         ("takes over the hand-written unit",),
         adopts=digest,
+        adopted_inputs=dict(inputs or {}),
         archives=tuple(originals),
     )
     # Managed services that share a card load in order, so the records of its neighbours change too.

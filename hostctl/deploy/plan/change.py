@@ -115,11 +115,12 @@ def _new_record(service: Service, step: Step, secrets: str | None, renderer: Uni
         template_digest=renderer.template_digest(service),
         entry=resolved_entry(service),
         adopted_digest=step.adopts,
+        adopted_inputs=step.adopted_inputs,
     )
     if old and old.revision == record.revision:
         record = replace(record, measured_mib=old.measured_mib)
     if old and step.keeps_unit:
-        record = replace(record, adopted_digest=old.adopted_digest)
+        record = replace(record, adopted_digest=old.adopted_digest, adopted_inputs=old.adopted_inputs)
     if old and not record.is_own:
         record = replace(record, hand_over=_hand_over(old))
     return renderer.with_unit_text(service, record)

@@ -1,6 +1,6 @@
 """Deciding what to do about one service: what is wanted, against what was observed, gives at most one step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hostctl.agent.messages.change import STOPPING, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
@@ -24,6 +24,7 @@ class Step:
     """The unit that is on the host stays as it is, whatever the inventory now says."""
     renews: bool = False
     """It starts the service as this hostctl would, and not as it was last proved."""
+    adopted_inputs: dict[str, str] = field(default_factory=dict)
     adopts: str | None = None
     """The digest of the hand-written files that it takes over, and leaves in place."""
     archives: tuple[str, ...] = ()

@@ -236,6 +236,8 @@ class Container(Strict):
     """Settings for a runtime that is an image."""
 
     network: Line | None = None
+    port: Annotated[int, whole_number(1, 65535)] | None = None
+    """The port inside, where its neighbours reach it, if that is not the service's."""
     shm_size: SizeMib | None = None
     ipc: Line | None = None
     volumes: tuple[Line, ...] = ()
@@ -331,6 +333,13 @@ class Service(Entry):
         if not is_container or self.pipeline:
             return True
         return self.container is not None and self.container.network == "host"
+
+    @property
+    def inner_port(self) -> int | None:
+        """The port that the engine itself listens on."""
+        if self.port is not None and self.container and self.container.port and not self.uses_host_network:
+            return self.container.port
+        return self.port
 
     @property
     def is_published(self) -> bool:

@@ -20,9 +20,9 @@ from hostctl.onboard.entries.preview import preview_fleet
 from hostctl.onboard.entries.tables import Tables
 from hostctl.onboard.host_editor import HostEditor
 from hostctl.onboard.parsers import report
-from hostctl.onboard.parsers.imported import ImportedService
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService
 from hostctl.onboard.parsers.proxies import proxy_title
-from hostctl.onboard.parsers.unit import is_written_by_hostctl
+from hostctl.onboard.parsers.unit import import_unit, is_written_by_hostctl
 from hostctl.onboard.root_access import discover_as_root
 
 # What a `managed: false` entry said of the unit, and the unit itself now decides.
@@ -39,6 +39,8 @@ class Adoption:
     warnings: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
     """What would run otherwise after the next restart."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """A hash of each file, other than a system unit's own, from which the entry was made."""
     obstacle: str | None = None
     """Why it can be shown, but not carried out."""
 
@@ -92,6 +94,8 @@ def _propose(editor: HostEditor, name: str, as_command: bool) -> Adoption | None
             lambda context: draft_from_unit(unit, host, context, cards, as_command=as_command)
         )
         adoption = _with_new_entry(editor, unit, stated, draft, listed)
+    is_command = stated.outer is None
+    adoption.inputs = files.digests(lambda context: _read_inputs(unit, context, is_command=is_command))
     if unit.facts.user:
         others = [f"{key}={value}" for section, key, value in stated.directives if _names_a_service(section, value)]
         adoption.losses += [f"{line} will mean the system's unit, and not the user's" for line in others]
@@ -100,6 +104,14 @@ def _propose(editor: HostEditor, name: str, as_command: bool) -> Adoption | None
     if is_edited_since_start(stated, unit.running):
         adoption.losses.append("its process has other arguments than the unit now gives, and the unit's are taken")
     return adoption
+
+
+def _read_inputs(unit: HandWrittenUnit, context: ImportContext, *, is_command: bool) -> None:
+    """A `command` goes on running its script, so an edit to that is not lost."""
+    import_unit(replace(unit.file, verbatim=is_command), context)
+    if unit.facts.user:
+        for path in unit.facts.texts:
+            context.read(path)
 
 
 def _names_a_service(section: str, value: str) -> bool:

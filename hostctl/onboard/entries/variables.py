@@ -29,12 +29,8 @@ def without_spent(variables: Mapping[str, str], service: ImportedService) -> dic
     in_directives = re.findall(r"\$\{?(\w+)", " ".join(value for _, _, value in service.directives))
     kept = {}
     for name, value in variables.items():
-        is_read = (
-            name.upper().startswith(prefixes)
-            or name in _USUAL_VARIABLES
-            or re.search(rf"\$\{{?{re.escape(name)}\b", elsewhere)
-        )
-        if is_read or name not in service.expanded:
+        is_read = name.upper().startswith(prefixes) or name in _USUAL_VARIABLES
+        if is_read or name in in_directives or name not in service.expanded:
             kept[name] = value
     return kept
 

@@ -99,7 +99,7 @@ class Project:
         for kind, folder in (("secrets", "/run/secrets"), ("configs", "/")):
             for use in section(service, kind):
                 source = use["source"] if isinstance(use, dict) else use
-                target = use.get("target", source) if isinstance(use, dict) else source
+                target = str(use.get("target", source) if isinstance(use, dict) else source)
                 file = section(section(self.document, kind), source).get("file")
                 path = full_path(file, self.folder, self.env) if file else unknown(f"a file for {source} of {kind}")
                 yield f"--volume={path}:{posixpath.join(folder, target)}:ro"

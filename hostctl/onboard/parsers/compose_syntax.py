@@ -74,9 +74,7 @@ def _refuse_repeated_keys(node: yaml.Node | None) -> None:
         seen = set()
         for key, value in node.value:
             if str(key.value) in seen and key.value != "<<":
-                raise InvalidInput(
-                    f"line {key.start_mark.line + 1} repeats a key; remove one of the two"
-                )
+                raise InvalidInput(f"line {key.start_mark.line + 1} repeats a key; remove one of the two")
             seen.add(str(key.value))
             _refuse_repeated_keys(value)
 

@@ -115,7 +115,7 @@ def test_the_models_are_written_once_as_services_behind_a_gateway(box, project, 
     assert coder.args == chat.args | {"c": 8192, "chat-template-kwargs": '{"a": "b c"}'}
     assert (coder.idle_timeout, chat.idle_timeout, chat.start_timeout) == (float("inf"), 90, 1200)
     assert (chat.enabled, chat.listen, chat.port_is_picked, embed.port) == (True, "127.0.0.1", True, 7000)
-    assert (boxed.runtime.image, boxed.served_name, boxed.listen) == ("vllm/vllm-openai", "org/m", "127.0.0.1")
+    assert (boxed.runtime.image, boxed.model.hf, boxed.listen) == ("vllm/vllm-openai", "org/m", "127.0.0.1")
     assert (speech.port, speech.health, list(speech.args)) == (9003, "/ready", ["--listen", "9003"])
 
 

@@ -6,7 +6,7 @@ from hostctl.agent.messages.discover import DiscoveredUnit, Discovery, ReadFiles
 from hostctl.deploy.rollout import results
 from hostctl.errors import Exit, HostctlError
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.onboard import discovery
+from hostctl.onboard import discovery, root_access
 from hostctl.onboard.adopt import proposal, workflow
 from hostctl.transport.errors import AgentRefused, Unreachable
 from tests.lab.project import Project
@@ -31,7 +31,7 @@ def test_the_entry_stays_only_if_the_host_may_have_recorded_it(
     project.write("inventory/hosts.yml", {"gpu_hosts": {"hosts": {"box": None}}})
     file = project.write("inventory/host_vars/box.yml", VARS)
     unit = DiscoveredUnit(name="chat", running=True, boots=True, texts={"chat.service": UNIT})
-    monkeypatch.setattr(proposal, "discover", lambda *_: Discovery(hostname="box", root=True, units=(unit,)))
+    monkeypatch.setattr(root_access, "discover", lambda *_: Discovery(hostname="box", root=True, units=(unit,)))
     monkeypatch.setattr(discovery, "ask", lambda *_: ReadFilesReply({}))
     monkeypatch.setattr(workflow, "_plan", lambda *_: None)
     monkeypatch.setattr(workflow, "apply_plan", lambda *_: {"box": result})
