@@ -133,7 +133,10 @@ class Endpoint:
             reply = self.request(path, timeout)
             return None if reply.status == 200 else f"{path} on port {port} gives {reply.describe()}"
         try:
-            socket.create_connection((self.address(), port), timeout).close()
+            address = self.address()
+            is_on_host = address == _LOOPBACK.get(self.service.listen, self.service.listen)
+            inner_port = self.service.probe.inner_port or port
+            socket.create_connection((address, port if is_on_host else inner_port), timeout).close()
         except OSError:
             return f"nothing listens on port {port}"
         return None

@@ -24,11 +24,12 @@ class Step:
     """The unit that is on the host stays as it is, whatever the inventory now says."""
     renews: bool = False
     """It starts the service as this hostctl would, and not as it was last proved."""
-    adopted_inputs: dict[str, str] = field(default_factory=dict)
     adopts: str | None = None
     """The digest of the hand-written files that it takes over, and leaves in place."""
     archives: tuple[str, ...] = ()
     """Those files, of which the host keeps a copy."""
+    adopted_inputs: dict[str, str] = field(default_factory=dict)
+    """A hash of each other file that its entry was made from."""
 
     @property
     def name(self) -> str:
