@@ -82,6 +82,8 @@ class Probe:
     """What comes before each path of its API, like /llm. The paths above already have it."""
     progress: Metrics | None = None
     """One of these changes whenever a request makes headway."""
+    inner_port: int | None = None
+    """The port at its container's own address, if that is not the host's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,6 +273,8 @@ class ServiceRecord(Manifest):
     """What it held on each GPU when it was last proved."""
     adopted_digest: str | None = None
     """A hash of the hand-written files that were adopted."""
+    adopted_inputs: dict[str, str] = field(default_factory=dict)
+    """A hash of each script or other file that its entry was made from, by path."""
     hand_over: HandOver | None = None
     template_digest: str | None = None
     """A hash of what the user's own templates make of its unit. It is None if they play no part."""

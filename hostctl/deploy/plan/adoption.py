@@ -17,7 +17,14 @@ from hostctl.inventory.model.fleet import Fleet, Service
 
 
 def plan_adoption(
-    fleet: Fleet, service: Service, observed: HostState, request: Request, *, digest: str, originals: Sequence[str], inputs: Mapping[str, str] | None = None
+    fleet: Fleet,
+    service: Service,
+    observed: HostState,
+    request: Request,
+    *,
+    digest: str,
+    originals: Sequence[str],
+    inputs: Mapping[str, str] | None = None,
 ) -> FleetPlan:
     """Return the plan that records a hand-written unit as this managed service, and leaves the unit in place.
 

@@ -39,7 +39,7 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         mounts=host.settings.mounts,
         listen=service.listen,
         port=service.port,
-        probe=engine.probe(service),
+        probe=replace(engine.probe(service), inner_port=service.container.port if service.container else None),
         start_timeout=service.start_timeout,
         drain_timeout=service.drain_timeout,
         watchdog=_watchdog(service),

@@ -91,4 +91,12 @@ def _plan(transport: Transport, fleet: Fleet, adoption: Adoption) -> FleetPlan:
         raise Unreadable(f"{adoption.label}: its files could not be read. Check {', '.join(unit.facts.files)}")
     service = fleet.service(adoption.label)
     request = Request(action="adopt")
-    return plan_adoption(fleet, service, states[host_name], request, digest=unit.facts.digest, originals=unit.originals, inputs=adoption.inputs)
+    return plan_adoption(
+        fleet,
+        service,
+        states[host_name],
+        request,
+        digest=unit.facts.digest,
+        originals=unit.originals,
+        inputs=adoption.inputs,
+    )
