@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hostctl.agent.messages.service import Metrics, Probe, ProofRequest
 from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.inventory.model.fleet import Service
+
+if TYPE_CHECKING:  # `status` has no use for it.
+    from hostctl.agent.messages.artifacts import BuildStep
 
 Version = tuple[int, ...]
 """A release like (0, 19, 0), or a build number like (9222,)."""
@@ -79,6 +82,14 @@ class Engine:
     def renamed_program(self, program: str) -> str | None:
         """Return the path that newer releases give the program at this path, if they have renamed it."""
         return None
+
+    def pythons(self, service: Service) -> tuple[str, ...]:
+        """Return the versions of Python that its pip runtime takes, the best first, or none if any will do."""
+        return ()
+
+    def build_steps(self, service: Service) -> "tuple[BuildStep, ...]":
+        """Return what a new pip runtime must run before it counts as built. A change here rebuilds nothing."""
+        return ()
 
     def command(self, service: Service, program: str) -> list[str]:
         """Return the words before the arguments, given the path of the runtime's program."""

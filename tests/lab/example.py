@@ -29,7 +29,7 @@ def furnish(hosts, inventory):
     for host in hosts:
         files = (EXAMPLE / "group_vars/all.yml", EXAMPLE / f"host_vars/{host.name}.yml")
         variables = {name: value for file in files for name, value in yaml.safe_load(file.read_text()).items()}
-        standins.install(host)
+        standins.install(host, vllm="0.35.0")
         for mount in variables.get("hostctl_mounts", ()):
             host.run(f"mkdir -p {mount} && mount --bind {mount} {mount}")
         _offer_runtimes(host, _entries(variables, "hostctl_runtimes"))

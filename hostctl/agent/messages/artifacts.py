@@ -1,12 +1,24 @@
 """The runtimes and models that must be built, pulled, downloaded or verified on a host before a service can start."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 # With these after it, a model's link names the files that its `quant` or `projector: auto` turned out to mean.
 CHOSEN_MODEL_SUFFIX = ".gguf"
 CHOSEN_PROJECTOR_SUFFIX = ".mmproj.gguf"
 AUTO_PROJECTOR = "auto"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildStep:
+    """A run of a new environment's Python, before the build counts as finished."""
+
+    title: str
+    arguments: tuple[str, ...]
+    env: dict[str, str] = field(default_factory=dict)
+    advice: str
+    """What to say if it fails."""
+    is_required: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +33,9 @@ class PipBuild:
     program: str
     compiles_kernels: bool
     """Whether the engine may call a C compiler as it starts."""
+    pythons: tuple[str, ...] = ()
+    """The versions of Python that will do, the best first. With none, it is the host's."""
+    steps: tuple[BuildStep, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
@@ -11,11 +10,10 @@ from hostctl.agent.messages.artifacts import GitBuild
 from hostctl.agent.prepare.git import check_out
 from hostctl.agent.prepare.job import Job, ProgramFailed
 from hostctl.agent.prepare.packages import install_packages
+from hostctl.agent.prepare.toolkits import TOOLKIT_FOLDERS, TOOLKIT_PROGRAM, find_program, install_toolkit, search_path
 from hostctl.agent.system.programs import run_program
 
 _BUILD_TOOLS = ("git", "cmake", "make", "g++")  # Each comes in the package of its own name.
-_TOOLKIT_FOLDERS = "/usr/local/cuda/bin:/opt/rocm/bin"
-_TOOLKIT_PROGRAM = {"nvidia": "nvcc", "amd": "hipconfig"}
 _TOOLKIT_IN_OUTPUT = {"nvidia": r"(?i)cuda|nvcc", "amd": r"(?i)\bhip|rocm|rocblas"}
 _MEMORY_FOR_A_COMPILER_KIB = 2 << 20
 
@@ -35,7 +33,7 @@ def build_project(job: Job, build: GitBuild) -> None:
         if not vendors:
             raise
         for vendor in vendors:
-            _install_toolkit(job, vendor, failure)
+            _install_toolkit(job, vendor, source, failure)
         shutil.rmtree(output, ignore_errors=True)
         _configure(job, build, source, output)
     env = {"CMAKE_BUILD_PARALLEL_LEVEL": str(_compilers_at_once())} | _environment(build)
@@ -48,8 +46,8 @@ def _configure(job: Job, build: GitBuild, source: Path, output: Path) -> None:
 
 
 def _environment(build: GitBuild) -> dict[str, str]:
-    env = {"PATH": _search_path()}
-    if "amd" in build.vendors and (hipconfig := _find_program("hipconfig")):
+    env = {"PATH": search_path()}
+    if "amd" in build.vendors and (hipconfig := find_program("hipconfig")):
         compilers = run_program([hipconfig, "-l"], check=False).stdout.strip()
         if Path(compilers, "clang").exists():
             env["HIPCXX"] = f"{compilers}/clang"
@@ -57,41 +55,18 @@ def _environment(build: GitBuild) -> dict[str, str]:
     return env | build.env
 
 
-def _search_path() -> str:
-    return f"{_TOOLKIT_FOLDERS}:{os.environ['PATH']}"
-
-
-def _find_program(name: str) -> str | None:
-    return shutil.which(name, path=_search_path())
-
-
 def _failed_for_lack_of_toolkit(vendor: str, failure: ProgramFailed) -> bool:
-    if _find_program(_TOOLKIT_PROGRAM[vendor]):
+    if find_program(TOOLKIT_PROGRAM[vendor]):
         return False
     return re.search(_TOOLKIT_IN_OUTPUT[vendor], failure.output) is not None
 
 
-def _install_toolkit(job: Job, vendor: str, configure_failure: ProgramFailed) -> None:
+def _install_toolkit(job: Job, vendor: str, source: Path, configure_failure: ProgramFailed) -> None:
     try:
-        install_packages(job, *_toolkit_packages(vendor))
+        install_toolkit(job, vendor, source)
     except AgentError as error:
-        absence = f"There is no {_TOOLKIT_PROGRAM[vendor]} in {_TOOLKIT_FOLDERS} or on the PATH"
+        absence = f"There is no {TOOLKIT_PROGRAM[vendor]} in {TOOLKIT_FOLDERS} or on the PATH"
         raise AgentError(f"{configure_failure}\n  {absence}: {error}") from None
-
-
-def _toolkit_packages(vendor: str) -> list[list[str]]:
-    """Return the sets of packages that would do: the vendor's own, and then the distribution's."""
-    if vendor == "amd":
-        return [["rocm-hip-sdk"], ["hipcc", "libhipblas-dev", "librocblas-dev"]]
-    import pynvml
-
-    choices = [["nvidia-cuda-toolkit"]]
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        # The driver cannot run what a newer toolkit builds. It gives version 12.4 as 12040.
-        version = pynvml.nvmlSystemGetCudaDriverVersion()
-        choices.insert(0, [f"cuda-toolkit-{version // 1000}-{version % 1000 // 10}"])
-    return choices
 
 
 def _compilers_at_once() -> int:

@@ -42,3 +42,12 @@ def install_packages(job: Job, *choices: Sequence[str]) -> None:
             return
     listed = "".join(f"\n    {cause}" for cause in causes)
     raise AgentError(f"packages are missing, and apt cannot supply them:{listed}\n  {advice}")
+
+
+def offered_version(package: str) -> str | None:
+    """Return the version of a package that apt would install, without its epoch and revision."""
+    if not shutil.which("apt-get"):
+        return None
+    simulated = run_program(["apt-get", "--simulate", *_INSTALL, package], check=False).stdout
+    found = re.search(rf"^Inst {re.escape(package)} \((?:\d+:)?([\d.]+)", simulated, re.MULTILINE)
+    return found[1] if found else None

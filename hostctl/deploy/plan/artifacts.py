@@ -65,7 +65,8 @@ def describe_work(artifact: Artifact) -> str:
 def _identity(source: ArtifactSource) -> dict[str, object]:
     """Hosts keep their records by the hash of this, so one more key would have every model verified again."""
     identity = {key: value for key, value in asdict(source).items() if value or key not in _FIELDS_NAMED_ONLY_IF_SET}
-    identity.pop("renamed_program", None)
+    for key in ("renamed_program", "pythons", "steps"):
+        identity.pop(key, None)
     return identity
 
 
@@ -93,6 +94,8 @@ def _runtime_source(service: Service, runtime: Runtime) -> ContainerImage | PipB
             folder=build.folder,
             program=build.program,
             compiles_kernels=bool(vendors) and engine_of(service).serves_a_model,
+            pythons=engine_of(service).pythons(service),
+            steps=engine_of(service).build_steps(service),
         )
     return GitBuild(
         url=build.recipe["url"],

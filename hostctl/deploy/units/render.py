@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, unit_name
+from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, service_home, unit_name
 from hostctl.agent.services.guard import REFUSAL_STATUS
 from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
 from hostctl.agent.state.unit_files import STOP_GRACE_S, marked
@@ -104,7 +104,7 @@ class UnitRenderer:
             after=[RECOVERY_UNIT, *map(unit_name, record.loads_after)],
             required_paths=[path for path in dict.fromkeys(paths) if path],
             groups=self._groups,
-            home=f"hostctl/home/{record.name.replace(':', '_')}" if has_own_home else None,
+            home=service_home(record.name) if has_own_home else None,
             private_tmp=has_own_home and not uses_tmp,
             has_low_port=record.port is not None and record.port < 1024,
             device_file=str(_PATHS.device_variables(record.name)),

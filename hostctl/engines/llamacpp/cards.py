@@ -13,9 +13,9 @@ from hostctl.engines.builds import (
     image_name_and_tag,
     mismatch,
 )
-from hostctl.engines.checks import WARNING, EngineFinding, describe_gpu
+from hostctl.engines.checks import ERROR, WARNING, EngineFinding, describe_gpu
 from hostctl.engines.parsed_flags import ParsedFlags
-from hostctl.inventory.model.fleet import Gpu, Runtime, Service
+from hostctl.inventory.model.fleet import VULKAN, Gpu, Runtime, Service
 
 IMAGES = ("ggml-org/llama.cpp", "ggerganov/llama.cpp")
 BUILD_BY_TAG: dict[str | None, PublishedBuild] = {
@@ -38,13 +38,23 @@ LAST_KNOWN_TO_USE_THE_CPU = (10819,)
 def wrong_image(runtime: Runtime, gpu: Gpu) -> Iterator[EngineFinding]:
     name, tag = image_name_and_tag(runtime.image or "")
     variant = re.fullmatch(r"(?:server|full|light)(?:-([a-z]{4,}\d*))?(?:-[bv][\d.]+)?", tag)
-    if name not in IMAGES or variant is None or variant[1] not in BUILD_BY_TAG:
+    if name not in IMAGES or variant is None:
         return
-    if found := mismatch(runtime, BUILD_BY_TAG[variant[1]], gpu, RIGHT_IMAGE[gpu.vendor]):
+    is_vulkan = variant[1] == VULKAN
+    if is_vulkan and runtime.backend != VULKAN:
+        message = f"{runtime.image} is built for Vulkan, and its runtime does not say so"
+        yield EngineFinding(message, "give the runtime backend: vulkan", ERROR)
+    elif runtime.backend == VULKAN and not is_vulkan:
+        yield EngineFinding(f"{runtime.image} is not built for Vulkan", "take the tag server-vulkan", ERROR)
+    elif variant[1] not in BUILD_BY_TAG:
+        return
+    elif found := mismatch(runtime, BUILD_BY_TAG[variant[1]], gpu, RIGHT_IMAGE[gpu.vendor]):
         yield found
     elif (gpu.arch or "").startswith(OLD_RADEONS):
         message = f"recent releases of {runtime.image} have no kernels for {describe_gpu(gpu)}"
-        yield EngineFinding(message, "take the tag server-vulkan, or build it with a git runtime", WARNING)
+        yield EngineFinding(
+            message, "take the tag server-vulkan with backend: vulkan, or build it with a git runtime", WARNING
+        )
 
 
 def slow_cache_types(service: Service, flags: ParsedFlags) -> Iterator[EngineFinding]:
@@ -82,7 +92,7 @@ def _is_stock_build(runtime: Runtime, flags: ParsedFlags) -> bool:
     """Whether nothing says that it is a fork or a Vulkan build, which have kernels of their own."""
     if runtime.formats or (runtime.version and flags.version is None):
         return False
-    if "vulkan" in " ".join([runtime.image or "", runtime.path or "", *runtime.cmake_args]).lower():
+    if runtime.backend == VULKAN:
         return False
     if runtime.image:
         return image_name_and_tag(runtime.image)[0] in IMAGES

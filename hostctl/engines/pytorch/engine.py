@@ -3,12 +3,16 @@
 import ipaddress
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from hostctl.agent.messages.service import ProofRequest
 from hostctl.engines.base import Engine, model_field
 from hostctl.engines.pipelines import Rank
 from hostctl.engines.pytorch import surroundings
 from hostctl.inventory.model.fleet import Service
+
+if TYPE_CHECKING:
+    from hostctl.agent.messages.artifacts import BuildStep
 
 # These engines import all of PyTorch before they print their help.
 HELP_TIMEOUT_S = 120
@@ -18,6 +22,23 @@ class PytorchEngine(Engine):
     serves_a_model = True
     needs_gpu_index = True
     shares_memory = True
+    compiled_modules: tuple[str, ...]
+    """The modules that are linked to one CUDA and one PyTorch. A release need not have them all."""
+    kernel_download: str | None = None
+    """A script that fetches compiled kernels, if the release offers any."""
+
+    def pythons(self, service: Service) -> tuple[str, ...]:
+        from hostctl.engines.pytorch import installation
+
+        return installation.usable_pythons(service)
+
+    def build_steps(self, service: Service) -> "tuple[BuildStep, ...]":
+        from hostctl.engines.pytorch import installation
+
+        steps = installation.load_test(service, *self.compiled_modules)
+        if self.kernel_download:
+            steps += installation.kernel_download(service, self.kernel_download)
+        return steps
 
     def added_environment(self, service: Service) -> dict[str, str]:
         return surroundings.variables(service)

@@ -78,6 +78,7 @@ class Sglang(PytorchEngine):
         "ssl-keyfile", "ssl-certfile", "ssl-ca-certs",
     })  # fmt: skip
     pipeline_flags = frozenset({"nnodes", "node-rank", "dist-init-addr"})
+    compiled_modules = ("sgl_kernel",)
     help_option = HelpOption("--help", HELP_TIMEOUT_S)
 
     def program(self, service: Service) -> str:

@@ -40,6 +40,11 @@ MASTER_PORT = 29501
 PROGRESS_METRICS = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
 # NVIDIA's and AMD's own images run whatever command they are given.
 IMAGE_WITHOUT_COMMAND = re.compile(r"(^|/)(nvidia/vllm|rocm/vllm(-dev)?)([:@]|$)")
+DOWNLOAD_KERNELS = """\
+import importlib.util, subprocess, sys
+if importlib.util.find_spec("vllm.entrypoints.cli.download_kernels"):
+    sys.exit(subprocess.call(["vllm", "download-kernels"]))
+"""
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
 
 
@@ -64,6 +69,8 @@ class Vllm(PytorchEngine):
         "ssl-keyfile", "ssl-certfile", "ssl-ca-certs",
     })  # fmt: skip
     pipeline_flags = frozenset({"nnodes", "node-rank", "master-addr", "master-port", "headless"})
+    compiled_modules = ("vllm._C", "vllm._C_stable_libtorch")
+    kernel_download = DOWNLOAD_KERNELS
     help_option = HelpOption("--help=all", HELP_TIMEOUT_S)
 
     def program(self, service: Service) -> str:

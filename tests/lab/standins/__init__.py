@@ -15,6 +15,12 @@ WHEELS = f"{FOLDER}/wheels"
 # The real parser reads all of the example's flags, and the last ones keep its memory small.
 FORK = '#!/bin/sh\nexec /opt/lab/bin/llama-server "$@" --ctx-size 512 --batch-size 64 --ubatch-size 64 --no-warmup\n'
 SGLANG_COMMANDS = "if sys.argv.pop(1) != 'serve': sys.exit(print('sglang version: %s'))"
+TORCH = """\
+from types import SimpleNamespace
+__version__ = "2.14.0+cu130"
+version = SimpleNamespace(cuda="13.0")
+cuda = SimpleNamespace(is_available=lambda: True)
+"""
 TENSORS = b'{"model.norm.weight": {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}'
 UNPACK = f"mkdir -p {FOLDER} && cd {FOLDER} && base64 -d >all.zip && python3 -m zipfile -e all.zip . && chmod -R a+rx ."
 IMAGE = """
@@ -22,8 +28,8 @@ root=$(mktemp -d) && chmod 755 $root && cd $root && mkdir -p bin tmp usr/local/b
 python=$(readlink -f /usr/bin/python3) && library=/usr/lib/${python##*/}
 cp /bin/busybox bin && for applet in sh sleep; do ln -s busybox bin/$applet; done
 cp --parents -pr $python $library /opt/lab/bin/hold /opt/standins .
-cp --parents $(ldd $python | grep -o '/[^ ]*') . && ln -s $python usr/bin/python3
-cp /opt/standins/bin/vllm usr/local/bin && cp -r /opt/standins/image/sglang .$library
+cp --parents $(ldd $python $library/lib-dynload/_ssl* | grep -o '/[^ :]*' | sort -u) . && ln -s $python usr/bin/python3
+cp /opt/standins/bin/vllm /opt/standins/bin/ninja usr/local/bin && cp -r /opt/standins/image/sglang .$library
 tar -c . | ENGINE import --change 'ENV PATH=/usr/local/bin:/usr/bin:/bin' CHANGES - NAME && cd / && rm -r $root
 """
 
@@ -62,17 +68,20 @@ def install(host, vllm="0.19.0", sglang="0.5.14"):
         "rpc/llama-server": program("rpc.head()"),
         "rpc/rpc-server": program("rpc.worker()"),
         "bin/fork": FORK,
+        "bin/ninja": "#!/bin/sh\n",
         "checkpoint/config.json": '{"model_type": "stand-in"}',
         "checkpoint/model.safetensors": len(TENSORS).to_bytes(8, "little") + TENSORS + bytes(2),
     }
     for version in (path.stem.removeprefix("vllm-") for path in SOURCES if path.match("vllm-*.flags")):
         script = program(f"vllm.main({version!r})")
         entry = {f"vllm-{version}.dist-info/entry_points.txt": "[console_scripts]\nvllm = vllm_standin:main\n"}
+        entry[f"vllm-{version}.dist-info/entry_points.txt"] += "ninja = builtins:print\n"
+        entry |= {"torch.py": TORCH, "vllm/__init__.py": "", "vllm/_C.py": ""}
         files |= wheel("vllm", version, entry | {"vllm_standin.py": f"def main():\n    exec({script!r}, {{}})\n"})
     host.run(UNPACK, stdin=base64.b64encode(archive(files)).decode())
 
 
 def make_image(host, container_engine, name, engine):
-    """An image that starts as the official one does: vLLM's with `vllm serve`, SGLang's with nothing."""
-    changes = """--change 'ENTRYPOINT ["vllm", "serve"]'""" if engine == "vllm" else ""
+    """An image that starts as the official one does: vLLM's with `vllm serve`; NVIDIA's and SGLang's with nothing."""
+    changes = """--change 'ENTRYPOINT ["vllm", "serve"]'""" if engine == "vllm" and "nvcr.io" not in name else ""
     host.run("set -e" + IMAGE.replace("ENGINE", container_engine).replace("CHANGES", changes).replace("NAME", name))

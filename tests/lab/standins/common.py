@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -35,6 +36,22 @@ def parse(release, words):
         print(f"error: unrecognized arguments: {' '.join(unknown)}", file=sys.stderr)
         sys.exit(2)
     return {flag: values[0] if values else True for flag, values in given.items()}
+
+
+def import_remote_code():
+    """transformers copies a model's own code into a folder of its cache."""
+    home = os.environ.get("HF_HOME", "~/.cache/huggingface")
+    Path(os.environ.get("HF_MODULES_CACHE", f"{home}/modules")).expanduser().mkdir(parents=True, exist_ok=True)
+
+
+def compile_kernels():
+    """FlashInfer runs `ninja` from the PATH, unless an earlier start has left the kernel in its cache."""
+    kernel = Path.home() / ".cache/flashinfer/attention.so"
+    if not kernel.exists():
+        print("Compiling kernels", flush=True)
+        subprocess.run(["ninja"], check=True)
+        kernel.parent.mkdir(parents=True, exist_ok=True)
+        kernel.touch()
 
 
 def load(model, share, count):
@@ -73,7 +90,7 @@ def connected(peer):
 
 
 class Api(BaseHTTPRequestHandler):
-    """`server` has get(path), guarded(path), key, name, peers and running."""
+    """`server` has get(path), guarded(path), other_task(path, body), task, key, name, peers and running."""
 
     def do_GET(self):
         if self.authorized():
@@ -81,9 +98,13 @@ class Api(BaseHTTPRequestHandler):
             self.reply(*((200, json.dumps(models)) if self.path == "/v1/models" else self.server.get(self.path)))
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
         if not self.authorized():
             return
+        if self.server.task != "generate":
+            self.reply(*self.server.other_task(self.path, body))
+            return
+        request = json.loads(body) if self.path.endswith("/completions") else {}
         if not self.path.endswith("/completions") or request.get("model", self.server.name) != self.server.name:
             self.reply(404, '{"error": {"message": "no such model or path"}}')
         elif not all(map(connected, self.server.peers)):
@@ -115,6 +136,8 @@ class Api(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     """Bound at once, and refusing connections until `open`."""
 
+    task = os.environ.get("STANDIN_TASK", "generate")
+
     def __init__(self, host, port, name, key):
         super().__init__((host, int(port)), Api, bind_and_activate=False)
         self.name, self.key, self.peers, self.running = name, key, [], set()
@@ -122,6 +145,10 @@ class Server(ThreadingHTTPServer):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, self.allow_reuse_port)
         self.socket.bind(self.server_address)
 
-    def open(self):
+    def open(self, certificate=None, key=None):
         self.server_activate()
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, key)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()

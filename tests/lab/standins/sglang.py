@@ -2,7 +2,8 @@
 
 Its habits: connections are refused, then answered 503 during the warm-up; /health takes a second unless that is
 switched off; a child holds the GPU; the key comes only from --api-key or --config, and 0.5.14 logs it; /metrics needs
---enable-metrics; SIGTERM waits for requests without limit, and ends in SIGKILL; a worker's /health is always 200.
+--enable-metrics; SIGTERM waits for requests without limit, and ends in SIGKILL; a worker's /health is always 200;
+it has every route whatever the model, and ranks documents in a bare list.
 """
 
 import os
@@ -20,6 +21,11 @@ class Sglang(Server):
 
     def guarded(self, path):
         return not path.startswith(("/health", "/metrics"))
+
+    def other_task(self, path, body):
+        if self.task == "rerank" and path == "/v1/rerank":
+            return 200, '[{"score": 0.0, "document": "ready", "index": 0}]'
+        return 400, '{"object": "error", "message": "This model does not appear to do that"}'
 
     def get(self, path):
         if path == "/metrics" and self.metrics:
@@ -64,7 +70,7 @@ def main(version):
         address, _, port = flags["--dist-init-addr"].rpartition(":")
         server.peers = meet(address, int(port), int(flags["--node-rank"]), count)
     child = load(flags["--model-path"], float(flags.get("--mem-fraction-static", 0.8)), int(flags.get("--tp-size", 1)))
-    server.open()
+    server.open(flags.get("--ssl-certfile"), flags.get("--ssl-keyfile"))
     time.sleep(0.3)
     server.warm = True
     child.wait()

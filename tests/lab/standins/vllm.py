@@ -2,14 +2,15 @@
 
 Its habits: the port is bound early, shared with any other vLLM, and refuses connections during the load; a child holds
 the GPU; before 0.24 a UUID in CUDA_VISIBLE_DEVICES is fatal; the key guards only /v1; SIGTERM cuts requests short; it
-exits 0 when its engine dies; a worker has no HTTP port; the head says 200 after a worker has gone.
+exits 0 when its engine dies; a worker has no HTTP port; the head says 200 after a worker has gone; it has only the
+routes that suit its model; an FP8 cache compiles a kernel after the load.
 """
 
 import os
 import signal
 import sys
 
-from common import Server, load, meet, parse
+from common import Server, compile_kernels, import_remote_code, load, meet, parse
 
 
 class Vllm(Server):
@@ -17,6 +18,13 @@ class Vllm(Server):
 
     def guarded(self, path):
         return path.startswith("/v1")
+
+    def other_task(self, path, body):
+        if self.task == "transcribe" and path == "/v1/audio/transcriptions" and b"RIFF" in body:
+            return 200, '{"text": ""}'
+        if self.task == "classify" and path == "/pooling":
+            return 200, '{"data": [{"index": 0, "data": [0.1, 0.2, 0.7]}]}'
+        return 404, '{"detail": "Not Found"}'
 
     def get(self, path):
         labels = f'{{engine="0",model_name="{self.name}"}}'
@@ -40,14 +48,18 @@ def main(version):
     if "--headless" not in flags:
         name = flags.get("--served-model-name", flags[""])
         server = Vllm(flags.get("--host", "0.0.0.0"), flags.get("--port", 8000), name, os.environ.get("VLLM_API_KEY"))
+    if "--trust-remote-code" in flags:
+        import_remote_code()
     peers = []
     if (count := int(flags.get("--nnodes", 1))) > 1:
         peers = meet(flags["--master-addr"], int(flags["--master-port"]), int(flags["--node-rank"]), count)
     child = load(
         flags[""], float(flags.get("--gpu-memory-utilization", 0.9)), int(flags.get("--tensor-parallel-size", 1))
     )
+    if flags.get("--kv-cache-dtype") == "fp8":
+        compile_kernels()
     if "--headless" not in flags:
         server.peers = peers
-        server.open()
+        server.open(flags.get("--ssl-certfile"), flags.get("--ssl-keyfile"))
     child.wait()
     return None

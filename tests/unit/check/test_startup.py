@@ -61,6 +61,7 @@ ERRORS = {
         (case(f"{LLAMA_IMAGE}:server-b9222"), "built for the CPU"),
         (case(f"{LLAMA_IMAGE}:server-cuda", "gfx1201"), "server-rocm"),
         (case(f"{LLAMA_IMAGE}:server-cuda13-b9600", "sm_61"), "needs sm_75"),
+        (case(f"{LLAMA_IMAGE}:server-vulkan", "gfx1201"), "give the runtime backend: vulkan"),
         (case("vllm==0.20.0", "sm_70"), "needs sm_75"),
         (case("vllm vllm/vllm-openai:v0.19.0-cu130", "sm_70"), "needs sm_75"),
         (case("vllm==0.19.0", "sm_61"), "needs sm_70"),
