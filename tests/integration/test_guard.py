@@ -3,6 +3,7 @@
 import pytest
 
 from tests.lab.project import llama_service
+from tests.lab.scenes import await_state
 from tests.lab.waiting import wait_until
 
 RTX = "0000:01:00.0"
@@ -94,6 +95,7 @@ def test_the_guard_refuses_only_for_want_of_room_waits_for_what_is_late_and_show
 
     host.run("systemctl stop chat; sed -i '1i raise SystemError' /usr/local/lib/hostctl/*/*/*/services/guard.py")
     assert bare_start(host)[0] != "active"
+    await_state(host, "chat", "failed")
     broken = services(project)["chat"]
     assert broken["actual"] == "failed"
     assert "guard is broken" in " ".join(broken["remarks"])

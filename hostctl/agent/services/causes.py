@@ -10,9 +10,9 @@ from hostctl.agent.messages.events import TIME_FORMAT
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import ServiceRecord
-from hostctl.agent.services.guard import present_obstacle
 from hostctl.agent.services.kept_off import why_kept_off
 from hostctl.agent.services.logs import last_lines
+from hostctl.agent.services.obstacles import present_obstacle
 from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.state.start_status import StartOutcome, last_start
 from hostctl.agent.state.watches import Watch, read_watches
