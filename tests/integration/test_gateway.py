@@ -105,10 +105,12 @@ def test_one_address_for_two_hosts_and_nothing_is_cut(lab, project, tmp_path):
     with pytest.raises(openai.AuthenticationError):
         openai_client(near, "wrong").models.list()
 
+    wait_until(lambda: metrics(far).get('hostctl_wakes_total{outcome="loaded",service="a"}'))
     before = loads(far)
     with ThreadPoolExecutor(9) as pool:
         assert "".join(pool.map(partial(who_answers, openai_client(near)), "abc" * 3)) == "abc" * 3
-    assert 2 <= loads(far) - before <= 3
+    wait_until(lambda: metrics(far).get('hostctl_idles_total{reason="room",service="a"}'))
+    assert loads(far) - before <= 3
 
     asks = [partial(streamed, openai_client(near), "default"), partial(who_answers, openai_client(far), "default")]
     with steady_traffic(*asks) as answered_by:

@@ -1,6 +1,7 @@
 """Taking a request for a model to a service that can answer it, on this host or another."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import aiohttp
 from aiohttp import web
@@ -40,7 +41,7 @@ class Exchange:
     unavailable: dict[str, Unavailable] = field(default_factory=dict)
     """Why each replica that was tried could not take it, by label."""
 
-    @property
+    @cached_property
     def is_forwarded(self) -> bool:
         return FORWARDED_HEADER in self.request.headers
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import aiohttp
 
 from hostctl.agent.errors import Unknown
-from hostctl.agent.gateway.sessions import bearer, new_session
+from hostctl.agent.gateway.sessions import new_session, own_headers
 from hostctl.agent.gateway.watched_file import WatchedFile
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.routes import Route
@@ -138,7 +138,7 @@ class LocalService:
     async def _ask_for_names(self) -> list[str] | None:
         """Return None if it could not be asked, and no names if it has no list of them."""
         url = f"{self.url}/v1/models"
-        headers = bearer(self.route.api_key)
+        headers = own_headers(self.route.api_key)
         try:
             async with self.session.get(url, headers=headers, timeout=_ASK_TIMEOUT, allow_redirects=False) as reply:
                 if reply.status == 503:

@@ -13,7 +13,7 @@ from pathlib import Path
 import aiohttp
 
 from hostctl.agent.errors import Unknown
-from hostctl.agent.gateway.sessions import bearer, new_session
+from hostctl.agent.gateway.sessions import new_session, own_headers
 from hostctl.agent.messages.codec import decode
 from hostctl.agent.messages.gateway import GatewayConfig
 from hostctl.agent.messages.routes import Offer, OfferList
@@ -89,7 +89,7 @@ class Peers:
         """Try this gateway's own keys until one is theirs too."""
         for key in list(keys.values()) or [""]:
             asking = self.session.get(
-                url + OFFERS_PATH, headers=bearer(key), timeout=_ASK_TIMEOUT, allow_redirects=False
+                url + OFFERS_PATH, headers=own_headers(key), timeout=_ASK_TIMEOUT, allow_redirects=False
             )
             async with asking as reply:
                 if reply.status == 200:

@@ -1,10 +1,9 @@
 """Passing one request on, and its answer back as it comes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import aiohttp
 from aiohttp import web
-from multidict import CIMultiDict
 from yarl import URL
 
 from hostctl.agent.gateway.refusals import HttpRefusal
@@ -40,14 +39,23 @@ async def send(
 
     Raises NotConnected, or HttpRefusal if the server hung up without an answer.
     """
-    headers = _without(request.headers, _NOT_PASSED_ON)
-    headers.update(added)
+    headers = [*_without(request.raw_headers, _NOT_PASSED_ON), *added.items()]
+    names = {name.lower() for name, _ in headers}
+    # aiohttp would otherwise ask for a compressed answer, and call a body without a type binary.
+    if "accept-encoding" not in names:
+        headers.append(("Accept-Encoding", "identity"))
+    skipped = ["Content-Type"] if body and "content-type" not in names else None
     target = URL(url, encoded=True)
     # The first try may meet a kept connection that the server has just closed.
     for _ in range(2):
         try:
             return await session.request(
-                request.method, target, headers=headers, data=body or None, allow_redirects=False
+                request.method,
+                target,
+                headers=headers,
+                data=body or None,
+                allow_redirects=False,
+                skip_auto_headers=skipped,
             )
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             raise NotConnected from None
@@ -63,9 +71,10 @@ async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix
 
     `prefix` is the path under which the client sees the server, for its redirects.
     """
-    headers = _without(answer.headers, _HOP_BY_HOP)
-    if prefix and headers.get("Location", "").startswith("/"):
-        headers["Location"] = prefix + headers["Location"]
+    headers = _without(answer.raw_headers, _HOP_BY_HOP)
+    if prefix and answer.headers.get("Location", "").startswith("/"):
+        headers = _without(answer.raw_headers, {*_HOP_BY_HOP, "location"})
+        headers.append(("Location", prefix + answer.headers["Location"]))
     try:
         if answer.content_length is not None and answer.content_length <= _SMALL_ANSWER:
             return web.Response(status=answer.status, headers=headers, body=await answer.read())
@@ -92,8 +101,10 @@ async def _stream(request: web.BaseRequest, answer: aiohttp.ClientResponse, resp
             request.transport.close()
 
 
-def _without(headers: Mapping[str, str], unwanted: set[str]) -> CIMultiDict[str]:
-    return CIMultiDict([(name, value) for name, value in headers.items() if name.lower() not in unwanted])
+def _without(headers: Iterable[tuple[bytes, bytes]], unwanted: set[str]) -> list[tuple[str, str]]:
+    """It works on plain pairs, since aiohttp's own mapping is the slowest part of a request in pure Python."""
+    decoded = [(name.decode(), value.decode(errors="replace")) for name, value in headers]
+    return [(name, value) for name, value in decoded if name.lower() not in unwanted]
 
 
 def _no_answer() -> HttpRefusal:

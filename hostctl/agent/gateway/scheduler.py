@@ -19,6 +19,7 @@ from hostctl.agent.messages.helper import HelperReply, HelperRequest
 MOST_WAITING = 256
 # Root tells the gateway things by replacing files, so requests that wait look again this often.
 _LOOK_AGAIN_S = 0.1
+_WATCH_LOAD_S = 0.01
 _ASK_AGAIN_S = 0.5
 _FIRST_REST_S = 30.0
 _LONGEST_REST_S = 600.0
@@ -170,11 +171,20 @@ class Scheduler:
             for other in list(self._routes.services.values()):
                 if other.route.on_demand:
                     await other.close_connections()
-            self._note_wake(service, await self._ask_helper(HelperRequest("wake", service.route.name)))
+            asking = asyncio.ensure_future(self._ask_helper(HelperRequest("wake", service.route.name)))
+            # Its proof is known a moment before the helper can say so.
+            while not asking.done() and not service.is_loaded():
+                await asyncio.wait([asking], timeout=_WATCH_LOAD_S)
+            if not asking.done():
+                self._tell_waiters()
+            self._note_wake(service, await asking)
         finally:
             self._waking = None
-            self._news.set()
-            self._news = asyncio.Event()
+            self._tell_waiters()
+
+    def _tell_waiters(self) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
 
     def _note_wake(self, service: LocalService, reply: HelperReply) -> None:
         name = service.route.name

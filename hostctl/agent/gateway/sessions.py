@@ -1,4 +1,4 @@
-"""HTTP clients that add nothing to a request, keep nothing from an answer, and time nothing out but a connection."""
+"""HTTP clients that keep nothing from an answer, and time nothing out but a connection."""
 
 import socket
 from typing import Any
@@ -18,7 +18,6 @@ def new_session() -> aiohttp.ClientSession:
         connector=connector,
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_TIMEOUT_S),
         cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         auto_decompress=False,
     )
 
@@ -33,6 +32,11 @@ def notice_dead_peers(connection: socket.socket, seconds: int) -> None:
 
 def bearer(key: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def own_headers(key: str | None) -> dict[str, str]:
+    """Return the headers for a request that the gateway makes of its own accord. It decompresses nothing."""
+    return {**bearer(key), "Accept-Encoding": "identity"}
 
 
 def _new_socket(address_info: tuple[Any, ...]) -> socket.socket:
