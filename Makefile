@@ -6,10 +6,10 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 SELECT := not exhaustive and not real_gpu
 
-.PHONY: help setup lint test-unit test-lab test test-fast test-all test-gpu bench demo demo-down clean
+.PHONY: help setup lint test-unit test-lab test test-fast test-all test-gpu test-engines bench demo demo-down clean
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
 
 setup: ## Install what the rest need: a few system packages, and .venv
 	@tests/setup.sh
@@ -50,6 +50,9 @@ test-all: test ## `make test`, and the rest of every sweep
 
 test-gpu: setup ## Read, free and restore this machine's own GPU, which must be idle
 	$(BIN)/pytest -q -rP tests/real_gpu
+
+test-engines: setup ## Have the real vLLM and SGLang (30 GB) judge every command line; VLLM_CPU=VENV also deploys one
+	$(BIN)/pytest -q -rP tests/real_engines/test_command_lines.py $(if $(VLLM_CPU),tests/real_engines/test_on_the_cpu.py)
 
 bench: setup ## Measure speed and memory against their targets; ONLY=deploy runs one, HOSTS=30 a large fleet
 	@$(BIN)/python -m tests.benchmarks $(ONLY) $(if $(HOSTS),--hosts $(HOSTS))
