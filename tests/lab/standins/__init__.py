@@ -24,7 +24,8 @@ cuda = SimpleNamespace(is_available=lambda: True)
 TENSORS = b'{"model.norm.weight": {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}'
 UNPACK = f"mkdir -p {FOLDER} && cd {FOLDER} && base64 -d >all.zip && python3 -m zipfile -e all.zip . && chmod -R a+rx ."
 IMAGE = """
-root=$(mktemp -d) && chmod 755 $root && cd $root && mkdir -p bin tmp usr/local/bin
+root=$(mktemp -d) && chmod 755 $root && cd $root && mkdir -p bin etc root tmp usr/local/bin
+echo root:x:0:0::/root:/bin/sh >etc/passwd
 python=$(readlink -f /usr/bin/python3) && library=/usr/lib/${python##*/}
 cp /bin/busybox bin && for applet in sh sleep; do ln -s busybox bin/$applet; done
 cp --parents -pr $python $library /opt/lab/bin/hold /opt/standins .
