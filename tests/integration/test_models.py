@@ -101,6 +101,15 @@ def test_a_container_with_a_user_opens_its_own_radeon_and_sees_no_other(lab, pro
 
 
 @pytest.mark.exhaustive
+def test_a_vulkan_build_keeps_to_its_card(lab, project):
+    host = lab.host("donherm")
+    vulkan = {"engine": "llamacpp", "path": LLAMA_SERVER, "backend": "vulkan"}
+    project.inventory({host: {"chat": llama_service(gpus=["r9700-b"], runtime="vk")}}, hostctl_runtimes={"vk": vulkan})
+    project.hostctl("deploy")
+    assert [pci for pci, holders in host.holders().items() if holders] == [R9700_B["pci"]]
+
+
+@pytest.mark.exhaustive
 def test_a_strix_halo_is_busy_with_what_it_keeps_in_gtt(lab, project):
     host = lab.host("halo")
     project.inventory({host: {"chat": llama_service(gpus=["apu"], env={"LAB_GPU_MIB": 61440})}})

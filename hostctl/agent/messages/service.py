@@ -256,6 +256,9 @@ class HandOver:
     agent_paths: tuple[str, ...]
     secrets: str | None
     pin_by_index: bool
+    launch: Launch | None = None
+    """Its command may have variables that the guard sets."""
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

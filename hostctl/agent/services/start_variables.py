@@ -18,10 +18,11 @@ from hostctl.agent.system.files import write_atomically
 
 def write_start_variables(paths: Paths, record: ServiceRecord, cards: Sequence[Card], present: Sequence[Card]) -> None:
     """Write the EnvironmentFile that the service's unit reads. `present` is every card of the host."""
-    by_index = record.hand_over.pin_by_index if record.hand_over else record.pin_by_index
-    variables = visible_devices(cards, present, by_index=by_index)
-    if record.is_own and record.launch:
-        variables |= _launch_variables(paths, record, record.launch, cards)
+    # A unit that was handed over to its owner still has the command that hostctl wrote.
+    written = record.hand_over or record
+    variables = visible_devices(cards, present, by_index=written.pin_by_index)
+    if written.launch and (record.is_own or record.hand_over):
+        variables |= _launch_variables(paths, written.launch, written.files, cards)
     lines = [f"{name}={_quote(value)}\n" for name, value in variables.items()]
     write_atomically(paths.device_variables(record.name), "".join(lines))
 
@@ -35,11 +36,11 @@ def existing_volumes(launch: Launch) -> list[str]:
     return words
 
 
-def _launch_variables(paths: Paths, record: ServiceRecord, launch: Launch, cards: Sequence[Card]) -> dict[str, str]:
+def _launch_variables(paths: Paths, launch: Launch, files: Sequence[str], cards: Sequence[Card]) -> dict[str, str]:
     variables = {}
     for number, link in enumerate(launch.links):
-        variables[LINK_VARIABLE.format(number)] = _follow(link, is_required=link in record.files)
-    if launch.pins_vulkan:
+        variables[LINK_VARIABLE.format(number)] = _follow(link, is_required=link in files)
+    if launch.pins_vulkan and cards:
         variables["DRI_PRIME"] = "pci-" + re.sub("[:.]", "_", cards[0].pci or "") + "!"
     if launch.host_options:
         render_nodes = _render_nodes(paths, cards) if "/dev/dri" in launch.host_options else []

@@ -136,5 +136,11 @@ def _ownership(step: Step) -> Ownership:
 
 def _hand_over(old: ServiceRecord) -> HandOver | None:
     if old.is_own:
-        return HandOver(agent_paths=old.agent_paths, secrets=old.secrets, pin_by_index=old.pin_by_index)
+        return HandOver(
+            agent_paths=old.agent_paths,
+            secrets=old.secrets,
+            pin_by_index=old.pin_by_index,
+            launch=old.launch,
+            files=old.files,
+        )
     return old.hand_over

@@ -83,7 +83,11 @@ class Driver:
     def allocate(self, pid, mib, kind, wanted, opened):
         words = Path(f"/proc/{pid}/environ").read_text(errors="replace").split("\0")
         working = [card for card in self.cards() if self.health() in ("ok", "hang") and not card["lost"]]
-        visible = selection.device_names(working, dict(word.partition("=")[::2] for word in words), opened)
+        environment = dict(word.partition("=")[::2] for word in words)
+        visible = selection.device_names(working, environment, opened)
+        if wanted.startswith("Vulkan"):
+            visible = selection.vulkan_devices(working, environment, opened)
+            kind = "graphics"
         names = {"all": list(visible), "first": list(visible)[:1] or ["GPU"]}.get(wanted, wanted.split(","))
         for name in names:
             if name not in visible:

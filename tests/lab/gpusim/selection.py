@@ -1,5 +1,7 @@
 """Which simulated cards a process sees, in the order that CUDA or ROCm would number them."""
 
+import re
+
 
 def pick(cards, choice):
     """Filters and reorders by index or UUID. An unset variable keeps all; a bad or repeated token ends the list."""
@@ -28,6 +30,16 @@ def cuda_devices(cards, environment):
 def rocm_devices(cards, environment):
     survivors = pick(cards, environment.get("ROCR_VISIBLE_DEVICES"))
     return pick(survivors, environment.get("HIP_VISIBLE_DEVICES") or environment.get("CUDA_VISIBLE_DEVICES") or None)
+
+
+def vulkan_devices(cards, environment, opened):
+    """Name -> card. Mesa ignores ROCm's variables. DRI_PRIME puts a card first, and with a `!` hides the others."""
+    radeons = [card for card in cards if card["vendor"] == "amd" and card["nodes"][-1] in opened]
+    choice = environment.get("DRI_PRIME", "")
+    chosen = [card for card in radeons if choice.rstrip("!") == "pci-" + re.sub("[:.]", "_", card["pci"])]
+    if not (chosen and choice.endswith("!")):
+        chosen += [card for card in radeons if card not in chosen]
+    return {f"Vulkan{n}": card for n, card in enumerate(chosen)}
 
 
 def device_names(cards, environment, opened):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from hostctl.agent.messages.cards import Card
-from hostctl.agent.messages.service import Launch
+from hostctl.agent.messages.service import HandOver, Launch, Ownership
 from hostctl.agent.services.start_variables import write_start_variables
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.system import docker_gpus
@@ -34,6 +34,14 @@ def test_a_link_gives_its_file_and_only_an_optional_one_may_be_missing(tmp_path)
     found = variables(tmp_path, files=(links[0], links[2]), links=links)
     files = [found[f"HOSTCTL_FILE_{number}"] for number in range(4)]
     assert files == [f'{tmp_path}/snapshot/Q8 "0"/m-00001-of-00002.gguf', "", links[2], links[3]]
+
+
+def test_a_unit_that_was_handed_over_keeps_its_variables(tmp_path):
+    launch = Launch(argv=["docker"], user="root", host_options=["--device", "/dev/kfd"])
+    hand_over = HandOver(agent_paths=(), secrets=None, pin_by_index=True, launch=launch)
+    record = replace(own("a"), launch=None, ownership=Ownership.HAND_WRITTEN, hand_over=hand_over)
+    write_start_variables(Paths(tmp_path), record, [RADEON], [RADEON])
+    assert 'HOSTCTL_RUN_OPTIONS="--device /dev/kfd"' in Paths(tmp_path).device_variables("a").read_text()
 
 
 def test_vulkan_is_shown_one_card_by_its_address(tmp_path):
