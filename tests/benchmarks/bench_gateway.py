@@ -6,7 +6,6 @@ Set LITELLM to a virtual environment of the host's Python, 3.11, with `litellm[p
 
 import json
 import os
-import statistics
 from pathlib import Path
 
 from tests.benchmarks.harness import Figure, lab_and_project
@@ -95,7 +94,7 @@ def added_to_a_swap(host):
     for name in ("bare-a", "bare-b"):
         host.write(f"/etc/systemd/system/{name}.service", HAND_WRITTEN.replace("20000", "1000"))
     host.run("systemctl start bare-a")
-    samples = run_client(host, "swaps", GATEWAY_PORT, ROUTER_PORT, SWAPS)
-    gateway, router, bare = map(statistics.median, samples)
+    gateway, same_units, router, bare = run_client(host, "swaps", GATEWAY_PORT, ROUTER_PORT, SWAPS)
     detail = f"systemctl {bare:.2f} s, the gateway {gateway:.2f} s, llama.cpp's router {router:.2f} s"
     yield Figure("added to a bare stop and start by a swap", gateway - bare, "s", at_most=0.3, detail=detail)
+    yield Figure("of that, the units' own guard and proof", same_units - bare, "s")

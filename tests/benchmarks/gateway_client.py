@@ -58,26 +58,36 @@ def first_token(port, model):
     post(connect(port), "/v1/completions", {"model": model, "prompt": "a", "max_tokens": 1})
 
 
-def swap_by_hand(port, model):
-    old = "a" if model == "b" else "b"
-    subprocess.run(["systemctl", "stop", f"bare-{old}"], check=True)
-    subprocess.run(["systemctl", "start", f"bare-{model}"], check=True)
+def swap_by_hand(old, new, port):
+    subprocess.run(["systemctl", "stop", old], check=True)
+    subprocess.run(["systemctl", "start", new], check=True)
     while True:
         with suppress(OSError, http.client.HTTPException):
-            return first_token(port, model)
+            return first_token(port, new)
         time.sleep(0.02)
 
 
+def timed(function, *arguments):
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began
+
+
 def swaps(gateway_port, router_port, count):
-    """The seconds of each swap: by the gateway, by the router, and by hand."""
-    contenders = [(first_token, gateway_port), (first_token, router_port), (swap_by_hand, 8000)]
-    samples = [[] for _ in contenders]
-    for model in ("ba" * count)[:count]:
-        for (swap, port), taken in zip(contenders, samples, strict=True):
-            began = time.perf_counter()
-            swap(port, model)
-            taken.append(time.perf_counter() - began)
-    return samples
+    """The median seconds of a swap: by the gateway, by hand with the same units, by the router, and with plain units."""
+    rounds = []
+    old, new = "a", "b"
+    for _ in range(count):
+        rounds.append(
+            [
+                timed(first_token, gateway_port, "b"),
+                timed(swap_by_hand, "b", "a", 8001),
+                timed(first_token, router_port, new),
+                timed(swap_by_hand, f"bare-{old}", f"bare-{new}", 8000),
+            ]
+        )
+        old, new = new, old
+    return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 
 ACTIONS = {"latency": latency, "streams": streams, "swaps": swaps}
