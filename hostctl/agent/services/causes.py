@@ -11,7 +11,7 @@ from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.services.kept_off import why_kept_off
-from hostctl.agent.services.logs import last_lines
+from hostctl.agent.services.logs import LAST_LINES, last_lines
 from hostctl.agent.services.obstacles import present_obstacle
 from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.state.start_status import StartOutcome, last_start
@@ -20,6 +20,8 @@ from hostctl.agent.system.systemd import Unit, is_running
 
 _STARTED_AT = "ExecMainStartTimestampMonotonic"
 _ENDED_AT = "ExecMainExitTimestampMonotonic"
+# An engine may print a flag's help, or a backtrace, after its error.
+_LINES_SEARCHED = 60
 _ERROR = re.compile(r"error|fail|fatal|abort|panic|out of memory|cannot|could not|couldn't|no such|not found", re.I)
 # These only say that there was an error, which an earlier line has named.
 _EPILOGUE = re.compile(r"exiting due to|see root cause above", re.I)
@@ -103,9 +105,10 @@ def engine_error(lines: tuple[str, ...]) -> str | None:
 
 
 def _with_last_words(context: Context, record: ServiceRecord, failure: Failure, began: float) -> Failure:
-    lines = tuple(last_lines(context, record.name, _as_clock_time(context, began)))
+    lines = tuple(last_lines(context, record.name, _as_clock_time(context, began), _LINES_SEARCHED))
     if error := engine_error(lines):
-        return replace(failure, summary=f"{failure.summary.rstrip('.')}. It printed: {error.strip()}", log_tail=lines)
+        summary = f"{failure.summary.rstrip('.')}. It printed: {error.strip()}"
+        return replace(failure, summary=summary, log_tail=lines[-LAST_LINES:])
     return failure
 
 

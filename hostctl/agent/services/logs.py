@@ -16,7 +16,7 @@ from hostctl.agent.state.former_secrets import former_secrets_in, read_fingerpri
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import stored_values
 
-_LAST_LINES = 15
+LAST_LINES = 15
 _LONGEST_LINE = 300
 # This is enough to reach behind a quarter of an hour of logged health checks.
 _LINES_READ = 6000
@@ -24,12 +24,12 @@ _MOST_ALIKE = 4
 _HEARTBEAT_S = 5
 
 
-def last_lines(context: Context, service: str, since: float) -> list[str]:
+def last_lines(context: Context, service: str, since: float, most: int = LAST_LINES) -> list[str]:
     """Return the end of what the engine itself has printed since a time."""
     text = context.systemd.output_since(unit_name(service), since, _LINES_READ)
     text = mask_log(context.paths, text)
     lines = [line[:_LONGEST_LINE] for line in text.splitlines() if line.strip() and not line.startswith("hostctl: ")]
-    return without_repeats(lines)[-_LAST_LINES:]
+    return without_repeats(lines)[-most:]
 
 
 def mask_log(paths: Paths, text: str) -> str:

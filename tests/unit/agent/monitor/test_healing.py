@@ -141,3 +141,14 @@ def test_systemd_restarts_at_once_only_the_first_time_or_after_a_steady_run(host
         host.systemd.start("chat.service", automatic=True)
         assert list(host.running()) == expected
     assert "keeps crashing" in remarks(host, chat)
+
+
+def test_the_engines_error_is_found_behind_the_help_that_follows_it(host, chat, monkeypatch):
+    help_text = "".join(f"about {letter}\n" for letter in "abcdefghijklmnopqrstuvwxyz")
+    printed = f"error: failed to open file 't.jinja'\n{help_text}main: exiting due to model loading error\n"
+    monkeypatch.setattr(host.systemd, "output_since", lambda *_: printed)
+    for _ in range(2):
+        host.systemd.crash("chat.service")
+        host.systemd.start("chat.service", automatic=True)
+
+    assert "It printed: error: failed to open file 't.jinja'" in remarks(host, chat)
