@@ -19,6 +19,7 @@ _SET_BY_PODMAN = {"nofile": _UNIT_LIMITS["nofile"], "nproc": "-1:-1"}
 _OTHER_LIMITS = (
     "core", "cpu", "data", "fsize", "msgqueue", "nice", "nproc", "rss", "rtprio", "rttime", "sigpending", "stack",
 )  # fmt: skip
+_SIZE_FACTORS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 # A Docker container is outside its unit's cgroup. Each directive has its option, and the values that both read alike.
 _RESOURCE_OPTIONS = {
     "MemoryMax": ("--memory", r"\d+[KMGT]?"),
@@ -69,13 +70,26 @@ def _limit_options(service: Service) -> list[str]:
     directives = {name: lines[-1] for name, lines in service.unit.get("Service", {}).items() if lines}
     stated = {}
     for name in (*_UNIT_LIMITS, *_OTHER_LIMITS):
-        if value := directives.get(f"Limit{name.upper()}"):
-            stated[name] = value.replace("infinity", "-1")
+        if value := _soft_and_hard(directives.get(f"Limit{name.upper()}", "")):
+            stated[name] = value
     if container_engine(service.runtime) == "docker":
         return _ulimit_options(service, _UNIT_LIMITS | stated) + _resource_options(service, directives)
     if stated.keys() & _SET_BY_PODMAN.keys():
         return _ulimit_options(service, _SET_BY_PODMAN | stated)
     return []
+
+
+def _soft_and_hard(directive: str) -> str | None:
+    """Return a limit like `64M` or `1024:infinity` as two plain numbers, or None if it is in another form."""
+    numbers = []
+    for part in directive.strip().split(":", 1):
+        if size := re.fullmatch(r"(\d{1,15})([KMGT]?)", part):
+            numbers.append(int(size[1]) * _SIZE_FACTORS[size[2]])
+        elif part == "infinity":
+            numbers.append(-1)
+        else:
+            return None
+    return f"{numbers[0]}:{numbers[-1]}"
 
 
 def _ulimit_options(service: Service, limits: dict[str, str]) -> list[str]:

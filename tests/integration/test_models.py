@@ -38,7 +38,7 @@ def test_a_split_quant_in_a_users_logged_in_cache_is_served_natively_and_in_dock
     host.run(f"install -d -o ops '{HOME}'")
     host.run(LOG_IN, root=False)
     host.write("/srv/templates/my chat.jinja", "{{ messages[-1].content }} Paris, and that of Italy is")
-    shared = {"model": "quant", "gpus": ["rtx3090"], "memory": "2 GiB"}
+    shared = {"model": "quant", "gpus": ["rtx3090"], "memory": "2 GiB", "unit": {"Service": {"LimitNOFILE": 4096}}}
     args = {"ctx-size": 512, "jinja": True, "chat-template-file": "/srv/templates/my chat.jinja"}
     services = {
         "native": llama_service(8001, **shared),

@@ -74,16 +74,30 @@ def _settle_option(paths: Paths, option: str, value: str, render_nodes: list[str
         if can_use_cdi():
             return ["--device", "nvidia.com/gpu=all"]
     elif option == "--ulimit":
-        # systemd has given the guard the unit's own limits, as far as this host allows them.
-        name = value.partition("=")[0]
-        soft, hard = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
-        return [option, f"{name}={soft}:{hard}"]
+        name, _, limits = value.partition("=")
+        return [option, f"{name}=" + ":".join(str(_nearest_allowed(name, int(limit))) for limit in limits.split(":"))]
     elif value == "/dev/dri" and render_nodes:
         words = [word for node in render_nodes for word in (option, node)]
         return words + _group_options(paths, ["/dev/kfd", *render_nodes])
     elif (option == "--volume" or value == "/dev/infiniband") and not _is_on_host(value):
         return []
     return [option, value]
+
+
+def _nearest_allowed(name: str, wanted: int) -> int:
+    """Return the limit, or the highest below it that root can have here. -1 is no limit.
+
+    A host that is itself a container cannot raise its limits. systemd then settles for less, but runc fails.
+    """
+    kind = getattr(resource, f"RLIMIT_{name.upper()}")
+    soft, hard = resource.getrlimit(kind)
+    if hard == resource.RLIM_INFINITY or 0 <= wanted <= hard:
+        return wanted
+    try:
+        resource.setrlimit(kind, (soft, wanted))
+    except (OSError, ValueError, OverflowError):
+        return hard
+    return wanted
 
 
 def _render_nodes(paths: Paths, cards: Sequence[Card]) -> list[str]:

@@ -74,9 +74,9 @@ def test_a_container_gets_every_file_that_its_engine_reads(runtime, keys, mounts
 
 
 def test_the_units_limits_reach_the_container_unless_run_args_state_them():
-    unit = {"Service": {"LimitSTACK": "infinity", "MemoryMax": "20G", "CPUQuota": "250%"}}
+    unit = {"Service": {"LimitSTACK": "64M:infinity", "MemoryMax": "20G", "CPUQuota": "250%"}}
     docker = launch("vllm-image", unit=unit, container={"run_args": ["--ulimit", "nofile=9"]})
-    limits = "--ulimit memlock=-1:-1 --ulimit stack=-1 --memory 20G --cpus 2.5"
+    limits = "--ulimit memlock=-1:-1 --ulimit stack=67108864:-1 --memory 20G --cpus 2.5"
     assert " ".join(docker.host_options) == limits
     assert start_command(docker).startswith("docker run $HOSTCTL_RUN_OPTIONS --rm ")
 
@@ -84,7 +84,7 @@ def test_the_units_limits_reach_the_container_unless_run_args_state_them():
 def test_podman_inherits_limits_and_is_told_only_of_the_two_that_it_sets_itself():
     assert launch("llama-image").host_options == []
     podman = launch("llama-image", unit={"Service": {"LimitNOFILE": 4096}})
-    assert values(podman.host_options, "--ulimit") == ["nofile=4096", "nproc=-1:-1"]
+    assert values(podman.host_options, "--ulimit") == ["nofile=4096:4096", "nproc=-1:-1"]
 
 
 def test_only_ranks_get_infiniband():

@@ -58,12 +58,21 @@ def test_a_container_gets_its_own_render_node_and_counts_from_that(tmp_path):
     assert (found["HOSTCTL_RUN_OPTIONS"], found["ROCR_VISIBLE_DEVICES"]) == ("--device /dev/dri/renderD130", "0")
 
 
-def test_only_what_the_host_has_is_mounted_and_limits_are_those_in_force(tmp_path):
+def test_only_what_the_host_has_is_mounted(tmp_path):
     (tmp_path / "a b").touch()
     there, absent = (f"{tmp_path}/{name}:{tmp_path}/{name}:ro" for name in ("a b", "absent"))
-    soft, hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)
-    settled = options(tmp_path, "--volume", absent, "--volume", there, "--ulimit", "memlock=-1:-1")
-    assert settled == ["--volume", there, "--ulimit", f"memlock={soft}:{hard}"]
+    assert options(tmp_path, "--volume", absent, "--volume", there) == ["--volume", there]
+
+
+@pytest.mark.parametrize(("may_raise", "settled"), [(True, "memlock=4096:-1"), (False, "memlock=4096:8192")])
+def test_a_limit_is_lowered_only_on_a_host_that_cannot_grant_it(tmp_path, monkeypatch, may_raise, settled):
+    def setrlimit(*_):
+        if not may_raise:
+            raise ValueError("not allowed to raise maximum limit")
+
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (1024, 8192))
+    monkeypatch.setattr(resource, "setrlimit", setrlimit)
+    assert options(tmp_path, "--ulimit", "memlock=4096:-1") == ["--ulimit", settled]
 
 
 @pytest.mark.parametrize(
