@@ -7,7 +7,6 @@ from hostctl.agent.context import Context
 from hostctl.agent.messages.gateway import GATEWAY_USER
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.routing.usage import claim_if_quiet
-from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.system.accounts import find_account
 from hostctl.agent.system.sockets import connections, connections_from_others
 
@@ -29,6 +28,9 @@ def _is_answering_directly(context: Context, record: ServiceRecord) -> bool:
     sees_every_peer = record.is_own and record.container is None
     if sees_every_peer and not peers:
         return False
+    # HTTP is slow to import, and most swaps need none.
+    from hostctl.agent.services.endpoint import Endpoint
+
     requests = Endpoint.for_record(context.paths, record).in_flight(_ASK_TIMEOUT_S)
     if requests is None:
         return bool(peers)

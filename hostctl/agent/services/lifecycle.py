@@ -11,8 +11,6 @@ from hostctl.agent.gpus.drivers import Card, read_cards
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import Manifest, ServiceRecord
 from hostctl.agent.services.load_monitor import is_alive
-from hostctl.agent.services.logs import last_lines
-from hostctl.agent.services.readiness import prove
 from hostctl.agent.services.stop import stop_services
 from hostctl.agent.state.start_status import StartOutcome, forget_start, last_start
 from hostctl.agent.system.owners import owner_of
@@ -145,8 +143,13 @@ def _confirm_start(context: Context, record: ServiceRecord, job: StartJob, inter
         raise AgentError(Failure(job.complaint() or f"it ended at once ({unit['Result']})", FailureCode.SYSTEMD))
     # Our own units have run the proof themselves.
     if not record.is_own:
+        # A request may be waiting for this start, so what is slow to import waits until it is needed.
+        from hostctl.agent.services.readiness import prove
+
         prove(context, record, int(unit["MainPID"]), unit["InvocationID"], interrupt)
 
 
 def _with_log(context: Context, service: str, failure: Failure, since: float) -> AgentError:
+    from hostctl.agent.services.logs import last_lines
+
     return AgentError(replace(failure, service=service, log_tail=tuple(last_lines(context, service, since))))

@@ -4,6 +4,7 @@ import fcntl
 import io
 import json
 import os
+import subprocess
 import sys
 from contextlib import contextmanager, redirect_stdout, suppress
 
@@ -198,3 +199,8 @@ def test_one_that_was_idled_since_the_plan_made_it_a_boot_service_is_started(hos
     host.begin(change)
     host.run_change_unit()
     assert "b" in host.running()
+
+
+def test_the_helper_imports_no_http_since_a_request_waits_for_it():
+    code = "import sys, hostctl.agent.services.helper; sys.exit('http.client' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
