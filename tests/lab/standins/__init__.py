@@ -13,7 +13,11 @@ RPC_LLAMA = f"{FOLDER}/rpc/llama-server"
 CHECKPOINT = f"{FOLDER}/checkpoint"
 WHEELS = f"{FOLDER}/wheels"
 # The real parser reads all of the example's flags, and the last ones keep its memory small.
-FORK = '#!/bin/sh\nexec /opt/lab/bin/llama-server "$@" --ctx-size 512 --batch-size 64 --ubatch-size 64 --no-warmup\n'
+# It holds what the example's real models would, or their proof would find them to be mostly on the CPU.
+FORK = """\
+#!/bin/sh
+LAB_GPU_MIB=24000 exec /opt/lab/bin/llama-server "$@" --ctx-size 512 --batch-size 64 --ubatch-size 64 --no-warmup
+"""
 SGLANG_COMMANDS = "if sys.argv.pop(1) != 'serve': sys.exit(print('sglang version: %s'))"
 TORCH = """\
 from types import SimpleNamespace
