@@ -74,7 +74,7 @@ def timed(function, *arguments):
 
 
 def swaps(gateway_port, router_port, count):
-    """The median seconds of a swap: by the gateway, by hand with the same units, by the router, and with plain units."""
+    """The median seconds of a swap: by the gateway, by hand, by the router, and by hand with plain units."""
     rounds = []
     old, new = "a", "b"
     for _ in range(count):

@@ -16,7 +16,7 @@ from hostctl.agent.gateway.metrics import GatewayMetrics
 from hostctl.agent.gateway.model_request import UPSTREAM, by_model_name, by_upstream_path
 from hostctl.agent.gateway.names import all_names, replicas_named
 from hostctl.agent.gateway.peers import OFFERS_PATH, Peers
-from hostctl.agent.gateway.refusals import HttpRefusal, Unavailable, unknown_model
+from hostctl.agent.gateway.refusals import HttpRefusal, Unavailable, bad_request, unknown_model
 from hostctl.agent.gateway.scheduler import Scheduler
 from hostctl.agent.gateway.watched_file import WatchedFile
 from hostctl.agent.messages.codec import Json, encode
@@ -62,6 +62,7 @@ class GatewayApp:
             if config is None:
                 raise Unavailable("not_configured", "The gateway has no settings. Run `hostctl deploy`.")
             exchange = Exchange(request=request, config=config, caller=identify(request.headers, config.keys))
+            _check_request_line(request)
             if is_get and request.path in self.pages:
                 return await self.pages[request.path](exchange)
             if is_get and request.path.startswith(_ONE_MODEL):
@@ -141,6 +142,13 @@ class GatewayApp:
             self.metrics.answering.labels(name).set(service.answering)
             self.metrics.waiting.labels(name).set(self.scheduler.waiting_for(name))
         return web.Response(body=generate_latest(self.metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+def _check_request_line(request: web.BaseRequest) -> None:
+    if request.method == "CONNECT":
+        raise HttpRefusal(405, "method_not_allowed", "The gateway opens no tunnels. Use it as a base URL, not a proxy.")
+    if not request.raw_path.isprintable():
+        raise bad_request("The request's path is not UTF-8 text. Percent-encode it.")
 
 
 def _describe_model(name: str) -> Json:

@@ -1,5 +1,6 @@
 """Passing one request on, and its answer back as it comes."""
 
+import io
 from collections.abc import Iterable, Mapping
 
 import aiohttp
@@ -26,6 +27,7 @@ _HOP_BY_HOP = {
 _NOT_PASSED_ON = {*_HOP_BY_HOP, "host", "content-length", "expect", "authorization", "x-api-key", "x-hostctl-forwarded"}
 # An answer of a known length up to this goes back in one write.
 _SMALL_ANSWER = 1 << 16
+_LARGE_REQUEST = 1 << 20
 
 
 class NotConnected(Exception):
@@ -53,7 +55,7 @@ async def send(
                 request.method,
                 target,
                 headers=headers,
-                data=body or None,
+                data=_as_payload(body),
                 allow_redirects=False,
                 skip_auto_headers=skipped,
             )
@@ -99,6 +101,13 @@ async def _stream(request: web.BaseRequest, answer: aiohttp.ClientResponse, resp
         # Half an answer must not end as a whole one does.
         if request.transport:
             request.transport.close()
+
+
+def _as_payload(body: bytes) -> bytes | io.BytesIO | None:
+    """A large body goes in pieces, since the socket's buffer would otherwise take a copy of it all."""
+    if len(body) > _LARGE_REQUEST:
+        return io.BytesIO(body)
+    return body or None
 
 
 def _without(headers: Iterable[tuple[bytes, bytes]], unwanted: set[str]) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import io
 import logging
 
 import aiohttp
@@ -15,7 +16,7 @@ HEAD = f"POST /v1/chat/completions HTTP/1.1\r\nHost: x\r\nx-api-key: {KEY}\r\n"
 async def send_raw(host, text):
     """The first line of the answer, which is empty if the gateway hangs up."""
     reader, writer = await asyncio.open_connection("127.0.0.1", host.port)
-    writer.write(text.encode())
+    writer.write(text.encode(errors="surrogateescape"))
     line = await reader.readline()
     writer.close()
     return line.decode()
@@ -61,6 +62,18 @@ async def test_only_the_name_and_the_key_are_changed(fleet):
     assert (sent_headers["Authorization"], sent_headers["anthropic-version"]) == ("Bearer its-own", "1")
     assert sent_headers["Host"] == f"127.0.0.1:{engine.port}"
     assert KEY not in str(sent_headers)
+
+
+async def test_a_large_body_passes_whole_with_its_length(fleet):
+    host = await fleet.host()
+    engine = await host.add("chat", served_name="real")
+    body = b'{"image": "' + b"x" * (2 << 20) + b'", "model": "%b"}'
+
+    await fleet.client.post(f"{host.url}/v1/x", data=io.BytesIO(body % b"chat"), headers={"x-api-key": KEY})
+
+    ((_, headers, sent),) = engine.requests
+    assert sent == body % b"real"
+    assert headers["Content-Length"] == str(len(sent))
 
 
 async def test_an_engine_that_the_inventory_does_not_name_is_asked_once(fleet):
@@ -155,6 +168,9 @@ async def test_bad_requests_get_a_quick_refusal_and_leave_nothing_behind(fleet, 
     with caplog.at_level(logging.DEBUG, "aiohttp.server"):
         for rest, status in refusals.items():
             assert f" {status} " in await send_raw(host, HEAD + rest), rest
+
+        for line, status in {"GET /upstream/chat/\udcff": 400, "CONNECT 127.0.0.1:1": 405}.items():
+            assert f" {status} " in await send_raw(host, HEAD.replace("POST /v1/chat/completions", line) + "\r\n")
 
     assert "secret" not in caplog.text
     assert engine.requests == []
