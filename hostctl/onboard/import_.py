@@ -78,6 +78,8 @@ def build_entries(
     for service in result.services:
         wanted_name = name or service_name(service)
         taken = [draft.name for _, draft in entries.drafts]
+        # A name that was made up must not be one by which clients ask for another model.
+        taken += [other.proxied.name for other in result.services if other.proxied and other is not service]
         if editor:
             draft = _draft_for_host(service, wanted_name, taken, editor, context)
         else:
@@ -118,6 +120,8 @@ def _draft_for_host(
         if draft.name not in host.services:
             if wanted_name in host.services:
                 draft.warnings.append(f"{host.name} has another service named {wanted_name}; --name chooses a name")
+            if service.proxied and service.proxied.name in host.services:
+                draft.refuse(f"requests for {service.proxied.name} would go to that other service; rename one of them")
             return draft
         alone = Tables(host)
         alone.add(draft)

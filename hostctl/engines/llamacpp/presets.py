@@ -18,7 +18,7 @@ _USUAL_MOST_LOADED = 4
 _HEADER = re.compile(r"\[[ \t]*([^\]]+?)[ \t]*\][ \t]*(?:[;#].*)?")
 # A value has no quoting, and ends at the first ; or #.
 _SETTING = re.compile(r"([A-Za-z_][\w.-]*)[ \t]*=([^;#]*)(?:[;#].*)?")
-_NAMES_A_MODEL = re.compile(r"^[ \t]*(m|model|hf|hf-repo|LLAMA_ARG_MODEL|LLAMA_ARG_HF_REPO)[ \t]*=", re.MULTILINE)
+_NAMES_A_MODEL = re.compile(r"(?i)^[ \t]*(m|model|hf|hf-repo|LLAMA_ARG_MODEL|LLAMA_ARG_HF_REPO)[ \t]*=", re.MULTILINE)
 _OFF = ("off", "disabled", "false", "0")
 _SWITCHES_WITH_OPPOSITE = {
     "cache-idle-slots", "cache-prompt", "cont-batching", "context-shift", "direct-io", "escape", "jinja", "kv-offload",
@@ -47,7 +47,7 @@ _COMPANIONS = ("mtp-", "dspark-", "dflash-")
 
 def is_preset(text: str) -> bool:
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith((";", "#"))]
-    if not lines or not (_HEADER.fullmatch(lines[0]) or re.match(r"version\s*=", lines[0])):
+    if not lines or not (_HEADER.fullmatch(lines[0]) or re.match(r"(?i)version\s*=", lines[0])):
         return False
     return "[*]" in lines or bool(_NAMES_A_MODEL.search(text))
 
@@ -96,12 +96,26 @@ def _parse(text: str) -> dict[str, _Options]:
             name = header[1]
             sections[name] = {}
         elif setting := _SETTING.fullmatch(line):
-            flag, words = _option(setting[1], setting[2].strip())
+            key, value = setting[1], setting[2].strip()
+            if fault := _find_fault(key, value):
+                raise InvalidInput(f"line {number} of the router's preset: {fault}")
+            flag, words = _option(key, value)
             if not _ROUTERS_OWN.fullmatch(flag):
                 sections.setdefault(name, {})[flag] = words
         elif line and not line.startswith((";", "#")):
             raise InvalidInput(f"line {number} of the router's preset is neither `[name]` nor `key = value`")
     return sections
+
+
+def _find_fault(key: str, value: str) -> str | None:
+    """Say what llama.cpp would refuse, or would read otherwise than it looks."""
+    if len(key) > 3 and not key.islower() and not key.startswith("LLAMA_"):
+        return f"llama.cpp knows no key {key}; write it in lower case"
+    if value.lower() in ("true", "false") and not value.islower():
+        return f"llama.cpp does not know the word {value}; write it in lower case"
+    if re.fullmatch(r"""["'](/.*|[\w.-]+)["']""", value):
+        return f"llama.cpp takes the quotes as a part of the value of {key}; remove them"
+    return None
 
 
 def _option(key: str, value: str) -> tuple[str, list[str]]:

@@ -78,7 +78,7 @@ def _draft_engine(
         # Its clients have stored the name that the engine gives a model by itself.
         draft.service.setdefault("served_name", own_name)
     if "hf" in draft.model:
-        _reuse_download(draft, downloads.cache_on_host(stated, unit.facts.home), host, context)
+        _reuse_download(draft, downloads.cache_on_host(stated), host, context)
     return stated, draft
 
 
@@ -101,12 +101,8 @@ def _draft_command(unit: HandWrittenUnit, context: ImportContext, cards: HostCar
 
 def _reuse_download(draft: Draft, cache: str | None, host: Host, context: ImportContext) -> None:
     """Point the draft at the weights that the unit has, so that a deploy does not download them again."""
-    if cache == f"{host.settings.hf_home}/hub":
-        return
-    if "quant" in draft.model or "projector" in draft.model:
-        # Which files these mean is settled by a fetch, which finds them in the cache.
-        if cache and cache.startswith("/"):
-            draft.model["hf_home"] = cache.removesuffix("/hub")
+    # Which files a quant or a projector means is settled by a fetch, which finds them in the cache.
+    if cache == f"{host.settings.hf_home}/hub" or "quant" in draft.model or "projector" in draft.model:
         return
     repository = draft.model["hf"]
     revision = draft.model.get("revision", "main")

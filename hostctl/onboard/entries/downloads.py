@@ -33,12 +33,13 @@ def stated_cache(service: ImportedService) -> str | None:
     return None
 
 
-def cache_on_host(service: ImportedService, home: str | None = None) -> str | None:
-    """Return where the host has the repositories. With the `home` of its user, the engine's usual folder counts."""
+def cache_on_host(service: ImportedService) -> str | None:
+    """Return where the host has the repositories. The engine's usual folder counts only if its user's home is known."""
     cache = stated_cache(service)
     if service.container:
         return host_path(cache, service.container) if cache else None
     if cache is None:
+        home = service.env.get("HOME") or service.home
         return f"{home}/.cache/huggingface/hub" if home else None
     if is_known(cache[:1]):
         cache = posixpath.join(service.cwd or "", cache)
@@ -63,6 +64,10 @@ def keep_context(service: ImportedService, draft: Draft) -> None:
             draft.warnings.append(f"hostctl lays a cache out as HF_HOME does, so its download goes into {cache}/hub")
         if is_known(cache) and not cache.startswith("/"):
             draft.refuse(f"its cache {cache} is relative to a folder that the source does not name; give a full path")
+    elif service.directives and not service.container:
+        draft.warnings.append(
+            "hostctl downloads its model again, into hostctl_hf_home, unless the model gets `hf_home`"
+        )
     for variable in recogniser_named(service.engine).mirror_variables:
         endpoint = service.env.get(variable, "").rstrip("/")
         if endpoint:

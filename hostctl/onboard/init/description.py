@@ -81,7 +81,7 @@ def _describe(host: Host, discovery: Discovery, context: ImportContext, files: H
                 description.proxies[unit.name] = title
             description.warnings += _warnings(unit, service, draft)
             paths += [entry["path"] for entry in (draft.runtime, draft.model) if "path" in entry]
-            cache = cache_on_host(service, unit.facts.home) or ""
+            cache = cache_on_host(service) or ""
             if "hf" in draft.model and cache.startswith("/") and is_known(cache):
                 caches.add(cache.removesuffix("/hub"))
     description.hf_home = _shared_cache(caches)

@@ -141,8 +141,9 @@ def _import_service(name: str, service: ComposeMapping, project: Project, contex
         warnings.append(f"not carried over: {', '.join(left_out)}")
     if "image" not in service:
         obstacles.append("it is built from source: build the image, and give the service its name as `image`")
-    if "volumes_from" in service or service.get("network_mode", "").startswith("service:"):
-        obstacles.append("it shares the volumes or the network of a neighbour, which only Compose can arrange")
+    shared = [key for key in ("network_mode", "ipc", "pid") if str(service.get(key)).startswith("service:")]
+    if "volumes_from" in service or shared:
+        obstacles.append("it shares a neighbour's volumes, network or processes, which only Compose can arrange")
     result = follow(SourceCommand(tuple(argv)), context)
     return result.map_services(
         lambda imported: imported.with_changes(name=name).with_warnings(*warnings).with_obstacles(*obstacles)

@@ -39,7 +39,7 @@ def full_path(path: str, folder: str, env: Mapping[str, str]) -> str:
 
 def with_full_paths(service: ComposeMapping, folder: str, env: Mapping[str, str]) -> ComposeMapping:
     """Return a service whose mounts and environment files no longer depend on the folder of its file."""
-    service = dict(service)
+    service = {**service}
     if volumes := service.get("volumes"):
         service["volumes"] = type(volumes)(_mount_with_full_path(volume, folder, env) for volume in volumes)
     if files := service.get("env_file"):

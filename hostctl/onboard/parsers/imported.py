@@ -103,6 +103,8 @@ class ImportedService:
     """It is None if the image's own entrypoint decides them."""
     env: Mapping[str, str] = field(default_factory=dict)
     cwd: str | None = None
+    home: str | None = field(default=None, compare=False)
+    """The home folder of the user who runs it, if that is known."""
     wrapper: tuple[str, ...] = ()
     container: SourceContainer | None = None
     name: str | None = None

@@ -70,6 +70,7 @@ def import_running(runner: ImportedService, context: ImportContext) -> ImportRes
     return result.map_services(
         lambda service: service.with_changes(
             directives=directives,
+            home=runner.home,
             expanded=service.expanded | runner.expanded,
             wrapper=runner.wrapper + service.wrapper,
         )

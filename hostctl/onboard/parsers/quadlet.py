@@ -1,10 +1,11 @@
 """The `podman run` that Podman's generator makes of a [Container] section (podman-systemd.unit)."""
 
+import posixpath
 from collections.abc import Sequence
 
 from hostctl.errors import InvalidInput
-from hostctl.onboard.parsers.imported import Directive
-from hostctl.onboard.parsers.unit_syntax import directive_values, last_value, split_words
+from hostctl.onboard.parsers.imported import Directive, ImportContext
+from hostctl.onboard.parsers.unit_syntax import directive_values, last_value, parse_directives, split_words
 
 _WHOLE_VALUE = {
     "AddHost": "add-host", "ContainerName": "name", "DNS": "dns", "Entrypoint": "entrypoint", "GroupAdd": "group-add",
@@ -28,7 +29,7 @@ _WHEN_TRUE = {
 _TRUE = ("1", "yes", "true", "on")
 
 
-def podman_command(directives: Sequence[Directive]) -> tuple[list[str], list[str]]:
+def podman_command(directives: Sequence[Directive], context: ImportContext) -> tuple[list[str], list[str]]:
     """Return the command line, and a warning for the keys that have no place in it."""
     image = last_value(directives, "Container", "Image")
     if not image:
@@ -39,7 +40,7 @@ def podman_command(directives: Sequence[Directive]) -> tuple[list[str], list[str
         values = directive_values(directives, "Container", key)
         if key in _WHOLE_VALUE:
             separator = ":" if key == "SecurityLabelType" else "="
-            argv += [f"--{_WHOLE_VALUE[key]}{separator}{_resource_name(key, value)}" for value in values]
+            argv += [f"--{_WHOLE_VALUE[key]}{separator}{_real_name(key, value, context)}" for value in values]
         elif key in _EACH_WORD:
             words = [word for value in values for word in split_words(value)]
             argv += [f"--{_EACH_WORD[key]}={word.removeprefix('-')}" for word in words]
@@ -55,8 +56,13 @@ def podman_command(directives: Sequence[Directive]) -> tuple[list[str], list[str
     return argv, warnings
 
 
-def _resource_name(key: str, value: str) -> str:
-    """Return the value, with the default name for a network or volume that another Quadlet file defines."""
+def _real_name(key: str, value: str, context: ImportContext) -> str:
+    """Return the value, with the name of a network or volume that a file beside this one defines, or a full path."""
     name, colon, rest = value.partition(":")
     suffix = f".{key.lower()}"
-    return f"systemd-{name.removesuffix(suffix)}{colon}{rest}" if name.endswith(suffix) else value
+    if name.endswith(suffix):
+        directives, _ = parse_directives(context.read(posixpath.join(context.folder, name)) or "")
+        name = last_value(directives, key, f"{key}Name") or f"systemd-{name.removesuffix(suffix)}"
+    elif key == "Volume" and name.startswith("."):
+        name = posixpath.normpath(posixpath.join(context.folder, name))
+    return f"{name}{colon}{rest}"

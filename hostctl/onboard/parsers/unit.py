@@ -46,7 +46,9 @@ def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
     if not unit.system and not unit.user and any("%h" in value.replace("%%", "") for _, _, value in directives):
         warnings.append(f"%h was taken as {plain(specifiers['h'])}, as in a user's unit; in a system unit it is /root")
     env, environment_warnings, obstacles = _environment(directives, specifiers, context)
-    lines, command_warnings = _command_lines(directives)
+    lines, command_warnings = _command_lines(
+        directives, replace(context, folder=_folder_of_quadlet(directives, context))
+    )
     warnings += [*command_warnings, *environment_warnings]
     login = _login_variables(unit, directives, specifiers)
     cwd = _working_directory(directives, specifiers, login["HOME"])
@@ -64,7 +66,7 @@ def import_unit(unit: UnitFile, context: ImportContext) -> ImportResult:
     if not result.services:
         return result + ImportResult(warnings=(*warnings, *obstacles))
     kept = _kept_directives(unit, directives, specifiers)
-    result = result.map_services(lambda service: service.with_obstacles(*obstacles))
+    result = result.map_services(lambda service: service.with_changes(home=unit.home).with_obstacles(*obstacles))
     return result.map_services(
         lambda service: service.with_changes(name=name or service.name, directives=kept).with_warnings(*warnings)
     )
@@ -162,10 +164,15 @@ def _environment(
     return env, warnings, obstacles
 
 
-def _command_lines(directives: Sequence[Directive]) -> tuple[list[list[str]], list[str]]:
+def _folder_of_quadlet(directives: Sequence[Directive], context: ImportContext) -> str:
+    """A unit that Podman generated says where its Quadlet is."""
+    return posixpath.dirname(syntax.last_value(directives, "Unit", "SourcePath")) or context.folder
+
+
+def _command_lines(directives: Sequence[Directive], context: ImportContext) -> tuple[list[list[str]], list[str]]:
     """Return the words of each command that the unit starts, and warnings."""
     if any(section == "Container" for section, _, _ in directives):
-        argv, warnings = podman_command(directives)
+        argv, warnings = podman_command(directives, context)
         return [argv], warnings
     lines: list[list[str]] = []
     for value in syntax.directive_values(directives, "Service", "ExecStart"):

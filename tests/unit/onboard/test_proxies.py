@@ -160,6 +160,10 @@ def test_a_program_at_a_relative_path_is_the_hosts_one_runtime(box):  # noqa: F8
         ("models:\n  a: {cmd: x}\n  a: {cmd: y}", "line 3 repeats"),
         ("models:\n  a: {cmd: x, ttl: 5m}", "ttl must be a whole number"),
         ("models:\n  a: {cmd: x, aliases: b}", "aliases must be a list"),
+        ("[a]\nmodel = /a.gguf\nmmap = False", "line 3 .* lower case"),
+        ("[a]\nModel = /a.gguf", "no key Model"),
+        ("[a]\nmodel = '/a.gguf'", "quotes"),
+        ("services: {a: text}", "shape of a Compose"),
         ("models:\n  - cmd: x", "shape of a llama-swap"),
         ("[a]\nmodel = /a.gguf\n--jinja", "line 3"),
     ],
@@ -167,6 +171,14 @@ def test_a_program_at_a_relative_path_is_the_hosts_one_runtime(box):  # noqa: F8
 def test_a_fault_in_the_file_is_named(text, cause):
     with pytest.raises(InvalidInput, match=cause):
         read(text)
+
+
+def test_a_made_up_name_never_takes_another_models():
+    entries, _ = imported("models:\n  a/b: {cmd: '/x ${PORT}'}\n  a-b: {cmd: '/y ${PORT}'}")
+    assert [(draft.name, draft.service.get("aliases")) for _, draft in entries.drafts] == [
+        ("a-b-2", ["a/b"]),
+        ("a-b", None),
+    ]
 
 
 def test_a_presets_section_beats_the_shared_one_in_any_spelling():

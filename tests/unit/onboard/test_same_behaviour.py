@@ -9,6 +9,7 @@ from hostctl.onboard.entries.downloads import settle_with_host
 from hostctl.onboard.entries.preview import preview_fleet
 from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.parsers.imported import ImportContext
+from hostctl.onboard.parsers.unit import UnitFile, import_unit
 from tests.unit.onboard.reading import TWO_CARDS, drafted, read
 
 SERVER = "/opt/llama-server"
@@ -203,3 +204,24 @@ def test_neighbours_keep_the_name_and_the_port_by_which_they_reach_it():
     command = launched(f"name: ai\nservices: {{llm: {{{service}, ports: ['8001:8080'], volumes: ['/srv:/m']}}}}")
     for words in ("--network ai_default", "--network-alias llm", "=brain", "0.0.0.0:8001:8080", "--port 8080"):
         assert words in command
+
+
+def test_a_quadlet_takes_names_and_paths_from_its_own_folder():
+    files = {"/here/data.volume": "[Volume]\nVolumeName=exactly\n"}
+    text = "[Container]\nImage=ollama/ollama\nVolume=data.volume:/a\nVolume=./b:/b\nNetwork=ai.network\n"
+    container = drafted(text, files=files)[1].service["container"]
+    assert (container["volumes"], container["network"]) == (["exactly:/a", "/here/b:/b"], "systemd-ai")
+
+
+def test_a_users_unit_keeps_its_user_home_and_cache_and_no_target_of_that_user():
+    text = f"[Unit]\nAfter=default.target\n[Service]\nExecStart={VLLM}\n[Install]\nWantedBy=graphical-session.target\n"
+    (service,) = import_unit(UnitFile("a", (text,), home="/data/me", user="me"), ImportContext()).services
+    draft = draft_entry(service, "a", ImportContext(), HostCards(TWO_CARDS))
+    assert (draft.service["user"], draft.service["unit"]) == ("me", {"Service": {"WorkingDirectory": "/data/me"}})
+    assert draft.model == {"hf": "org/m", "hf_home": "/data/me/.cache/huggingface"}
+
+
+def test_a_file_that_a_mount_brings_is_not_looked_for_on_the_host():
+    command = launched("docker run -v /srv:/m ghcr.io/ggml-org/llama.cpp:server -m /m/a.gguf --mmproj /m/eyes.gguf")
+    assert "--volume /srv:/m " in command
+    assert "--volume /m" not in command
