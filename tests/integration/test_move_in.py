@@ -1,4 +1,6 @@
-"""Set-ups that are no plain system unit come under hostctl: llama-swap's models, and a user's own unit."""
+"""Set-ups that are no plain system unit come under hostctl: llama-swap's models, a user's unit, a Compose file."""
+
+import json
 
 import pytest
 
@@ -69,11 +71,20 @@ def test_a_users_own_unit_is_adopted_without_a_restart_and_comes_back_after_a_fa
     teach_ssh(project, host)
     project.hostctl("init", "dankserver")
 
+    # An adoption that the host refuses leaves the user's unit as it was.
+    described = project.read("inventory/host_vars/dankserver.yml")
+    host.run("mkdir -p /var/lib/hostctl && mount -t tmpfs -o size=1m none /var/lib/hostctl")
+    assert "full" in project.hostctl("adopt", "dankserver/mine", expect=1).stderr
+    host.run("umount /var/lib/hostctl")
+    assert not host.succeeds("systemctl cat mine || systemctl is-active mine")
+    assert host.succeeds("systemctl --user is-enabled mine", root=False)
+    assert project.read("inventory/host_vars/dankserver.yml") == described
+
     project.hostctl("adopt", "dankserver/mine")
     project.hostctl("deploy")
     assert "adopted already" in project.hostctl("adopt", "dankserver/mine").stdout
     (service,) = project.json("status")["hosts"][0]["services"]
-    assert (service["actual"], host.output(ENGINE_PID)) == ("running", pid)
+    assert (service["actual"], host.output(ENGINE_PID)) == ("ready", pid)
 
     variables = "inventory/host_vars/dankserver.yml"
     adopted = project.read(variables)
@@ -93,3 +104,26 @@ def test_a_users_own_unit_is_adopted_without_a_restart_and_comes_back_after_a_fa
     assert not is_the_users()
     assert host.output(f"stat -c %U /proc/$({ENGINE_PID})") == "ops"
     assert not host.succeeds("systemctl --user is-enabled mine", root=False)
+
+
+@pytest.mark.exhaustive
+def test_a_compose_services_neighbours_reach_it_by_its_old_name_and_port(lab, project):
+    host = lab.host("dankserver", variant="full")
+    host.run("/opt/lab/bin/make-image docker localhost/mine:1")
+    service = {
+        "image": "localhost/mine:1",
+        "command": f"{LLAMA_SERVER} -m {MODEL} -c 256 --host 0.0.0.0 --port 8080",
+        "ports": ["127.0.0.1:8001:8080"],
+        "volumes": ["/opt/lab:/opt/lab:ro"],
+    }
+    project.write("compose.yml", {"name": "ai", "services": {"llm": service}})
+    teach_ssh(project, host)
+    project.hostctl("init", "dankserver")
+
+    project.hostctl("import", "compose.yml", "--write", "--host", "dankserver", "--name", "chat")
+    project.hostctl("enable", "chat")
+
+    assert host.succeeds("curl -sf 127.0.0.1:8001/health")
+    network = json.loads(host.output("docker inspect hostctl-chat"))[0]["NetworkSettings"]["Networks"]["ai_default"]
+    assert "llm" in network["Aliases"]
+    assert host.succeeds(f"curl -sf {network['IPAddress']}:8080/health")
