@@ -88,8 +88,9 @@ def test_a_users_own_unit_is_adopted_without_a_restart_and_comes_back_after_a_fa
 
     variables = "inventory/host_vars/dankserver.yml"
     adopted = project.read(variables)
-    project.write(variables, adopted.replace("c: 384", "c: 384, lora: /etc/hostname"))
-    assert "rolled back" in project.hostctl("deploy", "--yes", expect=1).stderr
+    project.write(variables, adopted.replace("c: 384", "c: 384, override-kv: 'general.architecture=str:none'"))
+    failed = project.hostctl("deploy", "--yes", expect=1)
+    assert "rolled back" in failed.stdout + failed.stderr
     assert is_the_users()
     project.write(variables, adopted)
 
