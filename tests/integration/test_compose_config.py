@@ -16,7 +16,16 @@ services:
     volumes: ["./templates:/templates"]
     env_file: engine.env
 """
+INCLUDED = """\
+services:
+  included:
+    image: ollama/ollama
+    volumes: ["./${PART}:/part", "pulled:/root/.ollama"]
+volumes:
+  pulled:
+"""
 COMPOSE = """\
+include: [more/compose.yml]
 services:
   plain:
     extends: {file: common/base.yml, service: engine}
@@ -51,9 +60,10 @@ networks:
 )
 def test_volumes_networks_and_paths_are_those_of_compose(tmp_path, head, dotenv):
     folder = tmp_path / "_My AI.stack"
-    (folder / "common").mkdir(parents=True)
     files = {"compose.yml": head + COMPOSE, ".env": dotenv, "common/base.yml": BASE, "common/engine.env": "A=1\n"}
+    files |= {"more/compose.yml": INCLUDED, "more/.env": "PART=one\n"}
     for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     command = [assets.compose() / "bin/docker-compose", "config", "--format", "json"]
     done = subprocess.run(command, cwd=folder, env={"HOME": os.environ["HOME"]}, capture_output=True, check=True)

@@ -4,6 +4,7 @@ import json
 import posixpath
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hostctl.errors import InvalidInput
@@ -11,6 +12,7 @@ from hostctl.onboard.parsers import compose_syntax as syntax
 from hostctl.onboard.parsers.compose_project import (
     ComposeMapping,
     Project,
+    full_path,
     is_true,
     project_name,
     section,
@@ -18,6 +20,7 @@ from hostctl.onboard.parsers.compose_project import (
 )
 from hostctl.onboard.parsers.imported import ImportContext, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
+from hostctl.onboard.parsers.unknown import plain
 
 _OPTIONS = {
     "cap_add": "cap-add", "cap_drop": "cap-drop", "cpus": "cpus", "cpuset": "cpuset-cpus", "domainname": "domainname",
@@ -37,6 +40,7 @@ _OTHER_KNOWN_KEYS = {
 }  # fmt: skip
 _LIMITS = {"memory": "memory", "cpus": "cpus", "pids": "pids-limit"}
 _MAX_EXTENDS = 10
+_MAX_INCLUDES = 5
 
 
 def import_compose(texts: Sequence[str], context: ImportContext) -> ImportResult:
@@ -48,17 +52,50 @@ def import_compose(texts: Sequence[str], context: ImportContext) -> ImportResult
     try:
         names = [syntax.interpolated(syntax.load(text).get("name"), env) for text in texts]
         stated_name = next((name for name in reversed(names) if name), None)
+        is_named_by_folder = not stated_name and not env.get("COMPOSE_PROJECT_NAME")
         env["COMPOSE_PROJECT_NAME"] = project_name(stated_name, env, context.folder)
         for text in texts:
             document = _merge(document, _parse_document(text, env, context.folder))
+        document = _with_includes(document, env, context, depth=0)
         project = Project(env["COMPOSE_PROJECT_NAME"], document, context.folder, env)
         for name in document["services"]:
             result += _import_service(name, _resolve_extends(name, document, env, context), project, context)
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, IndexError, KeyError, TypeError) as error:
         raise InvalidInput("it does not have the shape of a Compose file; `docker compose config` says why") from error
-    if "include" in document:
-        result += ImportResult(warnings=("`include` was not followed: import those files one by one",))
+    if is_named_by_folder and result.services and (document.get("volumes") or len(document["services"]) > 1):
+        remark = f"its volumes and networks are named after its folder, {plain(project.name)}"
+        result += ImportResult(warnings=(f"{remark}; if the host's has another name, set COMPOSE_PROJECT_NAME",))
     return result
+
+
+def _with_includes(
+    document: ComposeMapping, env: Mapping[str, str], context: ImportContext, depth: int
+) -> ComposeMapping:
+    """Return the document with what it includes. An included file has a folder and a .env of its own."""
+    if depth > _MAX_INCLUDES or len(_as_list(document.get("include"))) > _MAX_INCLUDES**2:
+        raise InvalidInput(f"its `include` loops, or goes more than {_MAX_INCLUDES} deep or {_MAX_INCLUDES**2} wide")
+    for written in _as_list(document.get("include")):
+        include = written if isinstance(written, dict) else {"path": written}
+        paths = [full_path(path, context.folder, env) for path in _as_list(include["path"])]
+        folder = full_path(include.get("project_directory") or posixpath.dirname(paths[0]), context.folder, env)
+        own_env: dict[str, str] = {}
+        for file in _as_list(include.get("env_file")) or [f"{folder}/.env"]:
+            own_env |= syntax.parse_dotenv(context.read(full_path(file, context.folder, env)) or "", env)
+        own_env |= env
+        own_context = replace(context, folder=folder)
+        included: ComposeMapping = {}
+        for path in paths:
+            text = context.read(path)
+            if text is None:
+                raise InvalidInput(f"it includes {plain(path)}, which could not be read; put it there")
+            included = _merge(included, _parse_document(text, own_env, folder))
+        included = _with_includes(included, own_env, own_context, depth + 1)
+        included["services"] = {
+            name: _resolve_extends(name, included, own_env, own_context) | {"extends": None}
+            for name in included["services"]
+        }
+        document = _merge({kind: section(included, kind) for kind in ("services", "volumes", "networks")}, document)
+    return document
 
 
 def _parse_document(text: str, env: Mapping[str, str], folder: str) -> ComposeMapping:
