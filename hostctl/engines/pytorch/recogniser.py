@@ -14,15 +14,16 @@ _PARALLEL_FLAGS = (
     ("--data-parallel-size", "-dp", "--dp-size", "--dp"),
 )
 _TAKES_NO_VALUE = re.compile(r"--(enable|disable|no|trust|enforce)-")
+LIBRARY_PREFIXES = (
+    *("TORCH", "PYTORCH_", "TRITON_", "FLASHINFER_", "TRANSFORMERS_", "TOKENIZERS_", "RAY_", "MODELSCOPE_"),
+    *("SAFETENSORS_", "MAX_JOBS"),
+)
+"""How the names of the variables begin that the libraries under these engines read."""
 
 
 class PytorchRecogniser(Recogniser):
     takes_repository = True
     names_model_by_path = True
-    variable_prefixes = (
-        *("VLLM_", "SGLANG_", "SGL_", "TORCH", "PYTORCH_", "TRITON_", "FLASHINFER_", "TRANSFORMERS_", "TOKENIZERS_"),
-        *("RAY_", "MODELSCOPE_", "SAFETENSORS_", "MAX_JOBS"),
-    )
     modelscope_variable = ""
     """It makes the engine download from ModelScope."""
     card_flags: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """How the importers know SGLang."""
 
 from hostctl.engines.flags import flag_value
-from hostctl.engines.pytorch.recogniser import PytorchRecogniser
+from hostctl.engines.pytorch.recogniser import LIBRARY_PREFIXES, PytorchRecogniser
 from hostctl.engines.recognition import Invocation
 
 _MOST_CARDS = 64
@@ -17,6 +17,7 @@ class SglangRecogniser(PytorchRecogniser):
     default_ports = (30000,)
     model_flags = ("--model-path", "--model")
     flags_with_value = ("--model-path", "--context-length")
+    variable_prefixes = ("SGLANG_", "SGL_", *LIBRARY_PREFIXES)
     modelscope_variable = "SGLANG_USE_MODELSCOPE"
     card_flags = ("--base-gpu-id", "--gpu-id-step")
 

@@ -1,7 +1,7 @@
 """How the importers know vLLM."""
 
 from hostctl.engines.flags import flag_value
-from hostctl.engines.pytorch.recogniser import PytorchRecogniser
+from hostctl.engines.pytorch.recogniser import LIBRARY_PREFIXES, PytorchRecogniser
 from hostctl.engines.recognition import Invocation, KnownImage
 
 
@@ -22,6 +22,7 @@ class VllmRecogniser(PytorchRecogniser):
     default_address = "0.0.0.0"
     model_flags = ("--model",)
     flags_with_value = ("--model", "--max-model-len", "--gpu-memory-utilization", "--tensor-parallel-size")
+    variable_prefixes = ("VLLM_", *LIBRARY_PREFIXES)
     modelscope_variable = "VLLM_USE_MODELSCOPE"
     card_flags = ("--device-ids", "--device")
 

@@ -16,7 +16,10 @@ from hostctl.engines.recognition import Recogniser
 
 ROOT = Path(hostctl.__file__).parent
 # An engine's name also stands for its programs, images and variables. These have names that do not contain it.
-OTHER_WORDS = {"llamacpp": [r"(?<!o)llama(?!\d|file|-swap|_cpp)"], FALLBACK_ENGINE: ["ollama", "koboldcpp", "comfyui"]}
+OTHER_WORDS = {
+    "llamacpp": [r"(?<!o)llama(?!\d|file|[-_]swap|_cpp)"],
+    FALLBACK_ENGINE: ["ollama", "koboldcpp", "comfyui"],
+}
 # The only place that names them all is the list of engines.
 LIST_OF_ENGINES = "engines/__init__.py"
 
