@@ -22,7 +22,6 @@ _MANIFEST_FIELDS_IN_WORDS = {
     "launch": "settings",
     "loads_after": "the order in which the services on its GPU load",
     "link_ports": "how its pipeline is watched",
-    "probe": "how it is checked",
     "model_caches": "which model caches its guard keeps open",
     "version_query": "how its build is read",
 }
