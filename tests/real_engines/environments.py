@@ -47,7 +47,7 @@ class Release:
         """Return what the engine says against each command line, or None where it takes it."""
         cases = [asdict(line) for line in lines]
         for case in cases:
-            case["words"] = [str(checkpoint) if word == MODEL else word for word in case["words"]]
+            case["words"] = [word.replace(MODEL, str(checkpoint)) for word in case["words"]]
         (scratch / "cases.json").write_text(json.dumps(cases))
         judge = JUDGES / f"judge_{self.engine}.py"
         run(self.python, judge, scratch / "cases.json", scratch / "errors.json", env=self.env)

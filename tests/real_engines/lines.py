@@ -1,6 +1,7 @@
 """A command line for a judge, and the checkpoint that stands for its model."""
 
 import json
+import re
 import shutil
 from dataclasses import dataclass
 
@@ -12,20 +13,21 @@ from tests.lab.assets import MODEL_REPOSITORY
 from tests.lab.example import EXAMPLE
 
 MODEL = "MODEL"
+DRAFTS = re.compile("/srv/folder|org/draft")
 
 
 @dataclass(frozen=True)
 class CommandLine:
     engine: str
     words: list[str]
-    """MODEL stands for the model's path."""
+    """MODEL stands for the path of the model, or of its draft."""
     env: dict[str, str]
     capability: int = 86
     memory_mib: int = 24576
 
 
 def command_line(service, words):
-    words = list(words)
+    words = [DRAFTS.sub(MODEL, word) for word in words]
     words[words.index("--served-model-name") - 1] = MODEL
     card = {}
     if service.gpus and compute_capability(service.gpus[0]) and service.gpus[0].memory:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from dataclasses import replace
 
@@ -17,9 +18,14 @@ from tests.real_engines.environments import Release
 from tests.real_engines.lines import MODEL, CommandLine, command_line, write_checkpoint
 
 RELEASES = [("vllm", "0.35.0"), ("vllm", "newest"), ("sglang", "0.5.14"), ("sglang", "newest")]
-GENERATING_TESTS = ("tests/unit/engines", "tests/unit/deploy/plan/test_ranks.py", "tests/unit/deploy/units")
-# The tests of quoting and of revisions make these up.
-MADE_UP_FLAGS = {"--flag", "--no-thing"}
+GENERATING_TESTS = (
+    "tests/unit/engines",
+    "tests/unit/deploy/plan/test_ranks.py",
+    "tests/unit/deploy/units",
+    "--ignore=tests/unit/engines/test_one_folder.py",
+)
+# These are no one's real `args`: the tests of quoting, mounts and ports make them up.
+MADE_UP = re.compile(r'--flag |--no-thing|--seed 1|"/d"|--nnodes 2 --headless')
 LAB_ONLY = {"vllm": [["--chat-template", "{{ messages }} {% if x %}"], ["--trust-remote-code"]], "sglang": []}
 # hostctl's checks call these errors. They also show that a judge can say no.
 REFUSED = {
@@ -57,7 +63,7 @@ def lines(example_fleet, tmp_path_factory):
         for service in example_fleet.services()
         if service.runtime and service.runtime.engine in REFUSED
     ]
-    return example + [line for line in recorded if line not in example and not MADE_UP_FLAGS & set(line.words)]
+    return example + [line for line in recorded if line not in example and not MADE_UP.search(" ".join(line.words))]
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,7 @@ _LONGEST_LINE = 300
 _LINES_READ = 6000
 _MOST_ALIKE = 4
 _HEARTBEAT_S = 5
+_FRAME = re.compile(r'  File "[^"]*", line \d+')
 
 
 def last_lines(context: Context, service: str, since: float, most: int = LAST_LINES) -> list[str]:
@@ -29,6 +30,8 @@ def last_lines(context: Context, service: str, since: float, most: int = LAST_LI
     text = context.systemd.output_since(unit_name(service), since, _LINES_READ)
     text = mask_log(context.paths, text)
     lines = [line[:_LONGEST_LINE] for line in text.splitlines() if line.strip() and not line.startswith("hostctl: ")]
+    if len(lines) > most:
+        lines = without_frames(lines)
     return without_repeats(lines)[-most:]
 
 
@@ -36,6 +39,20 @@ def mask_log(paths: Paths, text: str) -> str:
     """Mask the host's secrets, those that it has deleted, and whatever else is plainly one."""
     secrets = {*stored_values(paths), *former_secrets_in(text, read_fingerprints(paths))}
     return mask_likely_secrets(mask_values(text, sorted(secrets, key=len, reverse=True)), prose=True)
+
+
+def without_frames(lines: list[str]) -> list[str]:
+    """Keep only the errors of Python's tracebacks. A server prints its own after that of the child that failed."""
+    kept = []
+    margin = None
+    for line in lines:
+        if frame := _FRAME.search(line):
+            margin = frame.start()
+        elif margin is None or not line.startswith("    ", margin):
+            margin = None
+            if not line.endswith("Traceback (most recent call last):"):
+                kept.append(line)
+    return kept
 
 
 def without_repeats(lines: list[str]) -> list[str]:

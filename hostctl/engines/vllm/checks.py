@@ -13,6 +13,8 @@ from hostctl.inventory.model.fleet import Gpu, Runtime, Service
 
 ARCHS_WITHOUT_FP8 = ("sm_75", "sm_80", "sm_86")
 REFUSED_IN_FLOAT16 = ("gemma2", "gemma3", "gemma3_text", "glm4")
+WHISPER_CONTEXT = 448
+WHISPER_AUDIO_TOKENS = 1500
 
 
 class VllmChecks(PytorchChecks):
@@ -82,6 +84,7 @@ class VllmChecks(PytorchChecks):
             yield EngineFinding(message, "set attention-backend to FLASHINFER", ERROR)
 
         yield from _batch_too_small(flags)
+        yield from _no_room_for_audio(service, flags)
         yield from _overflows_in_float16(service, flags)
         yield from _out_of_reach(flags)
         yield from hybrids.refused_settings(service, nodes)
@@ -100,6 +103,20 @@ def _batch_too_small(flags: ParsedFlags) -> Iterator[EngineFinding]:
         if batch < context:
             message = f"without chunked prefill, max-num-batched-tokens must hold all {context} of max-model-len"
             yield EngineFinding(message, "remove max-num-batched-tokens", ERROR)
+
+
+def _no_room_for_audio(service: Service, flags: ParsedFlags) -> Iterator[EngineFinding]:
+    """Whisper reads its sound in one batch, and the default batch is no larger than all sequences together."""
+    config = model_info_for(service).config
+    if config.get("model_type") != "whisper" or flags.text("max-model-len") == "auto":
+        return
+    batch = flags.positive("max-num-batched-tokens")
+    if batch is None and (sequences := flags.positive("max-num-seqs")):
+        batch = sequences * (flags.positive("max-model-len") or WHISPER_CONTEXT)
+    if batch and batch < WHISPER_AUDIO_TOKENS:
+        message = f"its batch has {batch} tokens, and Whisper's sound takes {WHISPER_AUDIO_TOKENS}"
+        severity = WARNING if flags.is_before((0, 17)) else ERROR
+        yield EngineFinding(message, f"set max-num-batched-tokens to {WHISPER_AUDIO_TOKENS} or more", severity)
 
 
 def _overflows_in_float16(service: Service, flags: ParsedFlags) -> Iterator[EngineFinding]:

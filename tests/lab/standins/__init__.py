@@ -81,7 +81,7 @@ def install(host, vllm="0.19.0", sglang="0.5.14"):
         script = program(f"vllm.main({version!r})")
         entry = {f"vllm-{version}.dist-info/entry_points.txt": "[console_scripts]\nvllm = vllm_standin:main\n"}
         entry[f"vllm-{version}.dist-info/entry_points.txt"] += "ninja = builtins:print\n"
-        entry |= {"torch.py": TORCH, "vllm/__init__.py": "", "vllm/_C.py": ""}
+        entry |= {"torch.py": TORCH, "vllm/__init__.py": "", "vllm/_C.py": "", "vllm/entrypoints/cli/main.py": ""}
         files |= wheel("vllm", version, entry | {"vllm_standin.py": f"def main():\n    exec({script!r}, {{}})\n"})
     host.run(UNPACK, stdin=base64.b64encode(archive(files)).decode())
 

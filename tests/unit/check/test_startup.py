@@ -79,6 +79,7 @@ ERRORS = {
         (case("vllm==0.35.0", args={"max-num-batched-tokens": 64, "max-num-seqs": 128}), "raise it to 128"),
         (case("vllm==0.35.0", args=SHARE | {"enable-chunked-prefill": False, "max-num-batched-tokens": 512}), "4096"),
         (case("vllm==0.35.0", args={"dtype": "half"}, shape=DENSE | {"model_type": "glm4"}), "glm4 in float16"),
+        (case("vllm==0.35.0", args={"max-num-seqs": 2}, shape={"model_type": "whisper"}), "sound takes 1500"),
         (case("vllm==0.35.0", args={"enable-log-outputs": True}), "needs enable-log-requests"),
         (case("vllm==0.35.0", args={"uds": "/run/s"}), "does not listen"),
         (case("vllm==0.35.0", args={"ssl-certfile": "/c", "ssl-cert-reqs": 2}), "client's certificate"),

@@ -1,4 +1,4 @@
-from hostctl.agent.services.logs import without_repeats
+from hostctl.agent.services.logs import without_frames, without_repeats
 
 
 def test_logged_health_checks_do_not_bury_the_cause():
@@ -13,3 +13,11 @@ def test_a_line_for_each_of_a_few_cards_stays():
     lines = [f"device {card}: out of memory" for card in range(4)]
 
     assert without_repeats(lines) == lines
+
+
+def test_a_parents_traceback_does_not_bury_its_childs_error():
+    frames = ["Traceback (most recent call last):", *['  File "/a.py", line 9, in f', "    f()", "    ^^^"] * 9]
+    child = [f"(EngineCore pid=7) ERROR [core.py:1] {line}" for line in [*frames, "ValueError: no room", "    for it"]]
+    last = "RuntimeError: Engine core initialization failed. See root cause above."
+
+    assert without_frames([*child, *frames, last]) == [*child[-2:], last]
