@@ -12,6 +12,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.headers.model import describe_checkpoint, describe_gguf
 from hostctl.agent.headers.reports import catch_problems
 from hostctl.agent.messages.headers import HeaderFault, HeaderProblem, HeaderReport
+from hostctl.agent.prepare.file_choice import choose_projector, choose_quant
 from hostctl.agent.prepare.hub import DEFAULT_ENDPOINT, HubFile, Repository
 from hostctl.folders import hugging_face_folder
 from hostctl.inventory.model.fleet import Model
@@ -85,19 +86,23 @@ class HubFolder:
         return self.repository.name
 
 
-def read_hub_header(model: Model, endpoint: str | None) -> HeaderReport:
-    """Describe a model that has `hf`, with this user's own token. A failure of the hub comes back as a problem."""
+def read_hub_header(model: Model, endpoint: str | None, *, projector: bool = False) -> HeaderReport:
+    """Describe an `hf` model or its projector, with this user's token. A failure of the hub comes back as a problem."""
     assert model.hf is not None
     endpoint = endpoint or os.environ.get("HF_ENDPOINT") or DEFAULT_ENDPOINT
     try:
         repository = Repository(endpoint, model.hf, _find_token(), token_source="HF_TOKEN")
         folder = HubFolder(repository, model.revision or "main")
-        if model.file is None:
+        if model.is_whole_repository:
             with ThreadPoolExecutor(_SHARDS_AT_ONCE) as pool:
                 return catch_problems(model.hf, lambda: describe_checkpoint(folder, pool.map))
-        name = _find_file(folder, model.file)
+        name = choose_quant(model.quant, folder.files) if model.quant else _find_file(folder, model.file or "")
         if name is None:
-            return HeaderProblem(f"{model.hf} has no file {model.file}", HeaderFault.ABSENT)
+            return HeaderProblem(f"{model.hf} has no file {model.file or f'for {model.quant}'}", HeaderFault.ABSENT)
+        if projector:
+            name = model.named_projector or choose_projector(name, folder.files)
+        if name is None:
+            return HeaderProblem(f"{model.hf} has no projector", HeaderFault.ABSENT)
         return catch_problems(model.hf, lambda: describe_gguf(folder, name))
     except (AgentError, HTTPException) as error:
         return HeaderProblem(str(error).rstrip("."))

@@ -22,7 +22,7 @@ from hostctl.engines.models import model_path
 from hostctl.errors import HostctlError
 from hostctl.folders import hugging_face_folder
 from hostctl.history.measurements import read_local_header
-from hostctl.inventory.model.fleet import MAIN_MODEL, Fleet, Host, Model, Service
+from hostctl.inventory.model.fleet import DRAFT, MAIN_MODEL, PROJECTOR, Fleet, Host, Model, Service
 
 
 def with_headers(fleet: Fleet, service: Service, *, offline: bool) -> Service:
@@ -31,10 +31,19 @@ def with_headers(fleet: Fleet, service: Service, *, offline: bool) -> Service:
         return service
     hosts = [fleet.hosts[service.host]] if service.host else list(fleet.hosts.values())
     models = {MAIN_MODEL: service.model, **{name: _parse_model(name) for name in other_models(service)}}
+    if service.draft:
+        models[DRAFT] = service.draft
+    if service.model.hf and (service.model.projector or service.model.quant):
+        models[PROJECTOR] = service.model
     headers: dict[str, HeaderReport] = {}
     for name, model in models.items():
         known = service.evidence.headers.get(name)
-        headers[name] = known if isinstance(known, ModelHeader) else _find_header(model, hosts, offline=offline)
+        if isinstance(known, ModelHeader):
+            headers[name] = known
+        elif name != PROJECTOR:
+            headers[name] = _find_header(model, hosts, offline=offline)
+        elif not offline:
+            headers[name] = _read_on_hub(model, hosts, projector=True)
     return replace(service, evidence=replace(service.evidence, headers=headers))
 
 
@@ -64,14 +73,19 @@ def _read_copies(model: Model, hosts: list[Host], *, offline: bool) -> Iterator[
     if model.path or len(hosts) == 1:
         yield from _read_on_hosts(model, hosts)
     if model.hf:
-        from hostctl.fit.hub_files import read_hub_header  # It is slow to import, and often not needed.
+        yield _read_on_hub(model, hosts)
 
-        endpoint = next((host.settings.hf_endpoint for host in hosts if host.settings.hf_endpoint), None)
-        yield found_on("the hub", read_hub_header(model, endpoint))
+
+def _read_on_hub(model: Model, hosts: list[Host], *, projector: bool = False) -> HeaderReport:
+    from hostctl.fit.hub_files import read_hub_header  # It is slow to import, and often not needed.
+
+    endpoint = next((host.settings.hf_endpoint for host in hosts if host.settings.hf_endpoint), None)
+    return found_on("the hub", read_hub_header(model, endpoint, projector=projector))
 
 
 def _read_here(model: Model, hosts: list[Host]) -> Iterator[HeaderReport]:
-    paths = [model.path or _path_in_own_cache(model)]
+    # Only the hub's list says for certain which file a quant means.
+    paths = [] if model.quant else [model.path or _path_in_own_cache(model)]
     if model.hf:
         # This machine may be one of the hosts, or share a cache with them.
         paths += [model_path(model, host) for host in hosts]
