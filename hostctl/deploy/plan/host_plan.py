@@ -67,9 +67,11 @@ def _decide_service(
     observed = plan.observed.services[service.name]
     record = observed.record
     unmet = missing_artifacts(plan.host, [service], plan.observed.unmet)
-    unmet_runtimes = {artifact.id for artifact in unmet if not artifact.is_model}
+    unmet_runtimes = [artifact.source for artifact in unmet if not artifact.is_model]
     if unmet_runtimes:
-        has_runtime = unmet_runtimes <= {artifact.id for artifact in plan.artifacts}
+        # Two runtimes with one source are one build, whatever their names.
+        being_built = [artifact.source for artifact in plan.artifacts]
+        has_runtime = all(source in being_built for source in unmet_runtimes)
     else:
         has_runtime = wanted.program not in observed.missing
     options = PlanOptions(

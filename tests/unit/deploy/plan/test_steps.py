@@ -8,9 +8,10 @@ from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.outcome import RecentChanges, UnfinishedChange
 from hostctl.agent.messages.service import Launch, Ownership
+from hostctl.deploy.plan.artifacts import required_artifacts
 from hostctl.deploy.plan.change import secrets_for_change
 from hostctl.deploy.plan.differences import launch_differences
-from tests.unit.deploy.hosts import Pretend, box, fleet_of, llama, pipeline, refusals
+from tests.unit.deploy.hosts import CATALOGUE, Pretend, box, fleet_of, llama, pipeline, refusals
 
 NAMES = {"a": 8000, "b": 8001, "c": 8002}
 entries = st.fixed_dictionaries(
@@ -243,3 +244,13 @@ def test_changes_are_told_flag_by_flag():
     new = Launch(argv=["/bin/x", "--ctx", "2", "--gone", "--same", "a b", "-n", "-1"], user="b")
 
     assert launch_differences(old, new) == ["--ctx 1 -> --ctx 2", "added -n -1", "removed A=1", "changed its user"]
+
+
+def test_a_disabled_service_gets_its_unit_when_its_runtime_is_built_under_another_name(monkeypatch):
+    for name in ("one", "twin"):
+        monkeypatch.setitem(CATALOGUE["hostctl_runtimes"], name, {"engine": "vllm", "pip": "vllm==0.35.0"})
+    fleet = box(on=llama(runtime="one"), off=llama("disabled", runtime="twin"))
+    hosts = Pretend()
+    hosts.facts["unmet"] = tuple(each.id for each in required_artifacts(fleet.hosts["box"], fleet.services()))
+
+    assert hosts.steps(fleet) == {"box/on": "start", "box/off": "install"}
