@@ -28,7 +28,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
     from hostctl.onboard.adopt.workflow import adopt
     from hostctl.transport.ssh import SshTransport
 
-    adoption = propose_adoption(options.access(), unit, as_command=as_command)
+    adoption = propose_adoption(options.inventory_options(), unit, as_command=as_command)
     if adoption is None:
         click.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
         return

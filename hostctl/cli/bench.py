@@ -60,7 +60,7 @@ def list_option(name: str, least: int, most: int, about: str) -> Callable[[Calla
 @options.as_json
 def command(service: str, against: str | None, reason: str | None, as_json: bool, **settings: Any) -> None:
     """Measure and record a running service's speed and sanity."""
-    fleet = load_for_recording(options.access())
+    fleet = load_for_recording(options.inventory_options())
     chosen = {name: value for name, value in settings.items() if value is not None}
     with _progress_bar() as progress:
         report = bench(fleet, service, against, chosen, reason, progress)

@@ -16,7 +16,7 @@ from hostctl.inventory.reading.load import load_fleet
 @options.as_json
 def command(live: bool, as_json: bool) -> None:
     """Find what will not fit or start. It changes nothing."""
-    fleet = informed(load_fleet(options.access()))
+    fleet = informed(load_fleet(options.inventory_options()))
     check_templates(fleet)
     if live:
         from hostctl.check.live.run import check_live  # It is slow to import, and a plain check does not need it.

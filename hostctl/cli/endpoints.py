@@ -17,7 +17,7 @@ def command(as_json: bool) -> None:
 
     It reads only the inventory. A loopback address works on that host alone.
     """
-    endpoints = list_endpoints(load_fleet(options.access()))
+    endpoints = list_endpoints(load_fleet(options.inventory_options()))
     if as_json:
         output.print_json({"models": [asdict(endpoint) for endpoint in endpoints]})
         return

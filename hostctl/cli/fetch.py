@@ -33,7 +33,7 @@ from hostctl.inventory.reading.load import load_fleet_with_secrets
 @options.as_json
 def command(references: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool) -> None:
     """Install a service's runtime and model, and start nothing."""
-    fleet = load_fleet_with_secrets(options.access())
+    fleet = load_fleet_with_secrets(options.inventory_options())
     services = select_services(fleet, references)
     fetches = plan_fetch(fleet, services)
     # The plan is the result only of a dry run, and otherwise belongs with the progress.

@@ -26,7 +26,7 @@ def command(words: tuple[str, ...], offline: bool, as_json: bool) -> None:
     hostctl fit qwen36-q6
     hostctl fit -- vllm serve Qwen/Qwen3-8B --max-model-len 32768
     """
-    fleet = informed(load_fleet(options.access()))
+    fleet = informed(load_fleet(options.inventory_options()))
     if len(words) == 1 and len(words[0].split()) == 1:
         fit = fit_service(fleet, fleet.service(words[0]), offline=offline)
     else:

@@ -25,7 +25,7 @@ from hostctl.inventory.reading.load import load_fleet_with_secrets
 @options.yes
 def command(target: str, kill: bool, reason: str | None, timeout: float, dry_run: bool, yes: bool) -> None:
     """Stop what holds a GPU, and keep it free until restore-gpu."""
-    fleet = load_fleet_with_secrets(options.access())
+    fleet = load_fleet_with_secrets(options.inventory_options())
     planned = plan_free(fleet, target, kill=kill, reason=reason, timeout_s=timeout)
     host = planned.host
     click.echo(render_free_plan(host.name, planned.plan, shutil.get_terminal_size().columns))

@@ -29,7 +29,7 @@ def command(subject: str | None, since: str | None, until: str | None, as_json: 
     """
     first = parse_day(since) if since else None
     last = parse_day(until) if until else None
-    fleet = load_fleet(options.access())
+    fleet = load_fleet(options.inventory_options())
     recorded, problems = record_files.read_events(wiki_folder(fleet))
     events = query.select(fleet, recorded, subject, first, last)
     if as_json:

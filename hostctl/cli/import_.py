@@ -83,7 +83,7 @@ def _host_of_unit(source: str, host: str | None) -> str | None:
         return None
     from hostctl.inventory.reading.load import load_fleet
 
-    fleet = load_fleet(options.access())
+    fleet = load_fleet(options.inventory_options())
     return name if fleet.sources and name in fleet.hosts else None
 
 
@@ -108,8 +108,8 @@ def _open_editor(host: str) -> "HostEditor":
     from hostctl.inventory.reading.load import load_fleet
     from hostctl.onboard.host_editor import HostEditor
 
-    access = options.access()
-    return HostEditor.open(access, load_fleet(access), host)
+    inventory_options = options.inventory_options()
+    return HostEditor.open(inventory_options, load_fleet(inventory_options), host)
 
 
 def _write(entries: "ImportedEntries", editor: "HostEditor") -> None:

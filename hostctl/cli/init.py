@@ -23,7 +23,7 @@ def command(hosts: tuple[str, ...], dry_run: bool) -> None:
     from hostctl.inventory.reading.paths import short_path
     from hostctl.onboard.init.workflow import create_files, plan_init
 
-    plan = plan_init(options.access(), hosts)
+    plan = plan_init(options.inventory_options(), hosts)
     for description in plan.described:
         _show(description)
     if not dry_run:

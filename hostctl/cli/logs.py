@@ -22,7 +22,7 @@ def command(service: str, follow: bool, lines: int) -> None:
         for line in progress.lines:
             click.echo(output.plain(line))
 
-    fleet = load_fleet(options.access())
+    fleet = load_fleet(options.inventory_options())
     chosen = fleet.service(service)
     request = LogsRequest(service=chosen.name, lines=lines, follow=follow)
     try:

@@ -45,14 +45,14 @@ class Commands(click.Group):
             # `import` is a keyword, so its module has an underscore after it.
             module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
             command = import_module(f"hostctl.cli.{module}").command
-            command.params += options.access_options(hidden=True)
+            command.params += options.global_options(hidden=True)
             self.add_command(command, cmd_name)
         return self.commands.get(cmd_name)
 
 
 @click.group(
     cls=Commands,
-    params=options.access_options(hidden=False),
+    params=options.global_options(hidden=False),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="hostctl", message="%(prog)s %(version)s")

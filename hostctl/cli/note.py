@@ -14,7 +14,7 @@ from hostctl.history.dates import parse_day
 def command(subject: str, text: str, day: str | None) -> None:
     """Add a note to the history of a service, or of a host."""
     about = parse_day(day) if day is not None else None
-    fleet = load_for_recording(options.access())
+    fleet = load_for_recording(options.inventory_options())
     file, warnings = add_note(fleet, subject, text, about)
     for warning in warnings:
         output.warn(warning)

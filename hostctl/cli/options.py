@@ -20,7 +20,7 @@ yes = click.option("-y", "--yes", is_flag=True, help="Do not ask before stopping
 reason = click.option("--reason", metavar="TEXT", help="Why, for the history.")
 
 
-def access_options(*, hidden: bool) -> list[click.Option]:
+def global_options(*, hidden: bool) -> list[click.Option]:
     """Return Ansible's own options, which are taken before the command's name or after it."""
 
     def keep(context: click.Context, option: click.Parameter, value: Any) -> None:
@@ -43,7 +43,7 @@ def access_options(*, hidden: bool) -> list[click.Option]:
     ]
 
 
-def access() -> InventoryOptions:
+def inventory_options() -> InventoryOptions:
     """Return what those options said. A password is asked for once."""
     given = click.get_current_context().meta
     vault_ids = given.get("hostctl.vault_id", ())

@@ -17,7 +17,7 @@ from hostctl.inventory.reading.load import load_fleet_with_secrets
 @options.yes
 def command(target: str, no_start: bool, dry_run: bool, yes: bool) -> None:
     """End a hold, and bring back what free-gpu stopped."""
-    fleet = load_fleet_with_secrets(options.access())
+    fleet = load_fleet_with_secrets(options.inventory_options())
     planned = plan_restore(fleet, target, start=not no_start)
     host = planned.host
     if not planned.plan.holds:

@@ -20,7 +20,7 @@ def command(service: str, only_command: bool, as_json: bool) -> None:
 
     It reads only the inventory, and masks secrets.
     """
-    fleet = load_fleet(options.access())
+    fleet = load_fleet(options.inventory_options())
     shown = show_service(fleet, fleet.service(service))
     if only_command:
         _print_command(shown, as_json=as_json)

@@ -23,7 +23,7 @@ from hostctl.transport.bundle import bundle
 @options.as_json
 def command(targets: tuple[str, ...], free: bool, check: bool, watch: bool, as_json: bool) -> None:
     """Show who holds each GPU, and what each service is doing."""
-    inventory_options = options.access()
+    inventory_options = options.inventory_options()
 
     def read() -> list[HostStatus]:
         # Compiling the bundle takes 18 MB for a moment, which would otherwise come on top of Ansible's 45.

@@ -24,7 +24,7 @@ from hostctl.transport.ssh import SshTransport
 def change_workflow(request: Request, *, dry_run: bool, yes: bool) -> Iterator[ChangeWorkflow]:
     """Give a workflow that talks to this terminal, and reaches the hosts over SSH."""
     with SshTransport() as transport:
-        yield ChangeWorkflow(options.access(), transport, Terminal(dry_run, yes), request)
+        yield ChangeWorkflow(options.inventory_options(), transport, Terminal(dry_run, yes), request)
 
 
 @dataclass(frozen=True)

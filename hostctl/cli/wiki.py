@@ -27,7 +27,11 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
     if check and overwrite:
         raise InvalidInput("--check writes nothing, so it does not go with --overwrite; leave one out")
     asks_hosts = not (check or offline)
-    fleet = collect.load_for_recording(options.access()) if asks_hosts else load_fleet(options.access())
+    fleet = (
+        collect.load_for_recording(options.inventory_options())
+        if asks_hosts
+        else load_fleet(options.inventory_options())
+    )
     folder = short_path(wiki_folder(fleet))
     collection = collect.collect(fleet, fleet.hosts) if asks_hosts else collect.Collection()
     if check:

@@ -9,10 +9,10 @@ from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.host_state import HostState
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.deploy import events, states
+from hostctl.deploy.observe import describe_refusals, last_change_warnings, observe
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.plans import FleetPlan
-from hostctl.deploy.plan.request import DEPLOY, Request
-from hostctl.deploy.planning import describe_refusals, last_change_warnings, observe
+from hostctl.deploy.plan.request import DEPLOY, SWITCH, Request
 from hostctl.deploy.rollout.apply import apply_plan
 from hostctl.deploy.rollout.results import HostResult
 from hostctl.deploy.state_edits import StateEditor
@@ -97,7 +97,7 @@ class ChangeWorkflow:
         labels = [service.label for service in services]
         if self._request.action == "restart":
             self._request = replace(self._request, restart=tuple(labels))
-        if self._request.action == "switch":
+        if self._request.action == SWITCH:
             labels += [service.label for service in states.disabled_but_in_the_way(wanted, edits, observations)]
         self._request = replace(self._request, services=tuple(dict.fromkeys(labels)))
         effective = [edit for edit in edits if edit.added or edit.state != edit.service.state]

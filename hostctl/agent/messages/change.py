@@ -24,6 +24,7 @@ class StepKind(StrEnum):
     """Its record or its unit changes in place, with no restart."""
 
 
+# A service must be proved after a step of the first group, and is stopped by one of the second.
 STARTING = (StepKind.START, StepKind.RESTART, StepKind.AWAIT)
 STOPPING = (StepKind.RESTART, StepKind.STOP, StepKind.RETIRE)
 
@@ -100,6 +101,11 @@ class Change:
     """For hosts that change together: each waits at the barriers, and this long for the decision to commit."""
     gateway: GatewayChange | None = None
     """It is carried out first, and like the agent's update it is not rolled back."""
+
+    @property
+    def changes_with_others(self) -> bool:
+        """Whether this host commits only if other hosts do, as the ranks of a pipeline must."""
+        return self.decision_timeout_s is not None
 
     def steps_of(self, *kinds: StepKind) -> list[ChangeStep]:
         return [step for step in self.steps if step.kind in kinds]

@@ -39,7 +39,7 @@ from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog
 from hostctl.agent.transaction.journal import Journal, UnitBefore, write_journal
 from hostctl.agent.transaction.lock import host_lock, planning_lock
-from hostctl.agent.transaction.on_demand import find_displaceable, fit_to_present
+from hostctl.agent.transaction.on_demand import adjust_for_wakes, find_displaceable
 from hostctl.agent.transaction.report import report_refusal
 
 _RESERVE_BYTES = 2 << 20
@@ -67,17 +67,17 @@ WantedBy=multi-user.target
 @handles(REHEARSE)
 def rehearse(context: Context, change: Change) -> BeginReply:
     """Run every check of a change, and begin nothing."""
-    return _check_then_launch(context, change, request=None)
+    return _check_then_launch(context, BeginRequest(change), only_rehearse=True)
 
 
 @handles(BEGIN)
 def begin(context: Context, request: BeginRequest) -> BeginReply:
     """Check a change and start it. This returns at once, and from then on the host needs no controller."""
-    return _check_then_launch(context, request.change, request)
+    return _check_then_launch(context, request, only_rehearse=False)
 
 
-def _check_then_launch(context: Context, change: Change, request: BeginRequest | None) -> BeginReply:
-    """Without `request` it only rehearses."""
+def _check_then_launch(context: Context, request: BeginRequest, *, only_rehearse: bool) -> BeginReply:
+    change = request.change
     log = ChangeLog(context, change.id)
     journal = Journal(**vars(change), time=context.clock.timestamp(), began=context.clock.time(), units_before={})
     follows_unfinished_change = context.paths.journal.exists()
@@ -86,7 +86,7 @@ def _check_then_launch(context: Context, change: Change, request: BeginRequest |
             if follows_unfinished_change:
                 raise _stale("an earlier change has only now ended")
             journal = _check(context, journal, log)
-            if request is None:
+            if only_rehearse:
                 starting = [step.after for step in change.steps_of(StepKind.START, StepKind.RESTART)]
                 return BeginReply(versions=ask_versions(starting, partial(_say, context, log)))
             if change.gateway:
@@ -106,7 +106,7 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
         raise _stale("another change was made on this host since")
     check_disks(context.paths)
     journal = replace(journal, units_before=_read_units(context, journal))
-    journal = replace(journal, steps=fit_to_present(journal))
+    journal = replace(journal, steps=adjust_for_wakes(journal))
     journal = replace(journal, displaceable=find_displaceable(context, journal))
     for step in journal.steps_of(StepKind.START):
         # Starting it would do nothing, and its new settings would pass for proved.

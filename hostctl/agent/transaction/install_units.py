@@ -13,11 +13,11 @@ from hostctl.agent.system.files import flush, make_folder, read_text, remove, wr
 from hostctl.agent.transaction.journal import Journal
 
 
-def stage(context: Context, steps: Sequence[ChangeStep]) -> None:
+def install_candidates(context: Context, steps: Sequence[ChangeStep]) -> None:
     """Make systemd see these services as the change wants them, until the change ends or the host boots."""
     files: dict[Path, str] = {}
     for step in steps:
-        files |= _staged_files(context.paths, step)
+        files |= _candidate_files(context.paths, step)
     written = [path for path, text in files.items() if write_if_changed(path, text)]
     if written:
         context.systemd.systemctl("daemon-reload")
@@ -45,7 +45,7 @@ def archive_folder(paths: Paths, journal: Journal, step: ChangeStep) -> Path:
 
 def restore_committed(context: Context, steps: Sequence[ChangeStep]) -> None:
     """Make the files agree with the last commit again, after a change that was not committed."""
-    _unstage(context.paths, steps)
+    _remove_candidates(context.paths, steps)
     _write_guards(context.paths, steps)
     context.systemd.systemctl("daemon-reload")
 
@@ -56,7 +56,7 @@ def install_committed(context: Context, steps: Sequence[ChangeStep]) -> list[Fai
     What systemctl would not enable or disable is returned and not raised, or the change would never end.
     """
     paths = context.paths
-    _unstage(paths, steps)
+    _remove_candidates(paths, steps)
     if not steps:
         return []
     # Disabling comes first, since a unit's file says which links it has.
@@ -71,7 +71,7 @@ def install_committed(context: Context, steps: Sequence[ChangeStep]) -> list[Fai
     return failures
 
 
-def _staged_files(paths: Paths, step: ChangeStep) -> dict[Path, str]:
+def _candidate_files(paths: Paths, step: ChangeStep) -> dict[Path, str]:
     record = step.after
     if not record.is_own:
         # This goes on disk before the commit, or a power cut could leave a hand-written unit to race its successor.
@@ -90,7 +90,7 @@ def _drop_in_masks(paths: Paths, step: ChangeStep) -> list[Path]:
     return [paths.candidate_units / file.parent.name / file.name for file in leaving if file.parent.suffix == ".d"]
 
 
-def _unstage(paths: Paths, steps: Sequence[ChangeStep]) -> None:
+def _remove_candidates(paths: Paths, steps: Sequence[ChangeStep]) -> None:
     for step in steps:
         remove(paths.candidate_units / step.unit)
         for mask in _drop_in_masks(paths, step):

@@ -10,7 +10,7 @@ from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.journal import Journal
 
 
-def fit_to_present(journal: Journal) -> tuple[ChangeStep, ...]:
+def adjust_for_wakes(journal: Journal) -> tuple[ChangeStep, ...]:
     """Return the steps as they must be now, since a service may have been woken or idled after the plan was made."""
     return tuple(replace(step, kind=_kind_now(step, is_running=journal.was_running(step))) for step in journal.steps)
 

@@ -19,7 +19,7 @@ from hostctl.agent.state.store import Committed, read_committed, write_candidate
 from hostctl.agent.system.files import remove
 from hostctl.agent.transaction.barriers import pass_barrier
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
-from hostctl.agent.transaction.install_units import archive, stage
+from hostctl.agent.transaction.install_units import archive, install_candidates
 from hostctl.agent.transaction.journal import Journal, read_journal
 from hostctl.agent.transaction.recover import complete, roll_back
 from hostctl.agent.transaction.starts import prove_in_turn
@@ -68,14 +68,14 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
     """Drain and stop what has to go, and put the candidates in its place."""
     stopping = [step for step in journal.steps_of(*STOPPING) if journal.was_running(step)]
     leaving = [step.before for step in stopping]
-    # A unit must be stopped by the definition that started it, so one that restarts is staged only after its stop.
-    staged_late = [step for step in stopping if step.kind is StepKind.RESTART and step.after.managed]
-    staged_early = []
+    # A unit must be stopped by the definition that started it, so one that restarts gets its candidate after its stop.
+    installed_late = [step for step in stopping if step.kind is StepKind.RESTART and step.after.managed]
+    installed_early = []
     for step in journal.steps:
         gets_a_guard = step.new is not None and not step.new.is_own
-        if (gets_a_guard or step.kind in (StepKind.START, StepKind.RESTART)) and step not in staged_late:
-            staged_early.append(step)
-    stage(context, staged_early)
+        if (gets_a_guard or step.kind in (StepKind.START, StepKind.RESTART)) and step not in installed_late:
+            installed_early.append(step)
+    install_candidates(context, installed_early)
 
     if leaving:
         arriving = [step.after for step in journal.steps_of(StepKind.START, StepKind.RESTART)]
@@ -89,15 +89,15 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
 
     def before_stop() -> None:
         # A request may have come since the drain. Past the barrier it is not waited for, since the other hosts stop.
-        if journal.decision_timeout_s is None:
-            drain.wait(log.raise_if_cancelled)
-        else:
+        if journal.changes_with_others:
             drain.look()
+        else:
+            drain.wait(log.raise_if_cancelled)
         log.enter(Stage.STOP, f"stopping {_names(leaving)}")
 
     write_candidates(context.paths, records)
     log.warn(stop_and_release(context, leaving, log.say, before_stop, lambda: log.record_cuts(drain.cut())))
-    stage(context, staged_late)
+    install_candidates(context, installed_late)
     pass_barrier(context, journal, Barrier.STOPPED, log.raise_if_cancelled)
 
 

@@ -54,7 +54,9 @@ def check_host(fleet: Fleet, host: Host) -> list[Finding]:
 def check_service(fleet: Fleet, service: Service) -> list[Finding]:
     if service.state == RETIRED:
         return []
-    rules = SERVICE_RULES + MANAGED_SERVICE_RULES if service.managed else SERVICE_RULES
+    rules = list(SERVICE_RULES)
+    if service.managed:
+        rules += MANAGED_SERVICE_RULES
     return [finding for rule in rules for finding in rule(fleet, service) if finding.code not in service.ignore]
 
 

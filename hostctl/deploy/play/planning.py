@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from hostctl.agent.messages.host_state import OBSERVE
 from hostctl.deploy.events import refusal_events, unread_host_events
+from hostctl.deploy.observe import describe_refusals, last_change_warnings, observe_request
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.plans import FleetPlan
-from hostctl.deploy.planning import describe_refusals, last_change_warnings, observe_request
 from hostctl.deploy.play.action import OBSERVED, VALIDATED, FleetAction, TaskResult
 from hostctl.deploy.play.handover import HostWork, Observed, Planned, Validated, hand_over, take_over
 from hostctl.errors import HostctlError, InvalidInput

@@ -69,7 +69,7 @@ def change_hosts(
 
 def _form_groups(changes: Mapping[str, Change]) -> dict[str, ChangeGroup]:
     groups = {name: ChangeGroup(change.id, [name]) for name, change in changes.items()}
-    together = [name for name, change in changes.items() if change.decision_timeout_s is not None]
+    together = [name for name, change in changes.items() if change.changes_with_others]
     if together:
         shared = ChangeGroup(changes[together[0]].id, together)
         groups.update(dict.fromkeys(together, shared))

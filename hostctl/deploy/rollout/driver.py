@@ -53,7 +53,7 @@ class HostDriver:
         self.host = host
         self.group = group
         self.operator = change.by
-        self.changes_with_others = change.decision_timeout_s is not None
+        self.changes_with_others = change.changes_with_others
         self.delivery_ended = threading.Event()
         """Set once the host has the decision, needs none, or cannot be given it."""
         self._transport = transport

@@ -8,10 +8,10 @@ from hostctl.agent.messages.discover import DiscoveredUnit
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.check.rules.run import check_host
 from hostctl.deploy.events import unrecorded_events
+from hostctl.deploy.observe import observe
 from hostctl.deploy.plan.adoption import plan_adoption
 from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.plan.request import Request
-from hostctl.deploy.planning import observe
 from hostctl.deploy.rollout.apply import apply_plan
 from hostctl.errors import Exit, HostctlError, Unreadable
 from hostctl.history.collect import update_wiki

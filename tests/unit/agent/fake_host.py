@@ -5,6 +5,7 @@ import os
 import shutil
 import zipfile
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 
@@ -96,6 +97,18 @@ class FakeHost:
         with zipfile.ZipFile(bundle, "w") as archive:
             archive.writestr("DIGEST", digest)
         self._monkeypatch.setattr(install, "ORIGIN", bundle)
+
+    def snapshot(self, folder):
+        """Copy the host into a folder, and return a function that puts it back as it is now."""
+        shutil.copytree(self.paths.root, folder, symlinks=True)
+        saved = deepcopy((self.systemd.units, self.systemd.loaded, self._memory))
+
+        def restore():
+            shutil.rmtree(self.paths.root)
+            shutil.copytree(folder, self.paths.root, symlinks=True, copy_function=shutil.copy)
+            self.systemd.units, self.systemd.loaded, self._memory = deepcopy(saved)
+
+        return restore
 
     # What the simulation is made of.
 

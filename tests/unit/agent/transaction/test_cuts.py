@@ -93,14 +93,16 @@ def assert_settled(host, change, story):
 
 
 def begun_hosts(tmp_path, monkeypatch, set_up):
-    """Yield a fresh host for each place to cut, with its change begun and its cut set."""
+    """Yield a host again for each place to cut, with its change just begun and its cut set."""
+    (root := tmp_path / "host").mkdir()
+    host = FakeHost(root, monkeypatch)
+    story = set_up(host)
+    change = host.plan(*story.steps)
+    assert host.begin(change) is None
+    host.paths.reserve.write_bytes(b"")  # Copying its 2 MiB would be most of the work.
+    restore = host.snapshot(tmp_path / "snapshot")
     for place in count():
-        root = tmp_path / str(place)
-        root.mkdir()
-        host = FakeHost(root, monkeypatch)
-        story = set_up(host)
-        change = host.plan(*story.steps)
-        assert host.begin(change) is None
+        restore()
         host.steps.clear()
         host.cut_at = place
         yield host, change, story
