@@ -1,7 +1,7 @@
 """What the gateway adds to a request and to a swap, its memory, and 200 streams at once.
 
 A request goes to the real llama.cpp on a lab host: directly, through the gateway, and through llama.cpp's own router.
-Set LITELLM to a virtual environment of the host's Python, 3.11, with `litellm[proxy]` in it, to measure that too.
+To measure LiteLLM too, set LITELLM to a virtual environment of Python 3.11 with `litellm[proxy]` and `async-timeout`.
 """
 
 import json

@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import web
@@ -58,10 +59,11 @@ class GatewayServer:
         self._grace_s = grace_s
         self._told_to_leave.set()
 
-    async def serve(self, listener: socket.socket) -> None:
+    async def serve(self, listener: socket.socket, on_ready: Callable[[], None] = lambda: None) -> None:
         """Serve until `leave`, and then until the last request has been answered."""
         notice_dead_peers(listener, _SILENT_CLIENT_S)
         server = await asyncio.get_running_loop().create_server(self._accept, sock=listener, backlog=_BACKLOG)
+        on_ready()
         following = asyncio.create_task(self._gateway.follow_changes())
         idling = asyncio.create_task(self._gateway.idle_services())
         leaving = asyncio.create_task(self._told_to_leave.wait())
@@ -127,11 +129,14 @@ async def _run(paths: Paths, predecessor: int | None) -> None:
     for number, grace_s in _GRACE_S.items():
         loop.add_signal_handler(number, server.leave, grace_s)
     loop.add_signal_handler(signal.SIGHUP, _start_successor, paths)
+    await server.serve(socket.socket(fileno=os.dup(_LISTENING_FD)), on_ready=lambda: _take_over(predecessor))
+
+
+def _take_over(predecessor: int | None) -> None:
     _notify_systemd(f"MAINPID={os.getpid()}\nREADY=1")
     if predecessor:
         with suppress(ProcessLookupError):
             os.kill(predecessor, signal.SIGUSR1)
-    await server.serve(socket.socket(fileno=os.dup(_LISTENING_FD)))
 
 
 async def _stop_accepting(server: asyncio.AbstractServer, listener: socket.socket) -> None:

@@ -9,6 +9,8 @@ _CONNECT_TIMEOUT_S = 3
 # Engines close an idle connection after 5 s, and a request must not meet one as it closes.
 _KEEP_ALIVE_S = 2
 _SILENT_HOST_S = 20
+# This is Linux's number. The Pythons of uv and conda may be built without its name.
+_TCP_USER_TIMEOUT = 18
 
 
 def new_session() -> aiohttp.ClientSession:
@@ -27,7 +29,7 @@ def notice_dead_peers(connection: socket.socket, seconds: int) -> None:
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, seconds // 2)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, seconds // 4)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, seconds * 1000)
+    connection.setsockopt(socket.IPPROTO_TCP, _TCP_USER_TIMEOUT, seconds * 1000)
 
 
 def bearer(key: str | None) -> dict[str, str]:
