@@ -42,7 +42,9 @@ class Ticket:
 class _WakeState:
     """What the helper last said about a service that it did not load."""
 
+    answering: tuple[str, ...] = ()
     blocked_by: tuple[str, ...] = ()
+    """All that have been in its way during this wait. Two that answer by turns would otherwise keep it out for ever."""
     failure: Failure | None = None
     failed_loads: int = 0
     ask_at: float = 0.0
@@ -87,7 +89,7 @@ class Scheduler:
         service.release()
         if not service.answering and self._queues:
             for state in self._wake_states.values():
-                if service.route.name in state.blocked_by:
+                if service.route.name in state.answering:
                     state.ask_at = 0.0
             self._wake_next()
 
@@ -114,6 +116,7 @@ class Scheduler:
         self._queues[name].remove(ticket)
         if not self._queues[name]:
             del self._queues[name]
+            self._wake_states[name].answering = ()
             self._wake_states[name].blocked_by = ()
             self._wake_next()
 
@@ -152,7 +155,7 @@ class Scheduler:
                     since=min(ticket.arrived for ticket in tickets),
                     is_loaded=service.is_loaded(),
                     blocked_by=state.blocked_by,
-                    may_ask=time.monotonic() >= state.ask_at and not self._are_all_answering(state.blocked_by),
+                    may_ask=time.monotonic() >= state.ask_at and not self._are_all_answering(state.answering),
                 )
                 demands.append(demand)
         return demands
@@ -199,7 +202,12 @@ class Scheduler:
             self._metrics.wakes.labels(name, "failed").inc()
             logging.warning("%s could not be loaded: %s", name, reply.failure.message)
         elif reply.busy:
-            state = _WakeState(blocked_by=reply.busy, failed_loads=failed_loads, ask_at=time.monotonic() + _ASK_AGAIN_S)
+            state = _WakeState(
+                answering=reply.busy,
+                blocked_by=tuple({*self._wake_states[name].blocked_by, *reply.busy}),
+                failed_loads=failed_loads,
+                ask_at=time.monotonic() + _ASK_AGAIN_S,
+            )
         else:
             state = _WakeState()
             service.note_loaded(True)

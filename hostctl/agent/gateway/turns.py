@@ -16,7 +16,7 @@ class Demand:
     """When the oldest of them came."""
     is_loaded: bool
     blocked_by: tuple[str, ...] = ()
-    """The services that were answering, and in its way, when it last asked for room."""
+    """The services that were answering, and in its way, at any time that it asked for room."""
     may_ask: bool = True
     """Whether asking for room now could give another answer."""
 

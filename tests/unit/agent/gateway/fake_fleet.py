@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+from contextlib import ExitStack
 from dataclasses import replace
 
 from aiohttp import web
@@ -92,6 +93,7 @@ class FakeHost:
         self.routes = {}
         self.engines = {}
         self.loads = []
+        self.last_busy = ()
         self.failures = {}
         self.may_load = asyncio.Event()
         self.may_load.set()
@@ -166,10 +168,11 @@ class FakeHost:
         writer.close()
 
     def idle(self, names):
-        for name in names:
-            with claim_if_quiet(self.paths, name) as is_quiet:
-                if not is_quiet:
-                    return HelperReply(busy=(name,))
+        with ExitStack() as claims:
+            self.last_busy = tuple(name for name in names if not claims.enter_context(claim_if_quiet(self.paths, name)))
+            if self.last_busy:
+                return HelperReply(busy=self.last_busy)
+            for name in names:
                 self.engines[name].stop()
         return HelperReply(stopped=tuple(names))
 

@@ -45,6 +45,28 @@ async def test_a_long_answer_is_not_displaced_and_a_steady_stream_starves_nobody
     assert host.loads == ["a", "b", "a"]
 
 
+async def test_two_models_that_are_answering_by_turns_do_not_starve_one_that_needs_the_room_of_both(fleet, monkeypatch):
+    monkeypatch.setattr("hostctl.agent.gateway.turns.LONGEST_TURN_S", 0)
+    host = await on_demand(fleet, ["a", "b", "big"])
+    host.app.routes.refresh()
+    for name in "ab":
+        await host.engines[name].start()
+        host.app.routes.services[name].note_loaded(True)
+    long_answers = [await host.post(name, "/slow") for name in "ab"]
+    big = host.ask_later("big")
+    await until(lambda: host.app.scheduler._wake_states["big"].blocked_by)
+    late = host.ask_later("a")
+    await until(lambda: host.waiting("a"))
+
+    host.engines["a"].finish.set()
+    await until(lambda: host.last_busy == ("b",) and not host.app.scheduler._waking)
+    host.engines["b"].finish.set()
+
+    assert [await answer.read() for answer in long_answers] == [b"first\nlast\n"] * 2
+    assert (await big, await late) == ("box/big", "box/a")
+    assert host.loads == ["big", "a"]
+
+
 async def test_a_failed_load_is_not_retried_until_a_change_and_the_others_work(fleet):
     host = await on_demand(fleet, "ab")
     host.failures["a"] = Failure("its process exited", FailureCode.EXITED, log_tail=("bad magic",))
