@@ -26,6 +26,7 @@ from hostctl.agent.system.accounts import ensure_system_user
 from hostctl.agent.system.files import flush, remove, write_if_changed
 
 _ENABLED_UNITS = (GATEWAY_SOCKET, HELPER_SOCKET, GATEWAY_UNIT)
+_ANY_PORT = 0
 _HAND_OVER_S = 60
 _POLL_S = 0.05
 
@@ -68,8 +69,14 @@ def _install(context: Context, config: GatewayConfig) -> None:
     files = GatewayPaths(paths)
     before = _settings_in_force(files)
     moves = before is None or (before.listen, before.port) != (settings.listen, settings.port)
+    if before is None:
+        # Its settings may have been lost while its socket still has the port.
+        _stop(context, GATEWAY_SOCKET, GATEWAY_UNIT)
     if before is None or before.port != settings.port:
-        _check_port(settings)
+        _check_address(settings.listen, settings.port)
+    elif moves:
+        # The port is its own, so only the address is in doubt.
+        _check_address(settings.listen, _ANY_PORT)
     was_whole = files.installed.exists()
     folder = _folder(paths, settings)
     ensure_system_user(GATEWAY_USER, files.cache)
@@ -79,10 +86,12 @@ def _install(context: Context, config: GatewayConfig) -> None:
     _link(files, folder)
     if moves:
         # A gateway that is losing its keys must not be open, even for a moment, on the address that it is leaving.
+        # Without settings it serves nobody, so that holds even if the power fails before its socket has moved.
         _stop(context, GATEWAY_SOCKET, GATEWAY_UNIT)
+        remove(files.config)
+    changed = [write_if_changed(paths.units / name, text) for name, text in unit_texts(paths, settings).items()]
     write_for_gateway(files.config, config, pwd.getpwnam(GATEWAY_USER).pw_gid)
     publish_routes(paths)
-    changed = [write_if_changed(paths.units / name, text) for name, text in unit_texts(paths, settings).items()]
     context.systemd.systemctl("enable", "--no-reload", *_ENABLED_UNITS)
     if any(changed) or not was_whole:
         context.systemd.systemctl("daemon-reload")
@@ -119,16 +128,16 @@ def _settings_in_force(files: GatewayPaths) -> GatewaySettings | None:
     return None
 
 
-def _check_port(settings: GatewaySettings) -> None:
-    family = socket.AF_INET6 if ":" in settings.listen else socket.AF_INET
+def _check_address(listen: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in listen else socket.AF_INET
     try:
-        socket.create_server((settings.listen, settings.port), family=family).close()
+        socket.create_server((listen, port), family=family).close()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            summary = f"the gateway's port, {settings.port}, is taken"
+            summary = f"the gateway's port, {port}, is taken"
             hint = "Stop what listens there, or give hostctl_gateway another port"
             raise Refused(Failure(summary, FailureCode.PORT_TAKEN, hint=hint)) from None
-        summary = f"the gateway cannot listen on {settings.listen}, which this host does not have"
+        summary = f"the gateway cannot listen on {listen}, which this host does not have"
         raise Refused(Failure(summary, hint="Correct `listen` in hostctl_gateway")) from None
 
 
