@@ -18,9 +18,13 @@ def take_sample(context: Context, record: ServiceRecord, *, is_stalled: bool) ->
     sees_every_client = record.is_own and record.container is None
     may_have_clients = not sees_every_client or bool(connections(record.port))
     endpoint = Endpoint.for_record(context.paths, record)
+    asked_at = context.clock.monotonic()
     if problem := endpoint.health_problem(_TIMEOUT_S):
-        # A full queue can take every thread that would answer. Its log then still shows that requests end.
         cpu_s, bytes_written = _read_activity(record)
+        if context.clock.monotonic() - asked_at < _TIMEOUT_S:
+            # It has refused the check. Its log is no sign of progress, since each refusal may add a line.
+            return Sample(problem=problem, has_requests=may_have_clients, cpu_s=cpu_s)
+        # A full queue can take every thread that would answer. Its log then still shows that requests end.
         return Sample(problem=problem, has_requests=may_have_clients, progress=f"{bytes_written} bytes", cpu_s=cpu_s)
 
     progress = record.probe.progress
