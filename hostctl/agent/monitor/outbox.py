@@ -9,4 +9,6 @@ NOTIFY_UNIT = "hostctl-notify.service"
 
 def start_delivery(context: Context) -> None:
     if waiting_messages(context.paths):
-        run_in_background(context, NOTIFY_UNIT, "send the messages that are waiting", "notify")
+        # A mail program leaves the delivery to a child, which systemd would kill at the unit's end.
+        properties = ["KillMode=process"]
+        run_in_background(context, NOTIFY_UNIT, "send the messages that are waiting", "notify", properties=properties)

@@ -6,6 +6,7 @@ import pytest
 
 from hostctl.agent.messages.service import Receiver
 from hostctl.agent.monitor.notify import notify_command, queue_message
+from hostctl.agent.monitor.outbox import start_delivery
 from hostctl.agent.reports.alerts import monitor_alerts
 from hostctl.agent.state.notify import store_receiver, waiting_messages
 
@@ -67,3 +68,14 @@ def test_a_command_gets_the_message_on_stdin(host, tmp_path):
     notify_command(host.context, [])
 
     assert (tmp_path / "mail").read_text().startswith("box/chat is back (")
+
+
+def test_what_a_command_leaves_running_outlives_the_unit_that_sends(host, monkeypatch):
+    asked = []
+    monkeypatch.setattr(host.systemd, "run_transient", lambda unit, text, properties, argv: asked.extend(properties))
+    store_receiver(host.paths, Receiver(host="box", url=None, command=("mail",), format="text"))
+    queue_message(host.context, "chat", "down", "is down")
+
+    start_delivery(host.context)
+
+    assert asked == ["KillMode=process"]
