@@ -13,7 +13,7 @@ from hostctl.agent.monitor.backoff import retry_delay
 from hostctl.agent.monitor.examine import UNIT_PROPERTIES, Diagnosis, examine
 from hostctl.agent.monitor.outages import Condition, follow_outage, is_announced, is_recorded
 from hostctl.agent.state.paths import wanted_unit
-from hostctl.agent.state.start_status import last_start
+from hostctl.agent.state.start_status import StartOutcome, last_start
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.state.watches import Outage, Watch, read_watches, write_watches
 from hostctl.agent.system.systemd import is_running
@@ -100,6 +100,9 @@ def _treat(context: Context, record: ServiceRecord, watch: Watch, diagnosis: Dia
 
 def _delay(context: Context, record: ServiceRecord, retries: int, outage: Outage) -> float:
     start = last_start(context.paths, record.name)
+    if start and start.outcome is StartOutcome.PROVED and start.at < outage.began:
+        # Nothing has been loaded in this outage, so the length of a load is no reason to wait.
+        start = None
     code = start.failure.code if start and start.failure else None
     never_ran = start is not None and start.failure is not None and start.began is None
     return retry_delay(

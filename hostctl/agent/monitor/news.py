@@ -1,6 +1,7 @@
 """Saying that a service is down or back, and that the host has booted: in the history, and to the owner."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from hostctl.agent.state.secrets import stored_values
 from hostctl.agent.state.watches import Outage, Watch
 
 _BY = "hostctl"
+_CAUSE_TIMEOUT_S = 20
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,26 @@ def _report_down(context: Context, record: ServiceRecord, diagnosis: Diagnosis, 
     if diagnosis.condition is Condition.STOPPED:
         append_events(context.paths, [event._replace(reason="stopped by hand")])
         return
-    failure = Failure(diagnosis.hang, FailureCode.HUNG) if diagnosis.hang else why_down(context, record)
+    failure = Failure(diagnosis.hang, FailureCode.HUNG) if diagnosis.hang else _find_cause(context, record)
     failure = mask_failure(failure, stored_values(context.paths))
     if announce:
         with _best_effort():
             queue_message(context, record.name, "down", f"is down: {failure.summary.rstrip('.')}")
     append_events(context.paths, [event._replace(outcome=Outcome.FAILED, error=failure.describe(), failure=failure)])
+
+
+def _find_cause(context: Context, record: ServiceRecord) -> Failure:
+    """Return why it is down, or that this is not known. A dead network mount blocks whoever looks at it."""
+    causes = [Failure("the cause could not be read", hint=f"See `hostctl logs {record.name}`")]
+
+    def look() -> None:
+        with _best_effort():
+            causes.append(why_down(context, record))
+
+    thread = threading.Thread(target=look, daemon=True)
+    thread.start()
+    thread.join(_CAUSE_TIMEOUT_S)
+    return causes[-1]
 
 
 def _report_recovered(context: Context, record: ServiceRecord, outage: Outage) -> None:

@@ -1,9 +1,12 @@
 """The whole monitor, on the simulated host."""
 
 import json
+import threading
+from dataclasses import replace
 
 import pytest
 
+from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.service import Receiver
@@ -11,6 +14,7 @@ from hostctl.agent.monitor.healing import heal_services
 from hostctl.agent.services.observe import observe_services
 from hostctl.agent.state.holds import hold_path, save_hold
 from hostctl.agent.state.notify import store_receiver, waiting_messages
+from hostctl.agent.state.start_status import announce_start, last_start
 from hostctl.agent.transaction.lock import host_lock
 from tests.unit.agent.fake_host import hand_written, own
 
@@ -152,3 +156,31 @@ def test_the_engines_error_is_found_behind_the_help_that_follows_it(host, chat, 
         host.systemd.start("chat.service", automatic=True)
 
     assert "It printed: error: failed to open file 't.jinja'" in remarks(host, chat)
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_the_owner_is_told_even_if_the_cause_cannot_be_read(host, chat, monkeypatch, hangs):
+    test_has_ended = threading.Event()
+
+    def why_down(context, record):
+        if hangs:
+            test_has_ended.wait(5)
+            return
+        raise Unknown("`journalctl --sync` did not answer within 10 s")
+
+    monkeypatch.setattr("hostctl.agent.monitor.news.why_down", why_down)
+    monkeypatch.setattr("hostctl.agent.monitor.news._CAUSE_TIMEOUT_S", 0.05)
+    host.systemd.crash("chat.service")
+    host.spawn("training.service")
+
+    rounds(host, 4)
+    test_has_ended.set()
+
+    assert (messages(host), news(host)) == (["down"], [("down", False)])
+
+
+def test_a_long_load_from_before_the_outage_delays_no_start(host, chat):
+    announce_start(host.paths, "chat", replace(last_start(host.paths, "chat"), load_s=600))
+    host.systemd.crash("chat.service")
+
+    assert rounds(host, 1) == 1
