@@ -104,7 +104,7 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
     log.raise_if_cancelled()
     if read_committed(context.paths).number != journal.commit_number:
         raise _stale("another change was made on this host since")
-    check_disks(context.paths)
+    check_disks(context.paths, only_stops=not journal.steps_of(*STARTING) and journal.gateway is None)
     journal = replace(journal, units_before=_read_units(context, journal))
     journal = replace(journal, steps=adjust_for_wakes(journal))
     journal = replace(journal, displaceable=find_displaceable(context, journal))

@@ -60,7 +60,7 @@ def free(context: Context, request: FreeRequest) -> FreeReply:
         if refusal:
             events.record(Outcome.REFUSED, failures=[refusal])
             raise Refused(refusal)
-        check_disks(context.paths, "nothing was stopped")
+        check_disks(context.paths, "nothing was stopped", only_stops=True)
         events.prepare_for_cut(plan.stops)
         try:
             # The hold comes first, so that nothing can start again and an interrupted run can be restored.

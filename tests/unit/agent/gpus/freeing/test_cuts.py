@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+from unittest.mock import Mock
 
 import pytest
 
@@ -71,6 +72,7 @@ def test_one_that_ends_leaves_only_its_own_outcome(host):
 def test_a_full_disk_is_refused_before_anything_stops(host, monkeypatch):
     full = shutil.disk_usage("/")._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
+    monkeypatch.setattr("os.posix_fallocate", Mock(side_effect=OSError("No space left on device")))
 
     with pytest.raises(Refused, match=r"nothing was stopped, since the disk .* is full"):
         free.free(host.context, FREE)
