@@ -35,7 +35,7 @@ def guard_command(context: Context, arguments: list[str]) -> int:
     forget_start(paths, name)
     try:
         if name in records:
-            _guard(context, records[name], list(records.values()))
+            guard(context, records[name], list(records.values()))
         elif "hand-written" not in options:
             summary = f"{paths.committed} has no record of {name}"
             raise AgentError(Failure(summary, FailureCode.NO_RECORD, hint="Run `hostctl deploy`"))
@@ -50,7 +50,7 @@ def guard_command(context: Context, arguments: list[str]) -> int:
     return 0
 
 
-def _guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRecord]) -> None:
+def guard(context: Context, record: ServiceRecord, records: Sequence[ServiceRecord]) -> None:
     """Return once the service may start. Raise Refused if it must not, and AgentError if something never came."""
     paths = context.paths
     if displaced := displaced_by(record, records):

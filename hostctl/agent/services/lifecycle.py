@@ -10,6 +10,7 @@ from hostctl.agent.gpus.capacity import gpu_vendors
 from hostctl.agent.gpus.drivers import Card, read_cards
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import Manifest, ServiceRecord
+from hostctl.agent.services.clearance import Clearance
 from hostctl.agent.services.load_monitor import is_alive
 from hostctl.agent.services.stop import stop_services
 from hostctl.agent.state.start_status import StartOutcome, forget_start, last_start
@@ -87,8 +88,10 @@ def start_and_prove(
     jobs: dict[str, StartJob] = {}
     began: dict[str, float] = {}
     with ExitStack() as stack:
+        clearance = stack.enter_context(closing(Clearance(context, records)))
         while True:
             interrupt()
+            clearance.close_if_old()
             while waiting and len(jobs) < _MOST_STARTS_AT_ONCE:
                 record = waiting.pop(0)
                 jobs[record.name] = stack.enter_context(closing(context.systemd.start_in_background(record.unit)))

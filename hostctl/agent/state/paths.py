@@ -69,6 +69,10 @@ class Paths:
     def guard_drop_in(self, service: str) -> Path:
         return self.units / f"{unit_name(service)}.d" / "hostctl-guard.conf"
 
+    def clearance(self, service: str) -> Path:
+        """It lets one start skip its guard, which whoever asks for that start has just run."""
+        return self.starts / f"{service}.cleared"
+
     def device_variables(self, service: str) -> Path:
         return self.devices / f"{service}.env"
 

@@ -43,6 +43,7 @@ def last_start(paths: Paths, service: str) -> StartStatus | None:
 
 def forget_start(paths: Paths, service: str) -> None:
     _file(paths, service).unlink(missing_ok=True)
+    paths.clearance(service).unlink(missing_ok=True)
 
 
 def announce_start(paths: Paths, service: str, status: StartStatus) -> None:

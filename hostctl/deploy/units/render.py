@@ -25,7 +25,10 @@ STOP_TIMEOUT_S = 90
 # The proof can say why a load timed out, so it must give up before systemd does.
 _PROOF_MARGIN_S = 60
 # systemd skips a start in silence for any status from 1 to 254. Only a refusal may do that.
-_GUARD_SCRIPT = f'"$@"; case $? in 0) ;; {REFUSAL_STATUS}) exit 1;; *) exit 255;; esac'
+# $0 is the clearance of a start whose guard has just been run, and it is good for that one start.
+_GUARD_SCRIPT = (
+    f'/bin/rm "$0" 2>/dev/null && exit 0; "$@"; case $? in 0) ;; {REFUSAL_STATUS}) exit 1;; *) exit 255;; esac'
+)
 # It finds /tmp or /var/tmp as a whole path or the start of one, also inside a word like --log=/tmp/x or -o/tmp/x.
 _TEMPORARY_PATH = re.compile(r"(^-\w|(?<![\w~-]))(/var)?/tmp(?![\w.-])")
 _PATHS = Paths()
@@ -137,8 +140,9 @@ def _has_own_unit(service: Service) -> bool:
     return service.managed and service.state != RETIRED
 
 
-def _guard_command(python: str, *arguments: str) -> str:
-    return quoting.command(["/bin/sh", "-c", _GUARD_SCRIPT, "guard", *_agent_command(python), "guard", *arguments])
+def _guard_command(python: str, name: str, *options: str) -> str:
+    shell = ["/bin/sh", "-c", _GUARD_SCRIPT, str(_PATHS.clearance(name))]
+    return quoting.command([*shell, *_agent_command(python), "guard", name, *options])
 
 
 def _agent_command(python: str) -> list[str]:

@@ -111,7 +111,9 @@ class FakeSystemd(Systemd):
             self.unit(wanted_unit(service)).state = "active"
         with self.host.in_another_process():
             for words in re.findall(r"^ExecCondition=guard (.*)", text, re.MULTILINE):
-                if status := guard_command(self.host.context, words.split()):
+                if self.paths.clearance(service).exists():
+                    self.paths.clearance(service).unlink()
+                elif status := guard_command(self.host.context, words.split()):
                     unit.state = "inactive" if status == REFUSAL_STATUS else "failed"
                     return
             unit.command = re.search(r"^ExecStart=(.*)", text, re.MULTILINE)[1]
