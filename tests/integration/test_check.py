@@ -79,7 +79,7 @@ def test_what_would_not_start_is_refused_before_the_stop(host, project):
         chat=llama_service(8000, GPU, model="cut"),
         page=llama_service(8001, model="page"),
         sharded=llama_service(8002, model="sharded"),
-        long=llama_service(8003, GPU, args={"ctx-size": 2_000_000}),
+        long=llama_service(8003, GPU, args={"ctx-size": 2_000_000, "gpu-layers": 99}),
     )
     refusal = project.hostctl("deploy", "--yes", expect=1).stderr
     for words in ["cut.gguf: it is cut short", "it is a web page", "00002-of-00002.gguf: this part", "[does-not-fit]"]:

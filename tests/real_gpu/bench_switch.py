@@ -41,7 +41,8 @@ def bare_units(machine):
     for model in MODELS:
         command = f"{machine.server} --model {machine.model(model)} --port {PORT} --ctx-size {CONTEXT} --metrics"
         draft = machine.folder / bare_unit(model)
-        draft.write_text(f"[Service]\nExecStart={command}\n")
+        # A request that arrives with SIGTERM can hang llama-server. hostctl's units give it this long too.
+        draft.write_text(f"[Service]\nExecStart={command}\nTimeoutStopSec=3\n")
         run(*as_root("cp", draft, UNITS))
     systemctl("daemon-reload")
     try:
@@ -67,6 +68,7 @@ def time_switches(machine, switch, gaps):
             if cache == "cold":
                 drop_from_cache(machine.model(new))
             gaps[cache].append(longest_gap_s(partial(switch, old, new)))
+            print(f"{cache} to {new}: {gaps[cache][-1]:.2f} s", flush=True)
 
 
 def measure(machine):

@@ -1,7 +1,7 @@
 """This machine as a host of hostctl's, with a real llama.cpp on its own card. All that is deployed is retired again.
 
 HOSTCTL_TEST_LLAMA is a CUDA or HIP llama-server that any user can run; the default is the one on the PATH.
-HOSTCTL_TEST_GPU, a PCI address, picks the card. The models take 24 GB in HOSTCTL_TEST_FOLDER while the tests run.
+HOSTCTL_TEST_GPU, a PCI address, picks the card. The models take 25 GB in HOSTCTL_TEST_FOLDER while the tests run.
 """
 
 import getpass
@@ -130,7 +130,7 @@ def this_machine():
 
 def complete(port=PORT, prompt="One", tokens=1):
     """Return llama-server's own timings, or None if it does not answer."""
-    body = json.dumps({"prompt": prompt, "n_predict": tokens, "cache_prompt": False}).encode()
+    body = json.dumps({"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "cache_prompt": False}).encode()
     request = urllib.request.Request(f"http://127.0.0.1:{port}/completion", body, {"Content-Type": "application/json"})
     with suppress(OSError), urllib.request.urlopen(request, timeout=120) as reply:
         return json.load(reply)["timings"]

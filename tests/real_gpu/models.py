@@ -1,6 +1,6 @@
 """GGUF files with random weights. They talk nonsense, with the memory and the speed of a real model of their shape.
 
-None has a shape that the memory rule was fitted to.
+The memory rule was fitted to none of these shapes but `mixtral`, which serves only as a model to switch to.
 """
 
 import math
@@ -28,13 +28,16 @@ class Dimensions:
     head: int
     vocabulary: int
     experts: int = 0
+    experts_used: int = 0
     is_tied: bool = False
 
 
 MODELS = {
     # Mistral Nemo and Mixtral, each with fewer layers; Qwen3 4B; and Gemma 3 4B, which has sliding windows.
     "nemo": Dimensions("llama", 24, 5120, 14336, 32, 8, 128, 131072),
-    "mixtral": Dimensions("llama", 5, 4096, 14336, 32, 8, 128, 32000, experts=8),
+    "mixtral": Dimensions("llama", 5, 4096, 14336, 32, 8, 128, 32000, experts=8, experts_used=2),
+    # Its experts are those of gpt-oss-20b.
+    "sparse": Dimensions("llama", 7, 2880, 2880, 64, 8, 64, 201088, experts=32, experts_used=4),
     "qwen": Dimensions("qwen3", 36, 2560, 9728, 32, 8, 128, 151936, is_tied=True),
     "gemma": Dimensions("gemma3", 34, 2560, 10240, 8, 4, 256, 262144, is_tied=True),
 }
@@ -78,7 +81,7 @@ def _add_keys(writer, model):
     writer.add_layer_norm_rms_eps(1e-5)
     if model.experts:
         writer.add_expert_count(model.experts)
-        writer.add_expert_used_count(2)
+        writer.add_expert_used_count(model.experts_used)
     if model.architecture == "gemma3":
         writer.add_sliding_window(1024)
 

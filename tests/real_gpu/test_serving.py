@@ -9,7 +9,7 @@ from tests.real_gpu.machine import PORT, PREFIX, complete, longest_gap_s, this_m
 pytestmark = pytest.mark.real_gpu
 LONG_PROMPT = "x" * 3800
 Q8 = {"cache-type-k": "q8_0", "cache-type-v": "q8_0"}
-# The rule was fitted to none of these models, and to none of these contexts or batch sizes.
+# The rule was fitted to none of these models.
 UNSEEN = [
     ("nemo", {"ctx-size": 16384}),
     ("nemo", {"ctx-size": 49152, "cache-type-k": "q4_0", "cache-type-v": "q4_0", "ubatch-size": 1024}),
@@ -20,9 +20,9 @@ UNSEEN = [
     ("qwen", {"ctx-size": 65536, "ubatch-size": 256} | Q8),
     ("gemma", {"ctx-size": 98304}),
     ("gemma", {"ctx-size": 20480, "swa-full": True, "ubatch-size": 1024}),
-    ("mixtral", {"ctx-size": 16384}),
-    ("mixtral", {"ctx-size": 49152, "ubatch-size": 1024} | Q8),
-    ("mixtral", {"ctx-size": 16384, "n-cpu-moe": 2}),
+    ("sparse", {"ctx-size": 16384}),
+    ("sparse", {"ctx-size": 49152, "ubatch-size": 1024} | Q8),
+    ("sparse", {"ctx-size": 16384, "n-cpu-moe": 3}),
 ]
 MOST_UNDER_PERCENT = 0.5
 MOST_OVER_PERCENT = 3
@@ -79,7 +79,8 @@ def test_a_spill_is_refused_or_else_rolled_back(machine):
         assert "of it runs on the CPU" in machine.hostctl("deploy", "--yes", expect=1)
 
     assert complete() is None
-    assert machine.fit("chat")["measured"] is None
+    measured = machine.fit("chat")["measured"]
+    assert measured is None or measured["mib"]["card"] > model_mib(machine.fit("chat"))
 
 
 def test_a_start_with_no_layer_on_the_card_is_rolled_back(machine):

@@ -19,8 +19,9 @@ from hostctl.engines.memory.shape import Attention, Layer, Shape
 # A graph takes this much beside its mask or its logits. Both figures were fitted to logs.
 GRAPH_BYTES = 50 * MIB
 USUAL_FEED_FORWARD_PER_HIDDEN = 3.5
-# A batch is run on the GPU even where its tensors are on the host, so the graph has room for copies of them.
-UPLOADED_TENSORS = 1.5
+# A batch is run on the GPU even where its tensors are on the host, so the graph has room for the largest of
+# them, and half as much again up to this.
+MOST_UPLOAD_SLACK_BYTES = 72 * MIB
 # Across GPUs, each holds several copies of the graph's inputs.
 PIPELINE_COPIES = 4
 SMALLEST_EMBEDDING_BYTES = 18 / 32
@@ -113,8 +114,10 @@ def expanded_cache_bytes(shape: Shape, settings: ServerSettings) -> float:
 
 def _activations(shape: Shape, hidden: int) -> float:
     """Return how many values the graph keeps for each token, at the widest point of a layer."""
-    feed_forward = shape.feed_forward or hidden * USUAL_FEED_FORWARD_PER_HIDDEN
-    values = 4 * hidden + 3 * feed_forward + 2 * shape.experts_used * hidden
+    feed_forward = shape.feed_forward or hidden * USUAL_FEED_FORWARD_PER_HIDDEN / max(1, shape.experts_used)
+    while_widening = 3 * feed_forward * max(1, shape.experts_used)
+    while_mixing_experts = 3 * feed_forward + 2 * shape.experts_used * hidden
+    values = 4 * hidden + max(while_widening, while_mixing_experts)
     if shape.experts_used:
         values += max((layer.state.conv_width for layer in shape.layers if layer.state), default=0)
     return values
@@ -122,13 +125,14 @@ def _activations(shape: Shape, hidden: int) -> float:
 
 def _uploaded_bytes(model: ModelInfo, settings: ServerSettings, devices: Sequence[int | None]) -> float:
     """Return the room in the graph for what stays on the host: a layer's largest weights, or its cache."""
-    weights = 0
+    weights = 0.0
     if settings.overrides or None in devices:
-        weights = _largest_on_host(tuple(model.tensors.items()), settings.overrides, tuple(devices))
+        largest = _largest_on_host(tuple(model.tensors.items()), settings.overrides, tuple(devices))
+        weights = largest + min(largest / 2, MOST_UPLOAD_SLACK_BYTES)
     shape = model.shape
     if shape and shape.full_attention and not settings.cache_on_gpu:
-        return max(weights * UPLOADED_TENSORS, cache_bytes(shape.full_attention, shape, settings))
-    return weights * UPLOADED_TENSORS
+        return max(weights, cache_bytes(shape.full_attention, shape, settings))
+    return weights
 
 
 def _cache_and_state(layer: Layer, shape: Shape, settings: ServerSettings) -> Need:

@@ -14,6 +14,9 @@ import selection
 
 SETTINGS = Path("/etc/gpu-sim.json")
 NVML_ERRORS = {"ok": 0, "absent": 9, "mismatch": 18, "hang": 0}
+# What llama.cpp's --fit leaves free, and what a process holds with no layer on the card.
+SPILL_MARGIN_MIB = 1024
+CONTEXT_MIB = 64
 
 
 class Driver:
@@ -89,6 +92,10 @@ class Driver:
             visible = selection.vulkan_devices(working, environment, opened)
             kind = "graphics"
         names = {"all": list(visible), "first": list(visible)[:1] or ["GPU"]}.get(wanted, wanted.split(","))
+        if kind == "spill":
+            kind = "compute"
+            rooms = [self.room(visible[name]) - SPILL_MARGIN_MIB for name in names if name in visible]
+            mib = max(CONTEXT_MIB, min([mib, *rooms]))
         for name in names:
             if name not in visible:
                 return f"invalid device: {name}"

@@ -1,5 +1,6 @@
 /* Holds memory on a simulated GPU for as long as this process lives.
-   hold MIB [--graphics | --mps] [--device CUDA0,CUDA1 | --device all] [-- PROGRAM...]
+   hold MIB [--graphics | --mps | --spill] [--device CUDA0,CUDA1 | --device all] [-- PROGRAM...]
+   With --spill it takes less, if that is the only way to leave 1024 MiB free.
    Without --device it takes the first card that its environment selects. With a PROGRAM it becomes that program. */
 #define _POSIX_C_SOURCE 200809L
 #include <fcntl.h>
@@ -11,7 +12,7 @@
 #include <unistd.h>
 
 static int usage(void) {
-    fputs("usage: hold MIB [--graphics | --mps] [--device NAMES] [-- PROGRAM...]\n", stderr);
+    fputs("usage: hold MIB [--graphics | --mps | --spill] [--device NAMES] [-- PROGRAM...]\n", stderr);
     return 2;
 }
 
@@ -28,7 +29,8 @@ int main(int argc, char **argv) {
     char **program = NULL, text[2048] = "", reply[512] = "";
     if (argc < 2 || !*argv[1] || argv[1][strspn(argv[1], "0123456789")]) return usage();
     for (int i = 2; i < argc && !program; i++) {
-        if (!strcmp(argv[i], "--graphics") || !strcmp(argv[i], "--mps")) kind = argv[i] + 2;
+        if (!strcmp(argv[i], "--graphics") || !strcmp(argv[i], "--mps") || !strcmp(argv[i], "--spill"))
+            kind = argv[i] + 2;
         else if (!strcmp(argv[i], "--device") && i + 1 < argc) devices = argv[++i];
         else if (!strcmp(argv[i], "--") && i + 1 < argc) program = argv + i + 1;
         else return usage();
