@@ -1,6 +1,6 @@
 """A real vLLM on a lab host, with a small model for each kind of proof.
 
-VLLM_CPU names an environment that has a CPU build of vLLM, made with Debian 12's /usr/bin/python3.
+VLLM_CPU names an environment that has a CPU build of vllm[audio], made with Debian 12's /usr/bin/python3.
 """
 
 import os

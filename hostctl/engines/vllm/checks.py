@@ -1,11 +1,12 @@
 """What can be told of vLLM's flags without running it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from hostctl.engines.builds import PublishedBuild
 from hostctl.engines.checks import ERROR, WARNING, DroppedFlag, EngineFinding
 from hostctl.engines.memory import model_info_for
-from hostctl.engines.parsed_flags import ParsedFlags
+from hostctl.engines.parsed_flags import InvalidFlagValue, ParsedFlags
 from hostctl.engines.pytorch.checks import PytorchChecks
 from hostctl.engines.vllm import cards, hybrids
 from hostctl.engines.vllm.memory import MEMORY_RULE, default_share
@@ -87,7 +88,8 @@ class VllmChecks(PytorchChecks):
         yield from _no_room_for_audio(service, flags)
         yield from _overflows_in_float16(service, flags)
         yield from _out_of_reach(flags)
-        yield from hybrids.refused_settings(service, nodes)
+        with suppress(InvalidFlagValue):  # A cache that hostctl cannot size is no fault.
+            yield from hybrids.refused_settings(service, nodes)
 
 
 def _batch_too_small(flags: ParsedFlags) -> Iterator[EngineFinding]:

@@ -152,6 +152,7 @@ SOUND = [
     case("vllm==0.23.0", args=SHARE | {"max-num-seqs": 128}, shape=LARGE_HYBRID),
     case("vllm==0.23.0", args=SHARE | {"enforce-eager": True}, shape=LARGE_HYBRID),
     case("vllm==0.23.0", args=SHARE | {"cc.cudagraph_mode": "PIECEWISE"}, shape=LARGE_HYBRID),
+    case("vllm==0.35.0", args=SHARE | {"kv-cache-dtype": "turboquant_k8v4"}, shape=HYBRID),
     case("vllm==0.27.0", args=SHARE | ALIGNED, shape=HYBRID),
     case("vllm==0.17.0", args=SHARE | ALIGNED | {"max-num-batched-tokens": 2096}, shape=HYBRID),
     case("vllm==0.20.0", args=SHARE | {"cpu-offload-gb": 4}, shape=HYBRID),
