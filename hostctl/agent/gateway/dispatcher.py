@@ -13,7 +13,7 @@ from hostctl.agent.gateway.local_service import LocalService
 from hostctl.agent.gateway.model_request import ModelRequest
 from hostctl.agent.gateway.names import all_names, best_replica, replicas_named
 from hostctl.agent.gateway.peers import Peers
-from hostctl.agent.gateway.proxy import FORWARDED_HEADER, NotConnected
+from hostctl.agent.gateway.proxy import FORWARDED_HEADER, NotConnected, WentAway
 from hostctl.agent.gateway.refusals import REFUSAL_HEADER, UNKNOWN_MODEL, Unavailable, unknown_model
 from hostctl.agent.gateway.scheduler import Scheduler, Ticket
 from hostctl.agent.gateway.sessions import bearer
@@ -129,6 +129,8 @@ class Dispatcher:
             key = bearer(service.route.api_key)
             answer = await proxy.send(service.session, exchange.request, url, wanted.body_for(name), key)
             return await proxy.relay(exchange.request, answer, wanted.prefix)
+        except WentAway:
+            raise proxy.no_answer() from None
         except NotConnected:
             exchange.failed_connections += 1
             if not service.route.on_demand or exchange.failed_connections >= _MOST_FAILED_CONNECTIONS:

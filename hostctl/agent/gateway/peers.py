@@ -54,7 +54,8 @@ class Peers:
             is_stale = host not in self._asked_at or now - self._asked_at[host] >= older_than_s
             if is_stale and host not in self._asking:
                 self._asked_at[host] = now
-                self._asking[host] = asyncio.create_task(self._ask(host, url, config.keys))
+                key = config.keys.get(config.settings.peer_keys.get(host, ""))
+                self._asking[host] = asyncio.create_task(self._ask(host, url, key))
 
     async def ask_now(self, config: GatewayConfig) -> None:
         """Ask them all, and wait a moment for their answers. One that is down keeps nobody waiting for long."""
@@ -67,9 +68,9 @@ class Peers:
             task.cancel()
         await self.session.close()
 
-    async def _ask(self, host: str, url: str, keys: Mapping[str, str]) -> None:
+    async def _ask(self, host: str, url: str, key: str | None) -> None:
         try:
-            answer = await self._fetch(url, keys)
+            answer = await self._fetch(url, key)
         except (aiohttp.ClientError, asyncio.TimeoutError, ValueError) as error:
             if host not in self.down:
                 logging.warning("the gateway of %s, at %s, cannot be asked: %s", host, url, str(error) or "no answer")
@@ -85,18 +86,16 @@ class Peers:
     def _without_own_requests(self, offer: Offer) -> Offer:
         return replace(offer, requests=max(0, offer.requests - self.sent[offer.label]))
 
-    async def _fetch(self, url: str, keys: Mapping[str, str]) -> OfferList:
-        """Try this gateway's own keys until one is theirs too."""
-        for key in list(keys.values()) or [""]:
-            asking = self.session.get(
-                url + OFFERS_PATH, headers=own_headers(key), timeout=_ASK_TIMEOUT, allow_redirects=False
-            )
-            async with asking as reply:
-                if reply.status == 200:
-                    return decode(OfferList, json.loads(await reply.read()))
-                if reply.status != 401:
-                    raise ValueError(f"it answers HTTP {reply.status}")
-        raise ValueError("it takes none of this gateway's keys")
+    async def _fetch(self, url: str, key: str | None) -> OfferList:
+        headers = own_headers(key)
+        async with self.session.get(
+            url + OFFERS_PATH, headers=headers, timeout=_ASK_TIMEOUT, allow_redirects=False
+        ) as reply:
+            if reply.status == 401:
+                raise ValueError("it has no key in common with this gateway")
+            if reply.status != 200:
+                raise ValueError(f"it answers HTTP {reply.status}")
+            return decode(OfferList, json.loads(await reply.read()))
 
     def _store(self) -> None:
         names = [replace(offer, is_loaded=False, requests=0) for each in self._offers.values() for offer in each]

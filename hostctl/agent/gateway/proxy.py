@@ -34,6 +34,10 @@ class NotConnected(Exception):
     """Nothing took the request, so it is safe to send it elsewhere, or again."""
 
 
+class WentAway(NotConnected):
+    """The server hung up on the request, and no longer listens. The request may be what brought it down."""
+
+
 async def send(
     session: aiohttp.ClientSession, request: web.BaseRequest, url: str, body: bytes, added: Mapping[str, str]
 ) -> aiohttp.ClientResponse:
@@ -49,7 +53,7 @@ async def send(
     skipped = ["Content-Type"] if body and "content-type" not in names else None
     target = URL(url, encoded=True)
     # The first try may meet a kept connection that the server has just closed.
-    for _ in range(2):
+    for attempt in range(2):
         try:
             return await session.request(
                 request.method,
@@ -60,12 +64,14 @@ async def send(
                 skip_auto_headers=skipped,
             )
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            if attempt > 0:
+                raise WentAway from None
             raise NotConnected from None
         except aiohttp.ClientConnectionError:
             continue
         except aiohttp.ClientError:
             break
-    raise _no_answer()
+    raise no_answer()
 
 
 async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix: str = "") -> web.StreamResponse:
@@ -86,7 +92,7 @@ async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix
         await _stream(request, answer, response)
         return response
     except aiohttp.ClientError:
-        raise _no_answer() from None
+        raise no_answer() from None
     finally:
         # An answer that was read to its end has given its connection back already.
         answer.close()
@@ -116,6 +122,6 @@ def _without(headers: Iterable[tuple[bytes, bytes]], unwanted: set[str]) -> list
     return [(name, value) for name, value in decoded if name.lower() not in unwanted]
 
 
-def _no_answer() -> HttpRefusal:
+def no_answer() -> HttpRefusal:
     message = "The model's server hung up, or did not speak HTTP. `hostctl logs` shows its last lines."
     return HttpRefusal(502, "bad_gateway", message)

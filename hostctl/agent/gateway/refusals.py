@@ -1,6 +1,7 @@
 """The gateway's own errors, as JSON that both the OpenAI and the Anthropic clients understand."""
 
 import math
+from http import HTTPStatus
 
 from aiohttp import web
 
@@ -35,6 +36,15 @@ class HttpRefusal(Exception):
         if self.status == 401:
             headers["WWW-Authenticate"] = 'Basic realm="hostctl", charset="UTF-8"'
         return web.json_response({"type": "error", "error": error}, status=self.status, headers=headers)
+
+    def as_last_message(self) -> bytes:
+        """Return the whole HTTP message, for a connection that has no request to answer and is about to be closed."""
+        response = self.response()
+        body = response.text or ""
+        headers = {**response.headers, "Content-Length": str(len(body)), "Connection": "close"}
+        lines = [f"HTTP/1.1 {self.status} {HTTPStatus(self.status).phrase}"]
+        lines += [f"{name}: {value}" for name, value in headers.items()]
+        return "\r\n".join([*lines, "", body]).encode()
 
 
 class Unavailable(HttpRefusal):

@@ -21,6 +21,7 @@ MOST_WAITING = 256
 _LOOK_AGAIN_S = 0.1
 _WATCH_LOAD_S = 0.01
 _ASK_AGAIN_S = 0.5
+_IDLE_AGAIN_S = 10.0
 _FIRST_REST_S = 30.0
 _LONGEST_REST_S = 600.0
 # These cost no load to find out, and may end at any moment.
@@ -57,6 +58,7 @@ class Scheduler:
         self._metrics = metrics
         self._queues: dict[str, set[Ticket]] = {}
         self._wake_states: dict[str, _WakeState] = defaultdict(_WakeState)
+        self._idle_again_at: dict[str, float] = {}
         self._routes_published_at = 0.0
         self._waking: asyncio.Task[None] | None = None
         self._news = asyncio.Event()
@@ -123,16 +125,21 @@ class Scheduler:
     async def idle_the_unused(self) -> None:
         """Stop each on-demand service whose idle_timeout has passed."""
         for name, service in list(self._routes.services.items()):
-            if service.has_outstayed() and name not in self._queues and not self._routes.is_paused(service):
+            is_due = service.has_outstayed() and time.monotonic() >= self._idle_again_at.get(name, 0)
+            if is_due and name not in self._queues and not self._routes.is_paused(service):
                 await service.close_connections()
-                reply = await self._ask_helper(HelperRequest("idle", name))
-                self._note_stops(reply, "timeout")
-                if reply.failure:
-                    logging.warning("%s could not be stopped: %s", name, reply.failure.message)
-                if reply.failure or reply.busy:
-                    service.mark_used()
-                elif name not in reply.stopped:
-                    service.note_loaded(False)
+                self._note_idle(service, await self._ask_helper(HelperRequest("idle", name)))
+
+    def _note_idle(self, service: LocalService, reply: HelperReply) -> None:
+        name = service.route.name
+        self._note_stops(reply, "timeout")
+        if reply.failure:
+            # It has not been used, so it stays due. Most often a change or a load has the host's lock.
+            self._idle_again_at[name] = time.monotonic() + _IDLE_AGAIN_S
+            if reply.failure.code is not FailureCode.BUSY:
+                logging.warning("%s could not be stopped: %s", name, reply.failure.message)
+        elif reply.busy:
+            service.mark_used()  # It is answering on its own port.
 
     def _raise_if_resting(self, name: str, label: str) -> None:
         """After a failed load, requests get its error for a while. Any change to the host may be the cure."""

@@ -19,17 +19,14 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from hostctl.agent.gateway.app import GatewayApp
+from hostctl.agent.gateway.connections import IDLE_CONNECTION_S, ClientConnection
 from hostctl.agent.gateway.proxy import IS_LAST
 from hostctl.agent.gateway.sessions import notice_dead_peers
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.state.paths import Paths
 
 _LISTENING_FD = 3
-MOST_CONNECTIONS = 1024
 _BACKLOG = 1024
-# A connection is closed if a whole request's headers have not come for this long.
-IDLE_CONNECTION_S = 30.0
-_MOST_HEADERS = 64
 _SILENT_CLIENT_S = 120
 # A client may be about to use a connection that it has kept, so one is closed only after this long without a request.
 _GRACE_S = {signal.SIGUSR1: IDLE_CONNECTION_S, signal.SIGTERM: 0.5}
@@ -46,14 +43,8 @@ class GatewayServer:
         self._told_to_leave = asyncio.Event()
         # Its own messages about a malformed request quote that request, which may hold a key or a prompt.
         logging.getLogger("aiohttp.server").addFilter(_is_not_about_a_bad_request)
-        self._http = web.Server(
-            self._handle,
-            handler_cancellation=True,
-            access_log=None,
-            auto_decompress=False,
-            keepalive_timeout=IDLE_CONNECTION_S,
-            max_headers=_MOST_HEADERS,
-        )
+        self._http = web.Server(self._handle, handler_cancellation=True)
+        self._connections: dict[ClientConnection, None] = {}
 
     def leave(self, grace_s: float) -> None:
         self._grace_s = grace_s
@@ -77,11 +68,12 @@ class GatewayServer:
         await self._gateway.close()
 
     def _accept(self) -> asyncio.BaseProtocol:
-        if len(self._http.connections) >= MOST_CONNECTIONS:
-            return _TurnAway()
-        return self._http()
+        return ClientConnection(self._http, self._connections)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        connection = request.protocol
+        assert isinstance(connection, ClientConnection)
+        connection.begin_request()
         request[IS_LAST] = self._is_leaving
         self._requests += 1
         try:
@@ -89,6 +81,7 @@ class GatewayServer:
         finally:
             self._requests -= 1
             self._last_request = time.monotonic()
+        connection.end_request(had_a_key=response.status != 401 and request.path != "/health")
         # Once its headers have gone, it is too late to tell the client.
         if self._is_leaving and not response.prepared:
             response.force_close()
@@ -103,19 +96,6 @@ class GatewayServer:
             await asyncio.sleep(_POLL_S)
         self._http.pre_shutdown()
         await self._http.shutdown(_SILENT_CLIENT_S)
-
-
-class _TurnAway(asyncio.Protocol):
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.Transport)
-        body = b'{"type": "error", "error": {"type": "rate_limit_error", "message": "Too many connections are open."}}'
-        head = (
-            b"HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\nRetry-After: 5\r\nContent-Type: application/json"
-        )
-        transport.write(b"%b\r\nContent-Length: %d\r\n\r\n%b" % (head, len(body), body))
-        transport.write_eof()
-        # Closing at once, with its request unread, would reset the connection before the client had this answer.
-        asyncio.get_running_loop().call_later(1, transport.close)
 
 
 def main(paths: Paths, predecessor: int | None) -> None:

@@ -12,6 +12,8 @@ class GatewaySettings:
     port: int
     peers: dict[str, str] = field(default_factory=dict)
     """The base URL of each other host's gateway, by the host's name."""
+    peer_keys: dict[str, str] = field(default_factory=dict)
+    """The name of one of its own keys that each of those has too. No other key is sent to ask for their names."""
     package: str = ""
     """The digest of the gateway's code and libraries."""
 

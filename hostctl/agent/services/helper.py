@@ -64,18 +64,13 @@ def _answer(context: Context, line: bytes) -> HelperReply:
 
 def _idle(context: Context, name: str) -> HelperReply:
     """It does not wait for the lock, since by the end of a wait the service may have been used again."""
-    try:
-        with host_lock(context, IDLE, _BY, wait_s=0):
-            record = _on_demand_record(context, name)
-            with claim_if_idle(context, record) as is_idle:
-                if not is_idle:
-                    return HelperReply(busy=(name,))
-                for warning in stop_and_release(context, [record], print):
-                    print(warning)
-    except Refused as refusal:
-        if refusal.failures[0].code is FailureCode.BUSY:
-            return HelperReply(busy=(name,))
-        raise
+    with host_lock(context, IDLE, _BY, wait_s=0):
+        record = _on_demand_record(context, name)
+        with claim_if_idle(context, record) as is_idle:
+            if not is_idle:
+                return HelperReply(busy=(name,))
+            for warning in stop_and_release(context, [record], print):
+                print(warning)
     return HelperReply(stopped=(name,))
 
 

@@ -19,6 +19,7 @@ def plan_gateway(fleet: Fleet, host: Host, installed: InstalledGateway | None) -
         listen=host.gateway.listen,
         port=host.gateway.port,
         peers=_peers(fleet, host),
+        peer_keys=_peer_keys(fleet, host),
         package=package_digest(),
     )
     if installed is None or installed.settings is None:
@@ -31,7 +32,7 @@ def plan_gateway(fleet: Fleet, host: Host, installed: InstalledGateway | None) -
         changes.append("upgrade it")
     if not installed.keys_match:
         changes.append("change its keys")
-    if (old.host, old.peers) != (wanted.host, wanted.peers):
+    if (old.host, old.peers, old.peer_keys) != (wanted.host, wanted.peers, wanted.peer_keys):
         changes.append("update its list of hosts")
     if not installed.is_running:
         changes.append("start it")
@@ -59,6 +60,17 @@ def gateway_payload(host: Host, change: GatewayChange | None) -> GatewayPayload 
         return None
     package = base64.b64encode(build_package()).decode() if change.needs_package else None
     return GatewayPayload(gateway_keys(host), package)
+
+
+def _peer_keys(fleet: Fleet, host: Host) -> dict[str, str]:
+    own_keys = host.gateway.api_keys if host.gateway else {}
+    shared = {}
+    for peer in _peers(fleet, host):
+        gateway = fleet.hosts[peer].gateway
+        names = [name for name, key in own_keys.items() if gateway and key in gateway.api_keys.values()]
+        if names:
+            shared[peer] = names[0]
+    return shared
 
 
 def _peers(fleet: Fleet, host: Host) -> dict[str, str]:

@@ -65,6 +65,8 @@ class Engine:
         self.requests.append((request.raw_path, request.headers, body))
         if request.path == "/v1/models":
             return web.json_response({"data": [{"id": "its-own-name"}]})
+        if request.path == "/crash":
+            self.stop()
         if request.path == "/moved":
             return web.Response(status=302, headers={"Location": "/there"})
         if request.path != "/slow":
@@ -95,13 +97,16 @@ class FakeHost:
         self.loads = []
         self.last_busy = ()
         self.failures = {}
+        self.idle_refusals = []
         self.may_load = asyncio.Event()
         self.may_load.set()
         self.serving = None
 
     def configure(self, keys=None, peers=()):
         urls = {peer.name: peer.url for peer in peers}
-        settings = GatewaySettings(host=self.name, listen="127.0.0.1", port=self.port, peers=urls)
+        settings = GatewaySettings(
+            host=self.name, listen="127.0.0.1", port=self.port, peers=urls, peer_keys=dict.fromkeys(urls, "webui")
+        )
         write_document(self.files.config, GatewayConfig(settings, {"webui": KEY} if keys is None else keys))
 
     async def start(self):
@@ -168,6 +173,8 @@ class FakeHost:
         writer.close()
 
     def idle(self, names):
+        if self.idle_refusals:
+            return HelperReply(failure=self.idle_refusals.pop())
         with ExitStack() as claims:
             self.last_busy = tuple(name for name in names if not claims.enter_context(claim_if_quiet(self.paths, name)))
             if self.last_busy:

@@ -185,13 +185,37 @@ async def test_a_body_of_unknown_length_is_refused_at_the_limit(fleet, monkeypat
     assert " 100 " in await send_raw(host, f"{HEAD}Expect: 100-continue\r\nContent-Length: 5\r\n\r\n")
 
 
-async def test_connections_are_limited_in_number_and_in_silence(fleet, monkeypatch):
-    monkeypatch.setattr("hostctl.agent.gateway.server.IDLE_CONNECTION_S", 0.02)
+async def test_dribbled_headers_are_refused_and_a_long_answer_is_not(fleet, monkeypatch):
     host = await fleet.host()
-    assert await send_raw(host, HEAD) == ""
+    engine = await host.add("chat")
+    reader, writer = await asyncio.open_connection("127.0.0.1", host.port)
+    writer.write(f"{HEAD.replace('/v1/chat/completions', '/slow?model=chat')}\r\n".encode())
+    await reader.readuntil(b"first\n")
+    monkeypatch.setattr("hostctl.agent.gateway.connections.HEADER_TIMEOUT_S", 0.02)
 
-    monkeypatch.setattr("hostctl.agent.gateway.server.MOST_CONNECTIONS", 0)
-    assert (await host.ask("chat"))[0] == 429
+    assert " 408 " in await send_raw(host, HEAD)
+    engine.finish.set()
+    await reader.readuntil(b"last\n\r\n0\r\n\r\n")
+    writer.write(HEAD.encode())
+    assert b" 408 " in await reader.readline()
+    writer.close()
+
+
+async def test_connections_without_a_key_give_way_and_those_with_one_do_not(fleet, monkeypatch):
+    monkeypatch.setattr("hostctl.agent.gateway.connections.MOST_CONNECTIONS", 1)
+    host = await fleet.host()
+    engine = await host.add("chat")
+    reader, writer = await asyncio.open_connection("127.0.0.1", host.port)
+    writer.write(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n")
+    await reader.readuntil(b"}")
+
+    long_answer = await host.post("chat", "/slow")
+
+    assert b" 429 " in await reader.readline()
+    assert await host.ask("chat") == (429, "1 connections are open already. Try again shortly.")
+    engine.finish.set()
+    assert await long_answer.read() == b"first\nlast\n"
+    writer.close()
 
 
 async def test_a_gateway_that_is_leaving_finishes_its_answers(fleet):

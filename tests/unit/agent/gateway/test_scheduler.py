@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.routing.usage import claim_if_quiet, last_used
@@ -173,3 +174,26 @@ async def test_a_request_waits_while_root_has_claimed_its_service_and_a_pause_en
     host.paths.journal.unlink()
 
     assert await held == "box/chat"
+
+
+async def test_a_request_that_crashes_its_engine_is_not_sent_again(fleet):
+    host = await on_demand(fleet, "a")
+
+    assert (await host.ask("a", path="/crash"))[0] == 502
+
+    assert len(host.engines["a"].requests) == 1
+    assert await host.ask("a") == "box/a"
+
+
+async def test_an_idle_that_meets_the_lock_is_tried_again_without_a_new_timeout(fleet, monkeypatch):
+    monkeypatch.setattr("hostctl.agent.gateway.scheduler._IDLE_AGAIN_S", 0)
+    host = await on_demand(fleet, "a", idle_timeout=1000)
+    await host.ask("a")
+    await until(lambda: host.metric("hostctl_wakes_total", service="a", outcome="loaded"))
+    host.idle_refusals.append(Failure("busy with a deploy", FailureCode.BUSY))
+
+    for file in (host.files.usage_file("a"), host.paths.starts / "a.json"):
+        os.utime(file, (1, 1))
+
+    await until(lambda: host.engines["a"].server is None)
+    assert host.idle_refusals == []

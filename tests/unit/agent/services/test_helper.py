@@ -157,7 +157,7 @@ def test_a_wake_waits_for_a_change_and_then_starts_what_was_committed(host):
         host.clock.on_sleep = lambda: None
         host.run_change_unit()
 
-    assert ask(host, "idle", "b") == HelperReply(busy=("b",))
+    assert ask(host, "idle", "b").failure.code is FailureCode.BUSY
     host.clock.on_sleep = finish_the_change
     assert ask(host, "wake", "a") == HelperReply()
     assert host.running()["a"] == "serve new"

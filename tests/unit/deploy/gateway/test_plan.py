@@ -129,3 +129,10 @@ def test_the_package_has_nothing_compiled_and_the_agents_bundle_has_none_of_it()
     assert {"aiohttp/web.py", "hostctl/agent/gateway/server.py"} <= set(names)
     assert [name for name in names if name.endswith((".so", ".pyc"))] == []
     assert [name for name in bundle._sources() if "/gateway/" in name] == []
+
+
+def test_a_gateway_is_told_which_key_it_shares_with_each_other():
+    first = host("a", SHARED | {"api_keys": {"private": "mine", "webui": "s3cret"}})
+    fleet = fleet_with(first, host("b", SHARED), host("c", SHARED | {"api_keys": {"private": "theirs"}}))
+
+    assert plan_gateway(fleet, first, None).settings.peer_keys == {"b": "webui"}
