@@ -17,7 +17,7 @@ from hostctl.deploy.rollout.apply import apply_plan
 from hostctl.deploy.rollout.results import HostResult
 from hostctl.deploy.state_edits import StateEditor
 from hostctl.errors import Exit, HostctlError, InvalidInput
-from hostctl.history.collect import update_wiki
+from hostctl.history.collect import pages_are_behind, update_wiki
 from hostctl.history.last_change import is_collected
 from hostctl.history.measurements import informed
 from hostctl.inventory.editing.state_edit import StateEdit
@@ -188,7 +188,9 @@ class ChangeWorkflow:
             self._events.append(events.request_event(self._request, service.host, service.name, Outcome.REFUSED, cause))
 
     def _update_wiki(self) -> None:
-        if self._console.dry_run:
+        if self._console.dry_run or self._fleet.wiki is None:
+            return
+        if not (self._events or self._hosts_to_collect or pages_are_behind(self._fleet)):
             return
         for warning in update_wiki(self._fleet, self._hosts_to_collect, self._events, self._collect):
             self._console.warn(warning)

@@ -14,7 +14,6 @@ from hostctl.history.operator import operator
 from hostctl.history.problems import WikiProblem
 from hostctl.history.record_files import wiki_folder
 from hostctl.history.wiki import stamp
-from hostctl.history.wiki.write import rewrite
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
@@ -56,6 +55,9 @@ def update_wiki(
     """
     if fleet.wiki is None:
         return []
+    # The pages' code is slow to import, and a deploy with nothing to change needs none of it.
+    from hostctl.history.wiki.write import rewrite
+
     try:
         problems = add_events(fleet, events)
         collection = collect(fleet, hosts, ask)

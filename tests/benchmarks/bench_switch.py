@@ -40,12 +40,9 @@ def measure():
             bare.write(f"/etc/systemd/system/{name}.service", HAND_WRITTEN)
         bare.run("systemctl start s0")
         samples = {ours: [], bare: []}
-        command_s = []
 
         def switch(service):
-            began = time.perf_counter()
             project.hostctl("switch", service, "--yes")
-            command_s.append(time.perf_counter() - began)
 
         for run in range(RUNS):
             old, new = f"s{run % 2}", f"s{1 - run % 2}"
@@ -54,9 +51,21 @@ def measure():
         with_hostctl, without = (statistics.median(samples[host]) for host in (ours, bare))
         detail = f"hostctl switch {with_hostctl:.2f} s, systemctl {without:.2f} s"
         yield Figure("downtime beyond a bare stop and start", with_hostctl - without, "s", at_most=0.5, detail=detail)
-        beyond = statistics.median(whole - down for whole, down in zip(command_s, samples[ours], strict=True))
-        detail = f"the command {statistics.median(command_s):.2f} s"
-        yield Figure("a switch's time beyond its downtime", beyond, "s", at_most=1, detail=detail)
+        yield beyond_downtime(project, running=new)
+
+
+def beyond_downtime(project, running):
+    """No client polls here: on the lab's shared cores, the server's work for it would slow the controller."""
+    command_s, downtime_s = [], []
+    for _ in range(RUNS):
+        running = "s0" if running == "s1" else "s1"
+        began = time.perf_counter()
+        project.hostctl("switch", running, "--yes")
+        command_s.append(time.perf_counter() - began)
+        downtime_s.append(project.json("history", running)["events"][-1]["downtime_s"])
+    beyond = statistics.median(whole - down for whole, down in zip(command_s, downtime_s, strict=True))
+    detail = f"the command {statistics.median(command_s):.2f} s"
+    return Figure("a switch's time beyond its downtime", beyond, "s", at_most=1, detail=detail)
 
 
 def longest_gap(host, act, *arguments):

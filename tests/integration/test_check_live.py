@@ -11,7 +11,7 @@ from tests.lab.waiting import wait_until
 GPU = ["rtx3090"]
 CHAT = llama_service(8000, GPU)
 DEPLOYED = {"chat": CHAT, "spare": llama_service(8005, state="disabled")}
-MODELS = {"lost": {"path": "/srv/lost.gguf"}, "huge": {"hf": "example/huge", "size": "900 TB"}}
+MODELS = {"lost": {"path": "/srv/lost.gguf"}, "huge": {"hf": "example/huge", "file": "huge.gguf", "size": "900 TB"}}
 OLD_UNIT = f"""[Service]
 ExecStart={LLAMA_SERVER} -m {MODEL} --port 8000 -c 512
 [Install]

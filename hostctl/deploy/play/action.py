@@ -37,6 +37,7 @@ for _kind in (*TABLES.values(), HostSettings):
     validator(_kind)
 for _name in engines.NAMES:
     engines.engine_named(_name)
+    engines.optional_module(_name, "memory")
 bundle.bundle()
 
 

@@ -8,16 +8,19 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from hostctl import engines
 from hostctl.deploy.units import quoting
 from hostctl.deploy.units.directives import NotADirective, UnitLine, read_unit
 from hostctl.deploy.units.loader import BUILT_IN_FOLDER, PUBLIC_BLOCKS, SUFFIX, BrokenTemplate, UserLoader
 from hostctl.deploy.units.locations import TEMPLATES
+from hostctl.folders import cache_folder
 from hostctl.inventory.model.fleet import Service
 
 # Hosts store hashes that cover these two. Changing them would restart every service with a template of the user's.
@@ -43,6 +46,12 @@ X-Engine=service
 {% endblock %}
 """
 _SAFEGUARDS = {"ExecCondition": "guard", "ExecStartPost": "proof"}
+
+
+class _BytecodeCache(jinja2.FileSystemBytecodeCache):
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # A cache that cannot be written only costs time.
+            super().dump_bytecode(bucket)
 
 
 def public_variables(service: Service) -> dict[str, object]:
@@ -162,7 +171,10 @@ def _stand_in_loader() -> jinja2.BaseLoader:
 
 @cache
 def _built_ins_alone() -> jinja2.Environment:
-    return _environment(jinja2.FileSystemLoader(TEMPLATES))
+    environment = _environment(jinja2.FileSystemLoader(TEMPLATES))
+    # Every deploy renders every unit to see whether it is up to date, and compiling would be most of that work.
+    environment.bytecode_cache = _BytecodeCache(str(cache_folder()), f"template-%s.jinja-{jinja2.__version__}")
+    return environment
 
 
 @cache
