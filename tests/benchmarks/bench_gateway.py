@@ -80,7 +80,7 @@ def beside_litellm(host):
     host.write("/srv/litellm.yml", json.dumps({"model_list": [{"model_name": "light", "litellm_params": model}]}))
     variables = "-E PYTHONPATH=/opt/litellm/lib/python3.11/site-packages -E LITELLM_LOCAL_MODEL_COST_MAP=True"
     program = f"python3 /opt/litellm/bin/litellm --config /srv/litellm.yml --host 127.0.0.1 --port {LITELLM_PORT}"
-    host.run(f"systemd-run -u litellm {variables} {program}")
+    host.run(f"systemd-run -u litellm {variables} -E LITELLM_MASTER_KEY={KEY} {program}")
     await_port(host, LITELLM_PORT, "/health/liveliness")
     contenders = [(GATEWAY_PORT, "light"), (8003, "light"), (LITELLM_PORT, "light")]
     gateway, direct, litellm = run_client(host, "latency", "/v1/chat/completions", contenders, 100)

@@ -11,7 +11,7 @@ import openai
 from tests.lab.project import HOLD
 from tests.lab.waiting import wait_until
 
-KEY = "sk-lab-webui-0123456789"
+KEY = "sk-lab-webui-7c1f09b2e64d48a3b5d27e90c3a1f684"
 GATEWAY = {"listen": "0.0.0.0", "api_keys": {"webui": KEY}}
 SERVER = "/srv/light_server.py"
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
