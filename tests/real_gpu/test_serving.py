@@ -70,7 +70,8 @@ def test_two_services_share_the_card(machine):
 def test_a_spill_is_refused_or_else_rolled_back(machine):
     machine.deploy()
     machine.declare(chat=CHAT)
-    need = round(machine.fit("chat")["need"]["total_mib"])
+    before = machine.fit("chat")
+    need = round(before["need"]["total_mib"])
 
     with machine.leaving_free(need + 200):
         assert "moves part of it to the CPU" in machine.hostctl("deploy", "--yes", expect=1)
@@ -79,8 +80,7 @@ def test_a_spill_is_refused_or_else_rolled_back(machine):
         assert "of it runs on the CPU" in machine.hostctl("deploy", "--yes", expect=1)
 
     assert complete() is None
-    measured = machine.fit("chat")["measured"]
-    assert measured is None or measured["mib"]["card"] > model_mib(machine.fit("chat"))
+    assert machine.fit("chat")["measured"] == before["measured"]
 
 
 def test_a_start_with_no_layer_on_the_card_is_rolled_back(machine):
