@@ -7,7 +7,7 @@ from hostctl.check.report import CheckReport, print_json, print_text
 from hostctl.check.rules.run import check_fleet
 from hostctl.cli import options
 from hostctl.deploy.units.render import check_templates
-from hostctl.history.measurements import informed
+from hostctl.history.measurements import with_measurements
 from hostctl.inventory.reading.load import load_fleet
 
 
@@ -16,7 +16,7 @@ from hostctl.inventory.reading.load import load_fleet
 @options.as_json
 def command(live: bool, as_json: bool) -> None:
     """Find what will not fit or start. It changes nothing."""
-    fleet = informed(load_fleet(options.inventory_options()))
+    fleet = with_measurements(load_fleet(options.inventory_options()))
     check_templates(fleet)
     if live:
         from hostctl.check.live.run import check_live  # It is slow to import, and a plain check does not need it.

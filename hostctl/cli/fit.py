@@ -8,7 +8,7 @@ from hostctl.errors import Exit
 from hostctl.fit.document import fit_document
 from hostctl.fit.placement import fit_command, fit_service
 from hostctl.fit.view import show_fit
-from hostctl.history.measurements import informed
+from hostctl.history.measurements import with_measurements
 from hostctl.inventory.model.fleet import Fleet, Service
 from hostctl.inventory.reading.load import load_fleet
 
@@ -26,7 +26,7 @@ def command(words: tuple[str, ...], offline: bool, as_json: bool) -> None:
     hostctl fit qwen36-q6
     hostctl fit -- vllm serve Qwen/Qwen3-8B --max-model-len 32768
     """
-    fleet = informed(load_fleet(options.inventory_options()))
+    fleet = with_measurements(load_fleet(options.inventory_options()))
     if len(words) == 1 and len(words[0].split()) == 1:
         fit = fit_service(fleet, fleet.service(words[0]), offline=offline)
     else:

@@ -19,7 +19,7 @@ from hostctl.deploy.state_edits import StateEditor
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.history.collect import pages_are_behind, update_wiki
 from hostctl.history.last_change import is_collected
-from hostctl.history.measurements import informed
+from hostctl.history.measurements import with_measurements
 from hostctl.inventory.editing.state_edit import StateEdit
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.reading.load import load_fleet_with_secrets
@@ -50,7 +50,7 @@ class ChangeWorkflow:
         self._request = request
         self._events: list[Event] = []
         self._hosts_to_collect: list[str] = []
-        self._fleet = informed(load_fleet_with_secrets(options))
+        self._fleet = with_measurements(load_fleet_with_secrets(options))
         if not self._fleet.sources:
             raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
 

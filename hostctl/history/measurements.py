@@ -17,7 +17,7 @@ from hostctl.history.record_files import record_path
 from hostctl.inventory.model.fleet import DRAFT, MAIN_MODEL, PROJECTOR, RETIRED, Evidence, Fleet, Host, Service
 
 
-def informed(fleet: Fleet, *, headers: bool = True) -> Fleet:
+def with_measurements(fleet: Fleet, *, headers: bool = True) -> Fleet:
     """Return the fleet with each service's last recorded measurement, and the headers of its models that are here."""
     measurements = {name: _last_measurements(fleet, host) for name, host in fleet.hosts.items()}
     read_once = cache(read_local_header)

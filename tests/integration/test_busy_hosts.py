@@ -45,7 +45,8 @@ def test_a_secret_argument_reaches_only_its_process(host, project):
     assert "[exposed-secret]" in deploy(AWKWARD, leaky=leaky).stderr
     assert host.output("cat /proc/$(systemctl show -P MainPID tool)/cmdline").split("\0")[-2] == AWKWARD
     assert host.unit("leaky")["LoadState"] == "not-found"
-    assert "Zq8" not in host.output("systemctl show tool; cat /usr/local/lib/systemd/system/* /var/lib/hostctl/*.json*")
+    stored = "systemctl show tool; grep -r . /usr/local/lib/systemd/system /var/lib/hostctl/*.json*"
+    assert "Zq8" not in host.output(stored)
 
     deploy("Zq8-second")
     project.hostctl("retire", "tool", "--yes")

@@ -1,5 +1,6 @@
 """Running a unit's guard in the process that is about to start it, so that the start needs no Python of its own."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ _VALID_S = 0.25
 
 
 class Clearance:
-    """A file that lets one start skip its guard. It is made only if nothing is in the way, and `close` removes it."""
+    """A link that lets one start skip its guard. It is made only if nothing is in the way, and `close` removes it."""
 
     def __init__(self, context: Context, starting: Sequence[ServiceRecord]) -> None:
         self._clock = context.clock
@@ -42,4 +43,5 @@ class Clearance:
             forget_start(context.paths, name)
             guard(context, records[name], list(records.values()))
             make_folder(self._file.parent)
-            self._file.touch()
+            # The link dangles once this process has gone, so a clearance that a kill leaves behind is void.
+            self._file.symlink_to(f"/proc/{os.getpid()}")

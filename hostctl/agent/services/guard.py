@@ -71,7 +71,8 @@ def guard(context: Context, record: ServiceRecord, records: Sequence[ServiceReco
             if record.is_own:
                 make_compute_device(paths, card)
 
-        if late := unreadable or late_dependencies(paths, record, [card for _, card in cards]):
+        late = unreadable or late_dependencies(paths, record, [card for _, card in cards])
+        if late:
             if waited >= patience:
                 raise AgentError(replace(late[0], summary=f"after {patience:g} s, {late[0].summary}"))
             waiting_for = late[0].message

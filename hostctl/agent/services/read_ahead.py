@@ -101,6 +101,8 @@ def _read_missing_chunks(path: Path, length: int) -> Iterator[None]:
 
 
 def _is_cached(descriptor: int, offset: int) -> bool:
+    if not hasattr(os, "RWF_NOWAIT"):
+        return False  # The Pythons of uv and conda may be built without it.
     try:
         return os.preadv(descriptor, [bytearray(1)], offset, os.RWF_NOWAIT) == 1
     except OSError:

@@ -15,6 +15,8 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.failure import Failure, FailureCode
 
 _MOST_NESTED_LINKS = 20
+# The Pythons of uv and conda may lack the name. The number is Linux's on both x86-64 and Arm.
+_O_PATH = getattr(os, "O_PATH", 0o10000000)
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def _walk(path: Path, start: int | None, *, create: bool, depth: int) -> int:
     """Return a descriptor for the path. A relative one starts at the folder `start`."""
     if depth > _MOST_NESTED_LINKS:
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-    current = os.open(path.anchor or ".", os.O_PATH, dir_fd=start)
+    current = os.open(path.anchor or ".", _O_PATH, dir_fd=start)
     for name in path.relative_to(path.anchor).parts:
         try:
             following = _step(current, name, create=create, depth=depth)
@@ -68,7 +70,7 @@ def _step(folder: int, name: str, *, create: bool, depth: int) -> int:
         with suppress(FileExistsError):
             path.mkdir()
             give_to_folder_owner(path)
-    entry = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    entry = os.open(path, _O_PATH | os.O_NOFOLLOW)
     link = os.fstat(entry)
     if not stat.S_ISLNK(link.st_mode):
         return entry

@@ -12,7 +12,7 @@ from hostctl.deploy.play.handover import HostWork, Observed, Planned, Validated,
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.history.collect import pages_are_behind, update_wiki
 from hostctl.history.last_change import is_collected
-from hostctl.history.measurements import informed
+from hostctl.history.measurements import with_measurements
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.variables import is_ours
@@ -81,7 +81,7 @@ class PlanAction(FleetAction):
         observed = self._observed_hosts(run_id)
         fleet = self.read_fleet()
         states = {name: each.state for name, each in observed.items()}
-        plan = plan_fleet(informed(fleet), states, replace(self.request(), id=run_id))
+        plan = plan_fleet(with_measurements(fleet), states, replace(self.request(), id=run_id))
         if not self.check_mode and (events := refusal_events(plan)):
             for warning in update_wiki(fleet, [], events):
                 self.warn(warning)

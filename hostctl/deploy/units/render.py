@@ -27,7 +27,7 @@ _PROOF_MARGIN_S = 60
 # systemd skips a start in silence for any status from 1 to 254. Only a refusal may do that.
 # $0 is the clearance of a start whose guard has just been run, and it is good for that one start.
 _GUARD_SCRIPT = (
-    f'/bin/rm "$0" 2>/dev/null && exit 0; "$@"; case $? in 0) ;; {REFUSAL_STATUS}) exit 1;; *) exit 255;; esac'
+    f'[ -e "$0" ] && /bin/rm "$0" && exit 0; "$@"; case $? in 0) ;; {REFUSAL_STATUS}) exit 1;; *) exit 255;; esac'
 )
 # It finds /tmp or /var/tmp as a whole path or the start of one, also inside a word like --log=/tmp/x or -o/tmp/x.
 _TEMPORARY_PATH = re.compile(r"(^-\w|(?<![\w~-]))(/var)?/tmp(?![\w.-])")

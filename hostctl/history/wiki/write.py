@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from hostctl.history.hardware import read_hardware
-from hostctl.history.measurements import informed
+from hostctl.history.measurements import with_measurements
 from hostctl.history.problems import EditConflict, WikiProblem, line_at
 from hostctl.history.record_files import read_events, wiki_folder
 from hostctl.history.vault_files import (
@@ -109,7 +109,9 @@ def check(fleet: Fleet) -> WikiReport:
 
 def _plan_edits(fleet: Fleet, root: Path, files: list[str], report: WikiReport, overwrite: bool) -> Iterator[NoteEdit]:
     """Yield an edit for each note that is out of date, and add to the report whatever stands in the way."""
-    fleet = informed(fleet, headers=False)  # A page must be the same on every laptop, whatever models lie there.
+    fleet = with_measurements(
+        fleet, headers=False
+    )  # A page must be the same on every laptop, whatever models lie there.
     wiki = wiki_folder(fleet)
     events, event_problems = read_events(wiki)
     hardware, hardware_problems = read_hardware(wiki)

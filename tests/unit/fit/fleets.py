@@ -1,7 +1,7 @@
 """A small fleet whose services are given as in an inventory."""
 
 from hostctl import engines
-from hostctl.history.measurements import informed
+from hostctl.history.measurements import with_measurements
 from hostctl.inventory.model.build import HostBuilder
 from hostctl.inventory.model.fleet import Connection, Fleet
 from tests.unit.fit.files import CONFIG
@@ -69,4 +69,4 @@ def fleet_of(wiki=None, settings=None, **services):
     builder = HostBuilder("h", variables | (settings or {}), {}, engines.NAMES)
     host = builder.build(Connection(address="localhost", kind="local"))
     assert not builder.problems
-    return informed(Fleet(hosts={"h": host}, wiki=wiki))
+    return with_measurements(Fleet(hosts={"h": host}, wiki=wiki))

@@ -57,4 +57,4 @@ def test_no_clearance_outlasts_its_start(fake_host):
     fake_host.apply((StepKind.START, own("chat")))
     fake_host.apply((StepKind.RESTART, own("chat", command="crash")))
 
-    assert not fake_host.paths.clearance("chat").exists()
+    assert not fake_host.paths.clearance("chat").is_symlink()
