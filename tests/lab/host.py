@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from tests.lab import assets, hardware
 from tests.lab.machines import LABS, cgroup, privileged
-from tests.lab.system import as_root
+from tests.lab.system import as_root, run
 from tests.lab.waiting import wait_until
 
 SSH_OPTIONS = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR -o IdentitiesOnly=yes"
@@ -95,6 +95,11 @@ class Host:
         pid = int(self.output(f"{env} setsid hold {mib} {options} </dev/null >/dev/null 2>&1 & echo $!", root=root))
         wait_until(lambda: any(pid in held for held in self.holders().values()), what=f"hold {mib} to get its memory")
         return pid
+
+    def change_address(self, action, address):
+        """Does `ip addr add` or `del` on its loopback, from outside, since a host may not change its own network."""
+        number = self.address.rpartition(".")[2]
+        run(*as_root("ip", "-netns", f"hlab{self.lab}-{number}", "addr", action, f"{address}/32", "dev", "lo"))
 
     def boot_time(self):
         return self.output("systemctl show -P UserspaceTimestampMonotonic", root=False, check=False)

@@ -1,5 +1,7 @@
 """How long a service that is down waits for its next start. It is pure."""
 
+from typing import NamedTuple
+
 FIRST_DELAY_S = 15
 # With a round to see the failure and one to act, this starts a service within two minutes of its cause going.
 SHORT_DELAY_S = 60
@@ -11,18 +13,34 @@ UNIFIED_DELAY_S = 10 * 60
 LONGEST_DELAY_S = 2 * 3600
 
 
-def retry_delay(retries: int, outage_s: float, *, load_s: float, is_waiting: bool, endangered_memory: bool) -> float:
+class LastTry(NamedTuple):
+    """What the last start of an outage came to."""
+
+    load_s: float
+    """How long its load worked."""
+    is_waiting: bool
+    """It only waits for something else, such as a mount or another rank."""
+    endangered_memory: bool
+
+    @property
+    def is_costly(self) -> bool:
+        return self.load_s > LONG_LOAD_S or self.endangered_memory
+
+
+def retry_delay(last: LastTry, outage_s: float, *, retries: int, costly_retries: int) -> float:
     """Return the seconds from a failure to the next start.
 
-    `retries` is how many this outage has had, and `load_s` how long the last load worked. `is_waiting` is for a service
-    that only waits for something else, such as a mount or another rank.
+    `retries` is how many this outage has had, and `costly_retries` how many of them followed a costly one.
     """
-    doubling = 2.0 ** min(retries, 16)
-    delay = min(FIRST_DELAY_S * (doubling - 1), SHORT_DELAY_S)
-    if outage_s > PASSING_FAULT_S and not is_waiting:
+    delay = min(FIRST_DELAY_S * (_doubled(retries) - 1), SHORT_DELAY_S)
+    if outage_s > PASSING_FAULT_S and not last.is_waiting:
         delay = min(outage_s / 10, LONG_DELAY_S)
-    if load_s > LONG_LOAD_S:
-        delay = max(delay, load_s * doubling)
-    if endangered_memory:
-        delay = max(delay, UNIFIED_DELAY_S * doubling)
+    if last.load_s > LONG_LOAD_S:
+        delay = max(delay, last.load_s * _doubled(costly_retries))
+    if last.endangered_memory:
+        delay = max(delay, UNIFIED_DELAY_S * _doubled(costly_retries))
     return min(delay, LONGEST_DELAY_S)
+
+
+def _doubled(times: int) -> float:
+    return 2.0 ** min(times, 16)

@@ -9,7 +9,7 @@ from hostctl.agent.monitor.outages import Condition
 from hostctl.agent.monitor.sampling import take_sample
 from hostctl.agent.services.kept_off import why_kept_off
 from hostctl.agent.state.start_status import StartOutcome, last_start
-from hostctl.agent.state.watches import Vitals
+from hostctl.agent.state.watches import Vitals, Watch
 from hostctl.agent.system.sockets import links_on
 from hostctl.agent.system.systemd import Unit, is_running
 
@@ -33,10 +33,14 @@ class Diagnosis:
     vitals: Vitals | None = None
     hang: str | None = None
     """Why it is HUNG."""
+    has_lost_peer: bool = False
+    unmounts: tuple[str, ...] = ()
+    """The mount units, if it is UNMOUNTED."""
 
 
-def examine(context: Context, record: ServiceRecord, unit: Unit, marker: Unit, vitals: Vitals | None) -> Diagnosis:
-    """`marker` is the service's `wanted_unit`, and `vitals` are those of the last round."""
+def examine(context: Context, record: ServiceRecord, unit: Unit, marker: Unit, watch: Watch) -> Diagnosis:
+    """`marker` is the service's `wanted_unit`, and `watch` is that of the last round."""
+    vitals = watch.vitals
     if why_kept_off(context, record, running=is_running(unit)):
         return Diagnosis(Condition.KEPT_OFF)
     if unit["ActiveState"] == "active" and not unit["Job"]:
@@ -45,8 +49,18 @@ def examine(context: Context, record: ServiceRecord, unit: Unit, marker: Unit, v
         if _is_returning(context, unit):
             return Diagnosis(Condition.RETURNING)
         return Diagnosis(Condition.UNSETTLED, vitals)
-    if not is_running(marker) or unit["LoadState"] == "masked":
+    if unit["LoadState"] == "masked":
         return Diagnosis(Condition.STOPPED)
+
+    # A host on which all is well is spared this import.
+    from hostctl.agent.monitor.unmounts import undo_stop_by_unmount
+
+    if unmounts := undo_stop_by_unmount(context, record):
+        return Diagnosis(Condition.UNMOUNTED, unmounts=unmounts)
+    if not is_running(marker):
+        return Diagnosis(Condition.STOPPED)
+    if watch.unmounts:
+        return Diagnosis(Condition.UNMOUNTED, unmounts=watch.unmounts)
     return Diagnosis(Condition.DOWN)
 
 
@@ -65,7 +79,8 @@ def _examine_running(context: Context, record: ServiceRecord, unit: Unit, vitals
     if record.link_ports:
         live, closed = links_on(record.link_ports)
         if peer := lost_peer(vitals.links, live, closed):
-            return Diagnosis(Condition.HUNG, vitals, f"it has lost the rank of its pipeline at {peer}")
+            loss = f"it has lost the rank of its pipeline at {peer}"
+            return Diagnosis(Condition.HUNG, vitals, loss, has_lost_peer=True)
         vitals = replace(vitals, links=vitals.links or live)
     if record.watchdog is None:
         return Diagnosis(Condition.UP, vitals)

@@ -9,7 +9,7 @@ from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.failure import FailureCode
 from hostctl.agent.messages.service import ServiceRecord
-from hostctl.agent.monitor.backoff import retry_delay
+from hostctl.agent.monitor.backoff import LastTry, retry_delay
 from hostctl.agent.monitor.examine import UNIT_PROPERTIES, Diagnosis, examine
 from hostctl.agent.monitor.outages import Condition, follow_outage, is_announced, is_recorded
 from hostctl.agent.state.paths import wanted_unit
@@ -58,7 +58,7 @@ def _examine_all(context: Context, records: Sequence[ServiceRecord], watches: di
             if unit["ActiveState"] == "active" and not unit["Job"] and not is_running(marker):
                 # It was started before systemd had read the link that brings its marker along.
                 context.systemd.systemctl("start", "--no-block", "--", wanted_unit(record.name), check=False)
-            diagnoses[record.name] = examine(context, record, unit, marker, watches.get(record.name, Watch()).vitals)
+            diagnoses[record.name] = examine(context, record, unit, marker, watches.get(record.name, Watch()))
         except AgentError as error:
             print(f"hostctl: {record.name} could not be checked: {error}", file=sys.stderr)
 
@@ -81,33 +81,50 @@ def _treat(context: Context, record: ServiceRecord, watch: Watch, diagnosis: Dia
     if outage is None or outage.has_ended or diagnosis.condition is Condition.STOPPED:
         return Watch(outage=outage, vitals=diagnosis.vitals)
 
-    retry_at = None
-    if diagnosis.condition is Condition.HUNG:
-        retry_at = now
-    elif diagnosis.condition is Condition.DOWN:
-        retry_at = watch.retry_at or now + _delay(context, record, watch.retries, outage)
-    watch = Watch(outage=outage, vitals=diagnosis.vitals, retries=watch.retries, retry_at=retry_at)
-    if retry_at is None or now < retry_at:
+    retry_at = _retry_time(context, record, watch, diagnosis, outage)
+    watch = replace(watch, outage=outage, vitals=diagnosis.vitals, retry_at=retry_at, unmounts=diagnosis.unmounts)
+    if retry_at is None or context.clock.monotonic() < retry_at:
         return watch
 
     from hostctl.agent.monitor.revival import revive
 
+    costly_retries = watch.costly_retries
+    if _last_try(context, record, outage).is_costly:
+        costly_retries += 1
     if not revive(context, record.name, restart=diagnosis.condition is Condition.HUNG):
         return watch
     print(f"hostctl: starting {record.name} again: {diagnosis.hang or 'it is down'}")
-    return replace(watch, retries=watch.retries + 1, retry_at=None)
+    return replace(watch, retries=watch.retries + 1, costly_retries=costly_retries, retry_at=None, unmounts=())
 
 
-def _delay(context: Context, record: ServiceRecord, retries: int, outage: Outage) -> float:
+def _retry_time(
+    context: Context, record: ServiceRecord, watch: Watch, diagnosis: Diagnosis, outage: Outage
+) -> float | None:
+    """Return when to start or restart the service, or None if it needs neither or cannot have it yet."""
+    now = context.clock.monotonic()
+    if diagnosis.condition is Condition.UNMOUNTED:
+        from hostctl.agent.monitor.unmounts import are_back
+
+        return now if are_back(context, diagnosis.unmounts) else None
+    if diagnosis.condition not in (Condition.DOWN, Condition.HUNG):
+        return None
+    # A rank that has lost another must be there to meet it, and so follows that one's pace.
+    if diagnosis.condition is Condition.HUNG and (watch.retries == 0 or diagnosis.has_lost_peer):
+        return now
+    if watch.retry_at is not None:
+        return watch.retry_at
+    last = _last_try(context, record, outage)
+    return now + retry_delay(last, now - outage.began, retries=watch.retries, costly_retries=watch.costly_retries)
+
+
+def _last_try(context: Context, record: ServiceRecord, outage: Outage) -> LastTry:
     start = last_start(context.paths, record.name)
     if start and start.outcome is StartOutcome.PROVED and start.at < outage.began:
         # Nothing has been loaded in this outage, so the length of a load is no reason to wait.
         start = None
     code = start.failure.code if start and start.failure else None
     never_ran = start is not None and start.failure is not None and start.began is None
-    return retry_delay(
-        retries,
-        context.clock.monotonic() - outage.began,
+    return LastTry(
         load_s=start.load_s if start else 0,
         is_waiting=never_ran or (start is None and record.is_own) or record.pipeline is not None,
         endangered_memory=code is FailureCode.OUT_OF_MEMORY,

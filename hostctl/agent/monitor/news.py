@@ -15,7 +15,7 @@ from hostctl.agent.monitor.examine import Diagnosis
 from hostctl.agent.monitor.notify import queue_message
 from hostctl.agent.monitor.outages import Condition, is_announced, is_recorded
 from hostctl.agent.redact import mask_failure
-from hostctl.agent.services.causes import why_down
+from hostctl.agent.services.causes import unmount_failure, why_down
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.events import append_events, new_event
 from hostctl.agent.state.paths import Paths
@@ -68,7 +68,12 @@ def _report_down(context: Context, record: ServiceRecord, diagnosis: Diagnosis, 
     if diagnosis.condition is Condition.STOPPED:
         append_events(context.paths, [event._replace(reason="stopped by hand")])
         return
-    failure = Failure(diagnosis.hang, FailureCode.HUNG) if diagnosis.hang else _find_cause(context, record)
+    if diagnosis.hang:
+        failure = Failure(diagnosis.hang, FailureCode.HUNG)
+    elif diagnosis.unmounts:
+        failure = unmount_failure(context, diagnosis.unmounts)
+    else:
+        failure = _find_cause(context, record)
     failure = mask_failure(failure, stored_values(context.paths))
     if announce:
         with _best_effort():

@@ -19,6 +19,8 @@ class Condition(Enum):
     """It is starting again after a crash, or its guard is waiting for something that is late."""
     DOWN = auto()
     HUNG = auto()
+    UNMOUNTED = auto()
+    """systemd stopped it to unmount a disk."""
     STOPPED = auto()
     """By hand."""
     KEPT_OFF = auto()
@@ -73,6 +75,6 @@ def _while_down(outage: Outage | None, condition: Condition, now: float) -> Outa
     if outage.down_at is not None:
         down_s += now - outage.down_at
     outage = replace(outage, down_s=down_s, down_at=now, up_since=None, is_by_hand=condition is Condition.STOPPED)
-    if down_s < REPORT_AFTER_S and condition is not Condition.HUNG:
+    if down_s < REPORT_AFTER_S and condition not in (Condition.HUNG, Condition.UNMOUNTED):
         return outage
     return replace(outage, is_recorded=True, is_announced=outage.is_announced or not outage.is_by_hand)

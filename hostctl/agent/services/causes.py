@@ -56,9 +56,20 @@ def explain_outage(context: Context, record: ServiceRecord, unit: Unit) -> Expla
     if not is_running(marker):
         remark = "it was stopped on purpose, as by `systemctl stop`, so its host leaves it. `hostctl deploy` starts it"
         return Explanation(Actual.STOPPED, [remark], in_outage=False)
+    if watch and watch.unmounts:
+        remarks = [unmount_failure(context, watch.unmounts).message, "its host starts it once the disk is back"]
+        return Explanation(Actual.STOPPED, remarks, in_outage=False)
     has_failed = unit["ActiveState"] == "failed" or (start is not None and start.outcome is StartOutcome.FAILED)
     remarks = [why_down(context, record).message, _describe_next_retry(context, record, watch)]
     return Explanation(Actual.FAILED if has_failed else Actual.STOPPED, remarks, in_outage=False)
+
+
+def explain_hang(context: Context, record: ServiceRecord) -> list[str]:
+    """Say when a service is restarted, if it has hung again and the monitor is waiting."""
+    watch = read_watches(context.paths).get(record.name)
+    if watch is None or watch.retry_at is None:
+        return []
+    return [_describe_next_retry(context, record, watch)]
 
 
 def why_down(context: Context, record: ServiceRecord) -> Failure:
@@ -89,6 +100,12 @@ def why_down(context: Context, record: ServiceRecord) -> Failure:
     if unit["Result"] != "success":
         return Failure(f"systemd says: {unit['Result']}", FailureCode.SYSTEMD, hint=see_logs)
     return Failure("systemd did not start it, as when a unit that it needs fails", FailureCode.SYSTEMD, hint=see_logs)
+
+
+def unmount_failure(context: Context, mounts: tuple[str, ...]) -> Failure:
+    """Say that the service was stopped along with these mount units."""
+    folders = [mount.get("Where") or name for name, mount in context.systemd.show(mounts, ["Where"]).items()]
+    return Failure(f"systemd stopped it to unmount {', '.join(folders)}", FailureCode.NOT_MOUNTED)
 
 
 def _describe_next_retry(context: Context, record: ServiceRecord, watch: Watch | None) -> str:

@@ -79,6 +79,10 @@ def _observe(
         actual, remarks = _judge_running(
             Endpoint.for_record(paths, service), service, unit, start, uptime_s, health_timeout
         )
+        if actual is Actual.UNHEALTHY:
+            from hostctl.agent.services.causes import explain_hang
+
+            remarks += explain_hang(context, service)
         if service.is_own and service.pipeline:
             started_s_ago = _seconds_since(context, unit, _STARTED_AT)
             timing = RankTiming(started_s_ago=started_s_ago, proved_s_ago=uptime_s, clock=context.clock.time())

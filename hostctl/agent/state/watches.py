@@ -51,7 +51,11 @@ class Watch:
     outage: Outage | None = None
     vitals: Vitals | None = None
     retries: int = 0
+    costly_retries: int = 0
+    """How many of those followed a load that was long, or that endangered unified memory."""
     retry_at: float | None = None
+    unmounts: tuple[str, ...] = ()
+    """The mount units for whose sake systemd stopped it, until it is started again."""
 
 
 @dataclass(frozen=True)

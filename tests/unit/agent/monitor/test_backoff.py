@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hostctl.agent.monitor.backoff import LONGEST_DELAY_S, retry_delay
+from hostctl.agent.monitor.backoff import LONGEST_DELAY_S, LastTry, retry_delay
 from hostctl.agent.state.monitor_units import ROUND_S
 
 RETRIES = st.integers(0, 10**6)
@@ -10,7 +10,9 @@ LOADS = st.floats(0, 7200)
 
 
 def delay(retries, outage_s, load_s=0, is_waiting=False, endangered_memory=False):
-    return retry_delay(retries, outage_s, load_s=load_s, is_waiting=is_waiting, endangered_memory=endangered_memory)
+    return retry_delay(
+        LastTry(load_s, is_waiting, endangered_memory), outage_s, retries=retries, costly_retries=retries
+    )
 
 
 @given(RETRIES, st.floats(0, 600), st.floats(0, 60))

@@ -3,18 +3,22 @@
 import json
 import threading
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
 from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.change import StepKind
+from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.service import Receiver
+from hostctl.agent.monitor.hangs import Sample
 from hostctl.agent.monitor.healing import heal_services
 from hostctl.agent.services.observe import observe_services
 from hostctl.agent.state.holds import hold_path, save_hold
 from hostctl.agent.state.notify import store_receiver, waiting_messages
-from hostctl.agent.state.start_status import announce_start, last_start
+from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start, last_start
+from hostctl.agent.state.watches import read_watches
 from hostctl.agent.transaction.lock import host_lock
 from tests.unit.agent.fake_host import hand_written, own
 
@@ -184,3 +188,49 @@ def test_a_long_load_from_before_the_outage_delays_no_start(host, chat):
     host.systemd.crash("chat.service")
 
     assert rounds(host, 1) == 1
+
+
+def test_cheap_retries_do_not_lengthen_the_wait_after_a_long_load(host, chat):
+    host.systemd.crash("chat.service")
+    stranger = host.spawn("training.service")
+    assert rounds(host, 20) >= 3
+    host.kill(stranger)
+    while not rounds(host, 1):
+        pass
+
+    waits = []
+    for _ in range(2):
+        host.systemd.crash("chat.service")
+        now = host.clock.monotonic()
+        failed = StartStatus(StartOutcome.FAILED, "no", Failure("no"), at=now, began=now - 90, load_s=90)
+        announce_start(host.paths, "chat", failed)
+        rounds(host, 1)
+        waits.append(read_watches(host.paths)["chat"].retry_at - host.clock.monotonic())
+        while not rounds(host, 1):
+            pass
+
+    assert waits == pytest.approx([90, 180], abs=1)
+
+
+def test_a_model_that_hangs_after_each_load_is_restarted_at_once_and_then_ever_later(host, monkeypatch):
+    chat = own("chat", watchdog=15)
+    host.apply((StepKind.START, chat))
+    monkeypatch.setattr("hostctl.agent.monitor.examine.take_sample", lambda *_, **__: Sample(problem="no answer"))
+    restarts = []
+
+    def restart_after_a_long_load(context, record, *, restart):
+        assert restart
+        restarts.append(host.clock.monotonic())
+        host.systemd.stop(record.unit)
+        host.systemd.start(record.unit)
+        announce_start(host.paths, "chat", replace(last_start(host.paths, "chat"), load_s=120))
+
+    monkeypatch.setattr("hostctl.agent.monitor.revival.queue_start", restart_after_a_long_load)
+    began = host.clock.monotonic()
+
+    rounds(host, 70)
+
+    waits = [later - earlier for earlier, later in pairwise([began, *restarts])]
+    assert waits == pytest.approx([30, 30 + 120, 30 + 240, 30 + 480], abs=16)
+    monkeypatch.setattr("hostctl.agent.services.endpoint.Endpoint.health_problem", lambda *_: "no answer")
+    assert "its host will try again in" in remarks(host, chat)
