@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab import pythons
 from tests.lab.project import llama_service
 from tests.lab.scenes import GO, await_state, declare, hurry_until, monitor_paused
 from tests.lab.waiting import wait_until
@@ -97,13 +98,14 @@ def test_a_host_heals_a_crash_and_a_hang_respects_a_stop_and_tells_its_owner(hos
 
 
 @pytest.mark.exhaustive
-def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_later(host, project):
-    host.run(f"mkdir /srv/nas /mnt/nas; touch {GO}")
-    mount = "[Unit]\nAssertPathExists=/srv/nas\n[Mount]\nWhat=tmpfs\nWhere=/mnt/nas\nType=tmpfs\n"
-    host.write("/etc/systemd/system/mnt-nas.mount", mount)
-    host.run("systemctl daemon-reload; systemctl start mnt-nas.mount")
+def test_a_mount_that_fails_at_boot_or_goes_later_is_healed_and_a_dead_receiver_is_told_later(host, project):
+    host.run(f"mkdir /srv/nas /mnt/my-nas; touch {GO}")
+    mount = "[Unit]\nAssertPathExists=/srv/nas\n[Mount]\nWhat=tmpfs\nWhere=/mnt/my-nas\nType=tmpfs\n"
+    host.write("/etc/systemd/system/mnt-my\\x2dnas.mount", mount)
+    unit = "/mnt/my-nas"
+    host.run(f"systemctl daemon-reload; systemctl start {unit}")
     notify = {"url": URL, "format": "json"}
-    declare(project, host, {"job": NEEDS_GO}, hostctl_mounts=["/mnt/nas"], hostctl_notify=notify)
+    declare(project, host, {"job": NEEDS_GO}, hostctl_mounts=["/mnt/my-nas"], hostctl_notify=notify)
     project.hostctl("deploy")
     host.run("rmdir /srv/nas")
 
@@ -111,7 +113,7 @@ def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_la
 
     hurry_until(host, lambda: host.succeeds("test -e /run/hostctl/notify-error"), "a message to fail")
     said = project.hostctl("status", "--check", expect=1).stdout
-    assert "/mnt/nas is not mounted" in said
+    assert "/mnt/my-nas is not mounted" in said
     assert "messages are waiting" in said
     host.run("mkdir /srv/nas")
     start_receiver(host)
@@ -121,6 +123,76 @@ def test_a_mount_that_fails_at_boot_is_one_outage_and_a_dead_receiver_gets_it_la
     project.hostctl("status", "--check")
     project.hostctl("wiki")
     assert [event["action"] for event in project.json("history")["events"]] == ["deploy", "boot", "down", "recovered"]
+
+    # This is the job that an unplug or an automount's idle time-out queues.
+    host.run(f"systemctl stop {unit}")
+    hurry_until(host, lambda: len(received(host)) == 3, "a message about the unmount")
+    assert "to unmount /mnt/my-nas" in received(host)[-1]["text"]
+    assert "to unmount /mnt/my-nas" in project.hostctl("status", "--check", expect=1).stdout
+    host.run("systemctl start hostctl-monitor")
+    assert host.unit(unit)["ActiveState"] == "inactive"
+    host.run(f"systemctl start {unit}")
+    hurry_until(host, lambda: runs_anew(host, "job", "0"), "job to follow its mount")
+
+    with monitor_paused(host):
+        host.run(f"rm {GO}; systemctl kill --signal=KILL job")
+        await_state(host, "job", "inactive")
+        host.run(f"systemctl stop {unit}; systemctl start {unit}; touch {GO}")
+    hurry_until(host, lambda: runs_anew(host, "job", "0"), "job to be healed, though it was down at the unmount")
+
+    host.run(f"systemctl stop job; systemctl stop {unit}; systemctl start {unit}; systemctl start hostctl-monitor")
+    assert "stopped on purpose" in project.hostctl("status", "--check", expect=1).stdout
+
+
+@pytest.mark.exhaustive
+def test_a_systemd_older_than_the_oldest_that_is_supported_heals_too(lab, project):
+    host = lab.host("dankserver", suite="bullseye", mounts={"/opt/python": pythons.bare("node")})
+    assert host.output("systemctl --version").startswith("systemd 247")
+    start_receiver(host)
+    host.write("/etc/systemd/system/mnt.mount", "[Mount]\nWhat=tmpfs\nWhere=/mnt\nType=tmpfs\n")
+    host.run(f"touch {GO}; systemctl daemon-reload; systemctl start /mnt")
+    services = {"chat": llama_service(8000, ["rtx3090"], watchdog=2), "job": NEEDS_GO}
+    shared = {"hostctl_mounts": ["/mnt"], "hostctl_notify": {"url": URL, "format": "json"}}
+    declare(project, host, services, ansible_python_interpreter="/opt/python/bin/python3", **shared)
+    project.hostctl("deploy")
+
+    pid = host.unit("job")["MainPID"]
+    with monitor_paused(host):
+        host.run("systemctl kill --signal=KILL job")
+        wait_until(lambda: runs_anew(host, "job", pid), what="the first restart")
+        host.run(f"rm {GO}; systemctl kill --signal=KILL job")
+        await_state(host, "job", "inactive")
+        assert "will try again" in project.hostctl("status", "--check", expect=1).stdout
+    host.run(f"touch {GO}")
+    hurry_until(host, lambda: runs_anew(host, "job", "0"), "job to be healed")
+    host.run("for each in $(seq 12); do systemctl restart job; done; systemctl stop job")
+
+    pid = host.unit("chat")["MainPID"]
+    host.run(f"kill -STOP {pid}")
+    hurry_until(host, lambda: any("unresponsive" in each["text"] for each in received(host)), "the hang to be told")
+    hurry_until(host, lambda: runs_anew(host, "chat", pid), "chat to be restarted")
+
+    host.run("systemctl stop /mnt; systemctl start /mnt")
+    hurry_until(host, lambda: runs_anew(host, "chat", "0"), "chat to follow its mount")
+    assert "Paris" in host.ask(8000)
+    assert host.unit("job")["ActiveState"] == "inactive"
+
+
+@pytest.mark.exhaustive
+def test_a_listen_address_that_comes_late_is_waited_for(host, project):
+    address = host.address.rpartition(".")[0] + ".254"
+    host.change_address("add", address)
+    declare(project, host, {"chat": llama_service(8000, listen=address)})
+    project.hostctl("deploy")
+    host.change_address("del", address)
+
+    host.power_cut()
+
+    hurry_until(host, lambda: host.unit("chat")["ActiveState"] in ("inactive", "failed"), "the start to fail")
+    assert "bind" in project.hostctl("status", "--check", expect=1).stdout
+    host.change_address("add", address)
+    hurry_until(host, lambda: runs_anew(host, "chat", "0"), "chat to be healed")
+    assert host.succeeds(f"curl -sf {address}:8000/health")
 
 
 @pytest.mark.exhaustive
