@@ -34,7 +34,7 @@ def test_a_bare_playbook_keeps_the_wiki_even_when_it_fails(host, project):
     before = files(project)
     again = project.playbook().stdout
     assert (changes(again), files(project)) == ({"dankserver": 0}, before)
-    assert re.findall(r"TASK \[homelab.hostctl.history .*\n(\w+):", again) == ["skipping"]
+    assert "homelab.hostctl.history" not in again
 
     # A server that says its key as it dies.
     host.write(

@@ -257,9 +257,13 @@ def test_a_second_ctrl_c_leaves_a_host_that_has_the_cancellation():
 
 def test_a_bug_in_one_hosts_thread_keeps_no_other_waiting():
     rollout = Rollout(a={}, b={})
+    a_has_begun = threading.Event()
 
     def break_b(host, call):
+        if (host.name, call) == ("a", "follow"):
+            a_has_begun.set()
         if (host.name, call) == ("b", "follow"):
+            a_has_begun.wait()
             raise KeyError("phase")
 
     rollout.transport.before = break_b
