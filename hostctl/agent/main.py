@@ -27,6 +27,7 @@ UNIT_COMMANDS = {
     "monitor": ("monitor.run", "monitor_command"),
     "revive": ("monitor.revival", "revive_command"),
     "notify": ("monitor.notify", "notify_command"),
+    "snapshot": ("reports.snapshot", "snapshot_command"),
     "keep-holds": ("monitor.holds", "keep_holds_command"),
     "prepare": ("prepare.worker", "run"),
 }

@@ -10,14 +10,17 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from hostctl.agent.gateway.bodies import BodyReader
 from hostctl.agent.gateway.dispatcher import Dispatcher, Exchange
 from hostctl.agent.gateway.helper_client import ask_helper
+from hostctl.agent.gateway.host_metrics import HostCollector
 from hostctl.agent.gateway.keys import identify
 from hostctl.agent.gateway.local_routes import LocalRoutes
 from hostctl.agent.gateway.metrics import GatewayMetrics
 from hostctl.agent.gateway.model_request import UPSTREAM, by_model_name, by_upstream_path
 from hostctl.agent.gateway.names import all_names, replicas_named
+from hostctl.agent.gateway.page import PAGE_HEADERS, render_page
 from hostctl.agent.gateway.peers import OFFERS_PATH, Peers
 from hostctl.agent.gateway.refusals import HttpRefusal, Unavailable, bad_request, unknown_model
-from hostctl.agent.gateway.scheduler import Scheduler
+from hostctl.agent.gateway.scheduler import Scheduler, Ticket
+from hostctl.agent.gateway.views import VIEW_PATH, Views
 from hostctl.agent.gateway.watched_file import WatchedFile
 from hostctl.agent.messages.codec import Json, encode
 from hostctl.agent.messages.gateway import GatewayConfig
@@ -43,7 +46,10 @@ class GatewayApp:
         self.peers = Peers(files.cache / "peers.json")
         self.scheduler = Scheduler(self.routes, partial(ask_helper, files.helper_socket), self.metrics)
         self.dispatcher = Dispatcher(self.routes, self.scheduler, self.peers)
+        self.views = Views(files, self.routes, self.scheduler, self.metrics)
         self.pages: dict[str, Page] = {
+            "/": self._show_page,
+            VIEW_PATH: self._show_view,
             "/v1/models": self._list_models,
             "/models": self._list_models,
             "/metrics": self._show_metrics,
@@ -61,7 +67,8 @@ class GatewayApp:
             config = self._config_file.read()
             if config is None:
                 raise Unavailable("not_configured", "The gateway has no settings. Run `hostctl deploy`.")
-            exchange = Exchange(request=request, config=config, caller=identify(request.headers, config.keys))
+            caller = identify(request.headers, config.keys)
+            exchange = Exchange(request=request, config=config, caller=caller, ticket=Ticket(key_name=caller.key_name))
             _check_request_line(request)
             if is_get and request.path in self.pages:
                 return await self.pages[request.path](exchange)
@@ -106,6 +113,10 @@ class GatewayApp:
             # The gateway that served it counts it, so that a sum over the fleet has it once.
             if not exchange.was_answered_by_peer:
                 self.metrics.requests.labels(exchange.service, exchange.caller.key_name, status).inc()
+            if exchange.meter:
+                # This waits until the answer has gone out.
+                answer = (exchange.service, exchange.caller.key_name, exchange.ticket.arrived, exchange.meter)
+                asyncio.get_running_loop().call_soon(self.metrics.count_answer, *answer)
 
     async def _serve(self, exchange: Exchange) -> web.StreamResponse:
         request = exchange.request
@@ -141,7 +152,16 @@ class GatewayApp:
         for name, service in self.routes.ever_routed.items():
             self.metrics.answering.labels(name).set(service.answering)
             self.metrics.waiting.labels(name).set(self.scheduler.waiting_for(name))
-        return web.Response(body=generate_latest(self.metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        of_the_host = HostCollector(self.views.own(exchange.config.settings.host))
+        body = generate_latest(self.metrics.registry) + generate_latest(of_the_host)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def _show_page(self, exchange: Exchange) -> web.Response:
+        views = await self.views.fleet(exchange.config.settings, self.peers.session, exchange.caller.key)
+        return web.Response(body=render_page(views), headers=PAGE_HEADERS)
+
+    async def _show_view(self, exchange: Exchange) -> web.Response:
+        return web.json_response(encode(self.views.own(exchange.config.settings.host)))
 
 
 def _check_request_line(request: web.BaseRequest) -> None:

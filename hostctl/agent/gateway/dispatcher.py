@@ -7,6 +7,7 @@ import aiohttp
 from aiohttp import web
 
 from hostctl.agent.gateway import proxy
+from hostctl.agent.gateway.answer_meter import AnswerMeter
 from hostctl.agent.gateway.keys import Caller
 from hostctl.agent.gateway.local_routes import LocalRoutes
 from hostctl.agent.gateway.local_service import LocalService
@@ -35,6 +36,8 @@ class Exchange:
     ticket: Ticket = field(default_factory=Ticket)
     service: str = ""
     """The name of the service that it last went to."""
+    meter: AnswerMeter | None = None
+    """It is set once a service of this host has begun a successful answer to a POST."""
     was_answered_by_peer: bool = False
     has_asked_peers: bool = False
     failed_connections: int = 0
@@ -128,7 +131,9 @@ class Dispatcher:
             url = service.url + wanted.target(name)
             key = bearer(service.route.api_key)
             answer = await proxy.send(service.session, exchange.request, url, wanted.body_for(name), key)
-            return await proxy.relay(exchange.request, answer, wanted.prefix)
+            if answer.status == 200 and exchange.request.method == "POST":
+                exchange.meter = AnswerMeter()
+            return await proxy.relay(exchange.request, answer, wanted.prefix, exchange.meter)
         except WentAway:
             raise proxy.no_answer() from None
         except NotConnected:

@@ -3,6 +3,9 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.metrics import disable_created_metrics
 
+from hostctl.agent.gateway.answer_meter import AnswerMeter
+
+_FIRST_TOKEN_BUCKETS_S = (0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 300)
 _WAIT_BUCKETS_S = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 900)
 
 
@@ -25,7 +28,7 @@ class GatewayMetrics:
         self.waits = Histogram(
             "hostctl_request_wait_seconds",
             "How long requests waited for a load, a swap or a change, of those that had to.",
-            ["service"],
+            ["service", "key"],
             buckets=_WAIT_BUCKETS_S,
             registry=self.registry,
         )
@@ -41,3 +44,27 @@ class GatewayMetrics:
             ["service", "reason"],
             registry=self.registry,
         )
+        self.tokens = Counter(
+            "hostctl_tokens_total",
+            "Tokens that the answers reported, by kind: prompt or completion.",
+            ["service", "key", "kind"],
+            registry=self.registry,
+        )
+        self.first_tokens = Histogram(
+            "hostctl_time_to_first_token_seconds",
+            "From a request's arrival to the first piece of its streamed answer, with any wait for a load.",
+            ["service", "key"],
+            buckets=_FIRST_TOKEN_BUCKETS_S,
+            registry=self.registry,
+        )
+        self.speeds: dict[str, float] = {}
+        """The tokens a second of each service's last answer that showed them."""
+
+    def count_answer(self, service: str, key_name: str, arrived: float, meter: AnswerMeter) -> None:
+        if meter.is_stream and meter.first_piece_at is not None:
+            self.first_tokens.labels(service, key_name).observe(meter.first_piece_at - arrived)
+        for kind, count in (("prompt", meter.prompt_tokens()), ("completion", meter.completion_tokens())):
+            if count is not None:
+                self.tokens.labels(service, key_name, kind).inc(count)
+        if speed := meter.tokens_per_second():
+            self.speeds[service] = speed

@@ -7,6 +7,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from hostctl.agent.gateway.answer_meter import AnswerMeter
 from hostctl.agent.gateway.refusals import HttpRefusal
 
 # A gateway serves a request that has this header from its own host alone, so no request makes two hops.
@@ -74,10 +75,12 @@ async def send(
     raise no_answer()
 
 
-async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix: str = "") -> web.StreamResponse:
+async def relay(
+    request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix: str = "", meter: AnswerMeter | None = None
+) -> web.StreamResponse:
     """Pass an answer back. If the client leaves, the server's connection is closed, which cancels its work.
 
-    `prefix` is the path under which the client sees the server, for its redirects.
+    `prefix` is the path under which the client sees the server, for its redirects. `meter` is shown each piece.
     """
     headers = _without(answer.raw_headers, _HOP_BY_HOP)
     if prefix and answer.headers.get("Location", "").startswith("/"):
@@ -85,11 +88,14 @@ async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix
         headers.append(("Location", prefix + answer.headers["Location"]))
     try:
         if answer.content_length is not None and answer.content_length <= _SMALL_ANSWER:
-            return web.Response(status=answer.status, headers=headers, body=await answer.read())
+            body = await answer.read()
+            if meter:
+                meter.note(body)
+            return web.Response(status=answer.status, headers=headers, body=body)
         response = web.StreamResponse(status=answer.status, headers=headers)
         if request.get(IS_LAST):
             response.force_close()
-        await _stream(request, answer, response)
+        await _stream(request, answer, response, meter)
         return response
     except aiohttp.ClientError:
         raise no_answer() from None
@@ -98,10 +104,16 @@ async def relay(request: web.BaseRequest, answer: aiohttp.ClientResponse, prefix
         answer.close()
 
 
-async def _stream(request: web.BaseRequest, answer: aiohttp.ClientResponse, response: web.StreamResponse) -> None:
+async def _stream(
+    request: web.BaseRequest, answer: aiohttp.ClientResponse, response: web.StreamResponse, meter: AnswerMeter | None
+) -> None:
+    if meter:
+        meter.is_stream = answer.content_type == "text/event-stream"
     try:
         await response.prepare(request)
         while chunk := await answer.content.readany():
+            if meter:
+                meter.note(chunk)
             await response.write(chunk)
     except (aiohttp.ClientError, ConnectionError):
         # Half an answer must not end as a whole one does.

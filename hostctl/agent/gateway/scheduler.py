@@ -37,6 +37,7 @@ class Ticket:
 
     arrived: float = field(default_factory=time.monotonic)
     waits_for: str | None = None
+    key_name: str = ""
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Scheduler:
             self.leave(service)
             return False
         if ticket.waits_for:
-            self._metrics.waits.labels(name).observe(time.monotonic() - ticket.arrived)
+            self._metrics.waits.labels(name, ticket.key_name).observe(time.monotonic() - ticket.arrived)
             self.withdraw(ticket)
         return True
 

@@ -8,6 +8,7 @@ from hostctl.agent.errors import AgentError
 from hostctl.agent.monitor.healing import heal_services
 from hostctl.agent.monitor.holds import watch_holds
 from hostctl.agent.monitor.outbox import start_delivery
+from hostctl.agent.monitor.snapshots import refresh_snapshot
 
 # A duty must cost next to nothing while it has nothing to do, imports included, and must not wait for a lock or a load.
 # What takes long goes into a unit of its own, through `background.run_in_background`.
@@ -15,6 +16,7 @@ DUTIES: tuple[Callable[[Context], None], ...] = (
     heal_services,
     watch_holds,
     start_delivery,
+    refresh_snapshot,
 )
 
 

@@ -19,9 +19,12 @@ class GatewayPaths:
         self.installed = paths.state / "gateway-installed.json"
         # This is the only folder that the gateway can write to.
         self.cache = paths.root / "var/cache/hostctl-gateway"
+        # The gateway touches this when its page or its metrics are read.
+        self.last_look = self.cache / "last-look"
 
         self.run = paths.run / "gateway"
         self.routes = self.run / "routes.json"
+        self.snapshot = self.run / "snapshot.json"
         self.postponed = paths.run / "gateway-postponed.json"
         self.helper_socket = paths.run / "helper.sock"
 

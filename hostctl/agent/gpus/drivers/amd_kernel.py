@@ -57,6 +57,14 @@ def read_pool(pci: str | None, name: str) -> MemoryPool | None:
     return MemoryPool(total // MIB, max(0, total - used) // MIB)
 
 
+def read_busy_percent(card: Card) -> int | None:
+    """Return how much of the last moment the card spent at work. One that sleeps is not woken to be asked."""
+    device = _devices().get(card.pci or "")
+    if device is None or _is_suspended(device):
+        return None
+    return _integer(device / "gpu_busy_percent")
+
+
 def any_suspended() -> bool:
     return any(map(_is_suspended, _devices().values()))
 

@@ -61,6 +61,20 @@ def read() -> VendorReading:
     return VendorReading(tuple(cards), problem)
 
 
+def read_busy_percent(card: Card) -> int | None:
+    """Return how much of the last moment the card spent at work. `read` leaves it out, since few callers want it."""
+    try:
+        nvml = _load_nvml()
+    except Unknown:
+        return None
+    for index in range(_optional(nvml, nvml.nvmlDeviceGetCount) or 0):
+        handle = _optional(nvml, nvml.nvmlDeviceGetHandleByIndex, index)
+        if handle is not None and card.uuid and _optional(nvml, nvml.nvmlDeviceGetUUID, handle) == card.uuid:
+            rates = _optional(nvml, nvml.nvmlDeviceGetUtilizationRates, handle)
+            return None if rates is None else int(rates.gpu)
+    return None
+
+
 @cache
 def _load_nvml() -> Any:
     """Return pynvml, initialised once so that polling is cheap. A failure is not cached, so a late driver is found."""

@@ -25,7 +25,7 @@ async def test_nine_requests_for_three_models_take_three_loads(fleet):
     assert sorted(host.loads) == ["a", "b", "c"]
     assert host.metric("hostctl_wakes_total", service="b", outcome="loaded") == 1
     assert host.metric("hostctl_idles_total", service=host.loads[0], reason="room") == 1
-    assert host.metric("hostctl_request_wait_seconds_count", service="c") == 3
+    assert host.metric("hostctl_request_wait_seconds_count", service="c", key="webui") == 3
 
 
 async def test_a_long_answer_is_not_displaced_and_a_steady_stream_starves_nobody(fleet, monkeypatch):
