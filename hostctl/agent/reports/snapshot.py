@@ -163,6 +163,6 @@ def _describe_event(event: Event) -> str:
         text += f", {event.outcome}"
     if why := (event.failure.summary if event.failure else event.reason):
         text += f": {why}"
-    elif event.changes:
+    elif event.changes and not subject:
         text += f": {event.changes[0]}"
     return text
