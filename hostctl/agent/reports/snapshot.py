@@ -18,6 +18,7 @@ from hostctl.agent.messages.snapshot import GpuFigures, HolderFigures, HostSnaps
 from hostctl.agent.reports.alerts import monitor_alerts
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.routing.private_files import write_for_gateway
+from hostctl.agent.services.logs import mask_log
 from hostctl.agent.services.observe import observe_services
 from hostctl.agent.state.documents import read_document
 from hostctl.agent.state.holds import read_holds
@@ -91,7 +92,8 @@ def _read_services(
             name=record.name,
             actual=states[record.name].actual,
             model=record.model,
-            remarks=states[record.name].remarks,
+            # A remark may quote what the engine answered.
+            remarks=tuple(mask_log(context.paths, remark) for remark in states[record.name].remarks),
             load_s=start.load_s if start and start.outcome is StartOutcome.PROVED else None,
             restarts=None if record.on_demand else restarts,
             invocation=invocation,

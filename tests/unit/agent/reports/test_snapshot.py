@@ -37,3 +37,15 @@ def test_holders_are_summed_by_unit_and_their_number_is_bounded():
     assert len(sizes) == MOST_HOLDERS + 1
     assert (sizes["job0.service"], sizes["job1.service"]) == (107, None)
     assert sizes[""] == sum(100 - n for n in range(MOST_HOLDERS, 40))
+
+
+def test_a_key_that_an_engine_repeats_is_masked(fake_host, monkeypatch):
+    fake_host.apply((StepKind.START, own("chat")))
+    said = "/health gives HTTP 401 (Bearer sk-0123456789abcdefghijklmn is wrong)"
+    monkeypatch.setattr("hostctl.agent.services.endpoint.Endpoint.health_problem", lambda *arguments: said)
+    monkeypatch.setattr("hostctl.agent.gpus.drivers.nvidia.read_busy_percent", lambda card: None)
+
+    (remark,) = take_snapshot(fake_host.context, None).services[0].remarks
+
+    assert "HTTP 401" in remark
+    assert "0123456789" not in remark
