@@ -1,8 +1,9 @@
 """All that the agent's code reaches the world through. A unit test replaces any part of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Progress
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.clock import Clock
@@ -13,7 +14,7 @@ def _nobody_listens(progress: Progress) -> bool:
     return True
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     paths: Paths = field(default_factory=Paths)
     systemd: Systemd = field(default_factory=Systemd)

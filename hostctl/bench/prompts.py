@@ -1,7 +1,8 @@
 """Prompts that no cache has seen, and that make a model write at length."""
 
-from dataclasses import dataclass
 from random import Random
+
+from hostctl.agent.frozen import frozen
 
 NOUNS = """
     anchor apple army bank bell bird boat book bread bridge candle castle city clock cloud coast corn desert doctor
@@ -22,7 +23,7 @@ def prompt(words: int, random: Random) -> str:
     return f"{random.randrange(10**7, 10**8)} {nouns}\nWrite a very long story that uses some of those words."
 
 
-@dataclass(frozen=True)
+@frozen
 class TokenCalibration:
     """How many tokens the server counted in a prompt of FEW_WORDS, and in one of MORE_WORDS."""
 

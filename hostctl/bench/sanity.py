@@ -6,9 +6,9 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.bench import ChatReply, FailedReply
 from hostctl.history.benchmarks.results import GradedAnswer
 
@@ -82,7 +82,7 @@ def _fib_faults(nodes: list[ast.AST]) -> Iterator[str]:
         yield "returns no result"
 
 
-@dataclass(frozen=True)
+@frozen
 class SanityQuestion:
     name: str
     text: str

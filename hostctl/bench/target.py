@@ -1,7 +1,6 @@
 """The service that is measured, and the calls to its host."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.bench import (
     DESCRIBE_TARGET,
     TIME_REQUESTS,
@@ -21,7 +20,7 @@ from hostctl.transport import calls
 from hostctl.transport.wire import OnProgress, ignore_progress
 
 
-@dataclass(frozen=True)
+@frozen
 class RemoteService:
     """A service, reached through its host. Errors name the host."""
 

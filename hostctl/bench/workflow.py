@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.bench import RunningService
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.events import Event
@@ -27,14 +28,14 @@ class BenchReport:
     warnings: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@frozen
 class RunningRival:
     remote: RemoteService
     running: RunningService | None
     """It is None for an on-demand service, which is woken when its turn comes."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RecordedRival:
     result: BenchResult
     why: str

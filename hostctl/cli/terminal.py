@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import click
 
 from hostctl import output
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import STARTING
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.cli import options
@@ -27,7 +27,7 @@ def change_workflow(request: Request, *, dry_run: bool, yes: bool) -> Iterator[C
         yield ChangeWorkflow(options.inventory_options(), transport, Terminal(dry_run, yes), request)
 
 
-@dataclass(frozen=True)
+@frozen
 class Terminal:
     dry_run: bool
     yes: bool

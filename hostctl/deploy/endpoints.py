@@ -1,7 +1,6 @@
 """Where clients reach each model, from the inventory alone."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.check.rules.network import has_key
 from hostctl.engines import engine_of
 from hostctl.engines.names import known_served_name, service_url
@@ -9,7 +8,7 @@ from hostctl.engines.pipelines import is_worker
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelEndpoint:
     """Its fields are those of `endpoints --json`."""
 

@@ -1,9 +1,10 @@
 """A service as hostctl would run it, from the inventory alone."""
 
 import math
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import Ownership, ServiceRecord
 from hostctl.agent.redact import MASK
 from hostctl.deploy.plan.manifest import build_manifest, has_secrets
@@ -26,7 +27,7 @@ _USUAL_PYTHON = "/usr/bin/python3"
 _USUAL_GROUPS = ("render", "video")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ShownService:
     """Its fields are those of `show --json`. A retired or hand-written service has none of the last three."""
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import Metrics, Probe, ProofRequest
 from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
@@ -26,7 +26,7 @@ class InvalidKey(NamedTuple):
     """What is wrong, and what to do."""
 
 
-@dataclass(frozen=True)
+@frozen
 class KeyFile:
     """How an engine that reads no variable gets its API key."""
 
@@ -36,7 +36,7 @@ class KeyFile:
     """The file's text, as a format for printf."""
 
 
-@dataclass(frozen=True)
+@frozen
 class HelpOption:
     """How to make an engine list every flag that it takes."""
 

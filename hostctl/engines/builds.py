@@ -1,8 +1,8 @@
 """Which cards a published wheel or image is built for. Each engine reads that from the names that its makers use."""
 
 import re
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines.checks import ERROR, EngineFinding, describe_gpu
 from hostctl.inventory.model.fleet import Gpu, Runtime
 
@@ -15,7 +15,7 @@ BACKEND_BY_VENDOR = {"nvidia": CUDA, "amd": ROCM}
 OLDEST_FOR_CUDA_13 = 75
 
 
-@dataclass(frozen=True)
+@frozen
 class PublishedBuild:
     backend: str
     oldest_capability: int | None = None

@@ -5,8 +5,8 @@ call these methods, and turn what they return into findings.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines import optional_module
 from hostctl.engines.base import Engine, Version
 from hostctl.engines.flags import Flag
@@ -17,7 +17,7 @@ ERROR = "error"
 WARNING = "warning"
 
 
-@dataclass(frozen=True)
+@frozen
 class EngineFinding:
     """A finding, less the service and the code, which the rule that asked for it adds."""
 
@@ -26,7 +26,7 @@ class EngineFinding:
     severity: str
 
 
-@dataclass(frozen=True)
+@frozen
 class DroppedFlag:
     since: Version
     """The first version that may lack it."""

@@ -3,17 +3,18 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import zip_longest
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.inventory.model.extends import bare_flag
 from hostctl.inventory.model.values import secret_reference
 
 FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)(?:=(.*))?", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@frozen
 class Flag:
     name: str
     """Its usual long name, without dashes."""
@@ -21,7 +22,7 @@ class Flag:
     values: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class FlagRules:
     short: Mapping[str, str] = field(default_factory=dict)
     """Names that take one dash, and the long name of each."""

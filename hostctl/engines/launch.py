@@ -6,8 +6,9 @@ same revision in every release: whatever hostctl comes to add on its own accord 
 
 import hashlib
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.service import SERVICE_USER, ContainerLaunch, Launch
 from hostctl.engines import containers, engine_of
@@ -21,7 +22,7 @@ from hostctl.inventory.model.rules import DEVICE_VARIABLES
 from hostctl.inventory.model.values import Secret, secret_references
 
 
-@dataclass(frozen=True)
+@frozen
 class Additions:
     """What is in the launch and not in the revision. A change to it is pending until the service's next restart."""
 

@@ -2,9 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.headers import ModelHeader
 from hostctl.engines import engine_named, engine_of
 from hostctl.engines.base import Version
@@ -24,7 +24,7 @@ class InvalidFlagValue(Exception):
         self.flag = flag
 
 
-@dataclass(frozen=True)
+@frozen
 class ParsedFlags:
     """Flags are asked for by their usual names. Several names mean one flag that releases have spelt differently.
 

@@ -1,11 +1,10 @@
 """A service's place in its pipeline: what an engine needs to write its multi-node flags."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.inventory.model.fleet import Fleet, Service
 
 
-@dataclass(frozen=True)
+@frozen
 class Rank:
     service: Service
     number: int
@@ -19,7 +18,7 @@ class Rank:
         return f"{host}:{self.port or default_port}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranks:
     own: Rank
     members: tuple[Rank, ...]

@@ -6,9 +6,9 @@ recognises, and runs with their arguments as they are, are listed in the recogni
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines import DEDICATED_ENGINES, FALLBACK_ENGINE, optional_module
 from hostctl.engines.flags import flag_value
 
@@ -31,7 +31,7 @@ class Invocation(Protocol):
     def env(self) -> Mapping[str, str]: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class KnownImage:
     """An image whose entrypoint is known without pulling it."""
 
@@ -40,7 +40,7 @@ class KnownImage:
     default_command: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class HubChoice:
     """One file of a Hugging Face repository, which the engine is told to download by itself."""
 
@@ -56,7 +56,7 @@ class HubChoice:
     """Whether the engine also takes the repository's projector, if it has one."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RoutedModel:
     name: str
     args: tuple[str, ...]
@@ -66,7 +66,7 @@ class RoutedModel:
     is_preloaded: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Router:
     """An engine that starts a server of its own for each model that is asked for."""
 

@@ -4,9 +4,9 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.engines import engine_of
 from hostctl.errors import InvalidInput
@@ -19,7 +19,7 @@ TOOLKIT_LIBRARIES = {"nvidia": "/usr/local/cuda/lib64", "amd": "/opt/rocm/lib"}
 BUILD_VARIABLE = re.compile(r"(UV|CMAKE)_\w+|CC|CXX|(C|CXX|LD)FLAGS|CUDA(CXX|HOSTCXX|_HOME)|HIPCXX|(HIP|ROCM)_PATH")
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     """A pip or git runtime, as one service needs it."""
 

@@ -1,9 +1,10 @@
 """Where in the fleet a service, or a pasted command, would fit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.headers import HeaderProblem, is_damaged
 from hostctl.agent.messages.service import describe_share
 from hostctl.check.rules.conflicts import must_stop
@@ -37,7 +38,7 @@ MOST_GPUS = 64
 _FINDINGS_OF_A_PLACE = ("does-not-fit", EMULATED, UNSUPPORTED, "unified-share-unset")
 
 
-@dataclass(frozen=True)
+@frozen
 class Placement:
     """How a service would fare on one set of GPUs."""
 
@@ -56,7 +57,7 @@ class Placement:
     """Whether the inventory has the service on these GPUs."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Fit:
     service: Service
     estimate: Estimate

@@ -1,7 +1,8 @@
 """`hostctl free-gpu`: the host makes a plan, the user approves it, and the host carries it out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.freeing import FREE, PLAN_FREE, FreePlan, FreeReply, FreeRequest
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.gpus.hold_calls import Say, ask_for_plan, ask_to_act, split_pipelines
@@ -13,7 +14,7 @@ from hostctl.inventory.model.targets import parse_target
 LONGEST_REASON = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannedFree:
     host: Host
     request: FreeRequest

@@ -1,7 +1,6 @@
 """`hostctl restore-gpu`: the host says what would come back, and then ends the hold."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.freeing import PLAN_RESTORE, RESTORE, RestorePlan, RestoreRequest
 from hostctl.gpus.hold_calls import Say, ask_for_plan, ask_to_act, split_pipelines
 from hostctl.gpus.host_inventory import build_host_inventory
@@ -10,7 +9,7 @@ from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.model.targets import parse_target
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannedRestore:
     fleet: Fleet
     host: Host

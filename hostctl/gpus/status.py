@@ -1,8 +1,9 @@
 """`hostctl status`: one call to each host, all at once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.cards import GpuState
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
@@ -17,7 +18,7 @@ from hostctl.transport.errors import Unreachable
 from hostctl.transport.local import ask_here
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostStatus:
     name: str
     reachable: bool = True

@@ -7,16 +7,16 @@ then. So a wiki that was reset, replaced or mended by hand gets the whole log ag
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import decode, encode
 from hostctl.agent.messages.collect import LogCursor
 from hostctl.folders import cache_folder
 
 
-@dataclass(frozen=True)
+@frozen
 class SavedCursor:
     version: Literal[1]
     cursor: LogCursor

@@ -3,11 +3,12 @@
 import codecs
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import Malformed, decode
 from hostctl.agent.messages.events import EVENT_VERSION, TIME_FORMAT, Event, StoredEvent
 from hostctl.agent.messages.failure import Failure
@@ -31,7 +32,7 @@ _FIELD_TYPES: dict[str, tuple[type, ...]] = dict.fromkeys(Event._fields, (str,))
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class ParsedRecord:
     events: dict[str, Event] = field(default_factory=dict)
     """By id, in the order of their lines."""

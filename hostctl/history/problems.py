@@ -1,10 +1,11 @@
 """What can be wrong in a file of the wiki."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from hostctl.agent.frozen import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class WikiProblem:
     file: str
     line: int | None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.discover import (
     DISCOVER,
     READ_FILES,
@@ -87,7 +88,7 @@ class HostFiles:
         return self._fetched.get(path)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HandWrittenUnit:
     """A unit with what its text starts, and what its processes really do."""
 

@@ -11,7 +11,7 @@ from tests.lab.project import Project
 from tests.lab.scenes import assert_alone, await_no_change, await_state, declare, declared_states, hand_written, large
 from tests.lab.waiting import wait_until
 
-# Each place to cut: the stage that the change has reached, a call to systemctl, and which such call of that stage it is.
+# Each place to cut: the stage that the change is at, a call to systemctl, and which such call of that stage it is.
 # tests/unit/agent/transaction/test_cuts.py cuts at every other place too, with a simulated systemd.
 BEFORE_THE_COMMIT = {
     "staging": "none daemon-reload 1",

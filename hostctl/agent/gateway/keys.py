@@ -4,12 +4,13 @@ import base64
 import hmac
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gateway.refusals import HttpRefusal
 
 
-@dataclass(frozen=True)
+@frozen
 class Caller:
     key_name: str
     """It is empty at an open gateway."""

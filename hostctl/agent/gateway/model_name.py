@@ -6,11 +6,11 @@ A body is never parsed whole, since 100 MiB of JSON can make gigabytes of object
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from email.message import Message
 from email.parser import BytesHeaderParser
 from urllib.parse import quote_plus, unquote_plus
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gateway.refusals import bad_request, too_large
 
 MOST_JSON_TOKENS = 2_000_000
@@ -27,7 +27,7 @@ _FORM_FIELD = re.compile(rb"(?:^|&)model=([^&]*)")
 _QUOTE = ord('"')
 
 
-@dataclass(frozen=True)
+@frozen
 class Mention:
     """A model's name, and the bytes that spell it."""
 

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
 from urllib.parse import unquote
 
 from aiohttp import web
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gateway.model_name import Mention, find_in_body, find_in_query
 from hostctl.agent.gateway.names import replicas_named
 from hostctl.agent.gateway.refusals import HttpRefusal, bad_request
@@ -19,7 +19,7 @@ _POLLED_PATHS = ("/health", "/v1/health", "/metrics", "/models", "/v1/models")
 _LARGE_BODY = 1 << 18
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelRequest:
     name: str
     path: str

@@ -1,13 +1,14 @@
 """Whose turn it is, when models must share a card. It does no I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from hostctl.agent.frozen import frozen
 
 # Once a model has waited this long, new requests for the services in its way queue behind it.
 LONGEST_TURN_S = 30.0
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Demand:
     """The requests that wait for one service."""
 

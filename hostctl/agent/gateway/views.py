@@ -4,10 +4,11 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import aiohttp
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gateway.local_routes import LocalRoutes
 from hostctl.agent.gateway.local_service import LocalService
 from hostctl.agent.gateway.metrics import GatewayMetrics
@@ -44,7 +45,7 @@ _STATES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelView:
     name: str
     state: ModelState
@@ -55,7 +56,7 @@ class ModelView:
     tokens_per_second: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostView:
     host: str
     snapshot: HostSnapshot | None = None

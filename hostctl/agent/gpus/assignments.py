@@ -1,14 +1,14 @@
 """Which services are assigned to which of the host's GPUs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.drivers import find_card
 from hostctl.agent.gpus.occupancy import HostGpu
 from hostctl.agent.messages.service import GpuSpec, Manifest, ServiceRecord, State
 
 
-@dataclass(frozen=True)
+@frozen
 class Assignment:
     record: ServiceRecord
     """The service as it was deployed if its unit is hostctl's, and otherwise as the inventory has it."""

@@ -2,8 +2,9 @@
 
 import ipaddress
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.drivers import Card, Reading, find_card, why_missing
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.holds import Hold
@@ -12,7 +13,7 @@ from hostctl.agent.state.holds import find_hold
 from hostctl.agent.system.owners import owner_of
 
 
-@dataclass(frozen=True)
+@frozen
 class Shortage:
     failure: Failure
     may_pass: bool

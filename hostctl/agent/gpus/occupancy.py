@@ -1,9 +1,9 @@
 """Who is on each of a host's GPUs: its cards paired with the inventory's entries, with their processes and holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.drivers import Reading, find_card, read_cards, why_missing
 from hostctl.agent.messages.cards import Card, GpuState, Holder
 from hostctl.agent.messages.failure import Failure
@@ -19,7 +19,7 @@ _DISPLAY_SERVERS = frozenset(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuProcess:
     """A holder, with the unit or container that it belongs to."""
 
@@ -36,7 +36,7 @@ class GpuProcess:
         return f"{self.holder.describe()}, {owner}"
 
 
-@dataclass(frozen=True)
+@frozen
 class HostGpu:
     """A GPU that the inventory declares, or a card that it does not."""
 
@@ -71,7 +71,7 @@ class HostGpu:
         return GpuState.FREE
 
 
-@dataclass(frozen=True)
+@frozen
 class Occupancy:
     gpus: tuple[HostGpu, ...]
     problems: tuple[Failure, ...] = ()

@@ -3,9 +3,9 @@
 import math
 import os
 import struct
-from dataclasses import dataclass
 from typing import IO, Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.headers import DamagedModel, wrong_format
 
 MAX_KEYS = 1024
@@ -30,7 +30,7 @@ BLOCKS = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
+@frozen
 class GgufHeader:
     keys: dict[str, Any]
     tensor_bytes: dict[str, int]
@@ -39,7 +39,7 @@ class GgufHeader:
     file_bytes: int
 
 
-@dataclass(frozen=True)
+@frozen
 class _Tensor:
     name: str
     dimensions: tuple[int, ...]

@@ -6,10 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.headers import DamagedModel, gguf, safetensors
 from hostctl.agent.messages.headers import ModelHeader
 
@@ -30,7 +30,7 @@ class Folder(Protocol):
         """Return the file, seekable, or raise FileNotFoundError."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DiskFolder:
     path: Path
 

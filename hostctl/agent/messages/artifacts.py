@@ -1,7 +1,9 @@
 """The runtimes and models that must be built, pulled, downloaded or verified on a host before a service can start."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from hostctl.agent.frozen import frozen
 
 # With these after it, a model's link names the files that its `quant` or `projector: auto` turned out to mean.
 CHOSEN_MODEL_SUFFIX = ".gguf"
@@ -9,7 +11,7 @@ CHOSEN_PROJECTOR_SUFFIX = ".mmproj.gguf"
 AUTO_PROJECTOR = "auto"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class BuildStep:
     """A run of a new environment's Python, before the build counts as finished."""
 
@@ -21,7 +23,7 @@ class BuildStep:
     is_required: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PipBuild:
     """A Python environment with one requirement installed in it."""
 
@@ -38,7 +40,7 @@ class PipBuild:
     steps: tuple[BuildStep, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GitBuild:
     """One commit of a CMake project."""
 
@@ -55,7 +57,7 @@ class GitBuild:
     """What newer sources call the program."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ContainerImage:
     kind: Literal["image"] = "image"
     engine: str
@@ -64,7 +66,7 @@ class ContainerImage:
     """The local tag that units run it by."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HubModel:
     """A repository on a Hugging Face hub, or one file of it."""
 
@@ -88,7 +90,7 @@ class HubModel:
         return self.projector == AUTO_PROJECTOR
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LocalModel:
     """A model that is already on the host, and has a checksum to be held to."""
 
@@ -102,7 +104,7 @@ class LocalModel:
 ArtifactSource = PipBuild | GitBuild | ContainerImage | HubModel | LocalModel
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Artifact:
     id: str
     """It names the job's unit and the record on the host, and differs whenever the source does."""

@@ -1,8 +1,9 @@
 """The calls of `hostctl bench`: what a service is running as, and how long its replies take."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.collect import CardFacts
 from hostctl.agent.messages.service import Manifest
@@ -11,7 +12,7 @@ ChatBody = dict[str, Any]
 """The JSON body of a request to /v1/chat/completions."""
 
 
-@dataclass(frozen=True)
+@frozen
 class BenchTarget:
     """A service as the inventory has it. The host goes by its own record where it has one."""
 
@@ -19,7 +20,7 @@ class BenchTarget:
     api_key: str | None = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RunningService:
     invocation_id: str
     """It changes at each start."""
@@ -32,14 +33,14 @@ class RunningService:
     in_flight: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class TargetState:
     active_state: str
     """systemd's ActiveState."""
     running: RunningService | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class TimedReply:
     """A whole streamed reply. Times are seconds on the host's monotonic clock, and counts are the server's own."""
 
@@ -55,7 +56,7 @@ class TimedReply:
     build: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class FailedReply:
     error: str
     status: int | None = None
@@ -65,14 +66,14 @@ class FailedReply:
 ChatReply = TimedReply | FailedReply
 
 
-@dataclass(frozen=True)
+@frozen
 class TimingRequest:
     target: BenchTarget
     batches: list[list[ChatBody]]
     """They are sent in turn, and the bodies of one batch go at once."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Timings:
     batches: list[list[ChatReply]]
 

@@ -1,11 +1,10 @@
 """Putting a user's own unit under a system unit, so that it can be adopted. Neither call stops anything."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call, Nothing
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class BridgeRequest:
     service: str
     user: str
@@ -14,7 +13,7 @@ class BridgeRequest:
     """Whether the user's unit was enabled."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PlacedBridge:
     files: tuple[str, ...]
     digest: str | None

@@ -1,15 +1,16 @@
 """What the controller can ask of a host. Each `Call` is defined beside its request and its reply."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Generic, TypeVar
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.jobs import Jobs
 
 RequestType = TypeVar("RequestType")
 ReplyType = TypeVar("ReplyType")
 
 
-@dataclass(frozen=True)
+@frozen
 class Call(Generic[RequestType, ReplyType]):
     name: str
     module: str
@@ -18,12 +19,12 @@ class Call(Generic[RequestType, ReplyType]):
     reply: type[ReplyType]
 
 
-@dataclass(frozen=True)
+@frozen
 class Nothing:
     """The request or the reply of a call that needs none."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Progress:
     """Sent while a call is still running. An empty one only shows that the host is alive."""
 

@@ -1,7 +1,6 @@
 """A GPU as its driver reports it. A figure that the driver does not give is None."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 
@@ -21,7 +20,7 @@ class OwnerKind(StrEnum):
     LOOSE = "loose"
 
 
-@dataclass(frozen=True)
+@frozen
 class Holder:
     """A process that has memory on a card."""
 
@@ -42,7 +41,7 @@ class Holder:
         return f"{name} (pid {self.pid}, {self.memory_mib} MiB)"
 
 
-@dataclass(frozen=True)
+@frozen
 class Card:
     vendor: str
     pci: str | None

@@ -1,7 +1,8 @@
 """A change to one host's services, the calls that take it along, and how it ended."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call, Nothing
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
@@ -29,14 +30,14 @@ STARTING = (StepKind.START, StepKind.RESTART, StepKind.AWAIT)
 STOPPING = (StepKind.RESTART, StepKind.STOP, StepKind.RETIRE)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Retirement:
     reason: str | None
     successor: str | None
     date: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ChangeStep:
     """What a change does to one service, with its unit rendered."""
 
@@ -84,7 +85,7 @@ class ChangeStep:
         return self.new
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Change:
     """Every change also brings the host's agent up to date, so one with no steps does only that."""
 
@@ -119,14 +120,14 @@ class Barrier(StrEnum):
     UNDONE = "undone"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RankVersion:
     pipeline: str
     service: str
     version: str
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginRequest:
     change: Change
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
@@ -135,14 +136,14 @@ class BeginRequest:
     receiver: Receiver | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginReply:
     refusal: ChangeResult | None = None
     versions: tuple[RankVersion, ...] = ()
     """Only a rehearsal asks for these."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     """Whether to commit. The first decision stands, and a change that is cancelled before it begins never does."""
 
@@ -151,7 +152,7 @@ class Decision:
     """Why it is to be rolled back. None means commit."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FollowRequest:
     """Waits until the change ends or needs the controller. Its progress is reported on the way."""
 
@@ -174,7 +175,7 @@ class Phase(StrEnum):
     NEVER_BEGAN = "never-began"
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeStatus:
     phase: Phase
     barrier: Barrier | None = None

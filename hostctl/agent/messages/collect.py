@@ -1,13 +1,12 @@
 """What the wiki collects from a host: its events, and the facts about it that seldom change."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.events import START_OF_LOG
 from hostctl.agent.messages.service import GpuSpec
 
 
-@dataclass(frozen=True)
+@frozen
 class CardFacts:
     name: str | None = None
     """As the inventory calls it. It is None for a card that the inventory leaves out."""
@@ -19,14 +18,14 @@ class CardFacts:
     """Units and containers. Loose processes come and go, and are left out."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Volume:
     mount: str
     filesystem: str
     size: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Hardware:
     """A host's description. It holds no figure that changes at every look."""
 
@@ -42,7 +41,7 @@ class Hardware:
         return self.gpus or ()
 
 
-@dataclass(frozen=True)
+@frozen
 class LogCursor:
     """An event in a host's log. The id shows whether the log has been replaced since."""
 
@@ -51,7 +50,7 @@ class LogCursor:
     event_id: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CollectRequest:
     after: LogCursor | None
     """The last event that the controller has, if it knows."""
@@ -60,7 +59,7 @@ class CollectRequest:
     """The places where models are kept."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CollectReply:
     """One piece of a host's log."""
 

@@ -3,13 +3,14 @@
 The replies hold secrets, in unit texts and argument lists. The controller masks them, and stores none.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.service import GpuSpec
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DiscoverRequest:
     engine_pattern: str
     """A regular expression that matches, in any letter case, a text or a command that may start an engine."""
@@ -18,7 +19,7 @@ class DiscoverRequest:
     """Describe this unit alone, such as `chat.service`, instead of every one that may be an engine."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DiscoveredCard:
     vendor: str
     pci: str | None
@@ -31,7 +32,7 @@ class DiscoveredCard:
     total_mib: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DiscoveredUnit:
     name: str
     """Without `.service`."""
@@ -56,7 +57,7 @@ class DiscoveredUnit:
     """Drop-ins that it shares with other units, and that would replace the command of hostctl's unit too."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DiscoveredProcess:
     """A process that holds a GPU, or looks like an engine."""
 
@@ -74,7 +75,7 @@ class DiscoveredProcess:
     """What it belongs to, in words."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Discovery:
     hostname: str
     root: bool
@@ -89,12 +90,12 @@ class Discovery:
     """Users' own units, and templates without an instance, that mention an engine."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadFilesRequest:
     paths: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class FileContent:
     real_path: str
     text: str | None = field(default=None, repr=False)
@@ -105,7 +106,7 @@ class FileContent:
     """The names in it, if it is a folder."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadFilesReply:
     files: dict[str, FileContent]
     """By path, for those that exist."""

@@ -1,8 +1,8 @@
 """Why something did not work. It stays data until it is printed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 
 
@@ -40,7 +40,7 @@ class FailureCode(StrEnum):
     OTHER = "other"
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     summary: str
     """The cause, on one line, and without the service's name."""

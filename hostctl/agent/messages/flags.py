@@ -1,9 +1,9 @@
 """Asking a service's own program, or image, whether it takes the service's flags."""
 
-from dataclasses import dataclass
+from hostctl.agent.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FlagQuery:
     command: list[str]
     cleanup: list[str] | None
@@ -22,7 +22,7 @@ class FlagQuery:
     """Whether the program sees the same files and variables when it is simply run as it does in its unit."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Objection:
     code: str
     message: str

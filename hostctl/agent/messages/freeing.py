@@ -1,14 +1,13 @@
 """The calls of `free-gpu` and `restore-gpu`. Each asks for a plan to show, and then sends the same request to act."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.holds import Hold, Workload
 from hostctl.agent.messages.status import HostInventory
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuRequest:
     inventory: HostInventory
     gpu: str | None
@@ -17,7 +16,7 @@ class GpuRequest:
     reason: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FreeRequest(GpuRequest):
     kill: bool
     timeout_s: float
@@ -26,13 +25,13 @@ class FreeRequest(GpuRequest):
     """The keys of the workloads and processes that the user saw in the plan. Nothing else is ended."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannedProcess:
     key: str
     label: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FreePlan:
     holds: dict[str, Hold | None]
     """For each GPU that is to be freed, the hold that it has already."""
@@ -42,19 +41,19 @@ class FreePlan:
     refusal: Failure | None
 
 
-@dataclass(frozen=True)
+@frozen
 class FreeReply:
     occupied_mib: dict[str, int | None]
     """What is still in use on each GPU that was freed."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RestoreRequest(GpuRequest):
     start: bool
     """False ends the hold and starts nothing."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RestorePlan:
     holds: tuple[Hold, ...]
     """The holds that end."""
@@ -63,7 +62,7 @@ class RestorePlan:
     """What stays stopped, each with the reason."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RestoreReply:
     not_started: tuple[str, ...]
     """The enabled services on those GPUs that the hold did not stop, and that do not run."""

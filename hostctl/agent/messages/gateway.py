@@ -1,11 +1,13 @@
 """A host's gateway: its settings, what a host has installed, and the change from one to the other."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from hostctl.agent.frozen import frozen
 
 GATEWAY_USER = "hostctl-gateway"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GatewaySettings:
     host: str
     listen: str
@@ -18,7 +20,7 @@ class GatewaySettings:
     """The digest of the gateway's code and libraries."""
 
 
-@dataclass(frozen=True)
+@frozen
 class GatewayConfig:
     """What the gateway reads. Only root and the gateway's user can."""
 
@@ -27,7 +29,7 @@ class GatewayConfig:
     """By name. With none, the gateway is open."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class InstalledGateway:
     settings: GatewaySettings | None
     """It is None if an installation or a removal was cut off."""
@@ -35,7 +37,7 @@ class InstalledGateway:
     is_running: bool
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GatewayChange:
     settings: GatewaySettings | None
     """It is None for a removal."""
@@ -46,7 +48,7 @@ class GatewayChange:
     """A service that the change stops has its port, so it is installed last, and only if the change is committed."""
 
 
-@dataclass(frozen=True)
+@frozen
 class GatewayPayload:
     """What a change to the gateway needs and must not show: it is in no plan, journal or result."""
 

@@ -1,11 +1,10 @@
 """A service as it was at an earlier commit."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import ServiceRecord
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Generation:
     number: int
     """That of the host's commit, so the services of one switch share it."""

@@ -1,13 +1,13 @@
 """What a model's files say about it, or why they could not be read."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, TypeGuard
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.codec import StrEnum
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelHeader:
     """A whole model: a GGUF with its other parts, or a folder with a `config.json`."""
 
@@ -35,7 +35,7 @@ class HeaderFault(StrEnum):
     """The model may be sound, but hostctl could not reach it or does not know its layout."""
 
 
-@dataclass(frozen=True)
+@frozen
 class HeaderProblem:
     message: str
     fault: HeaderFault = HeaderFault.UNREADABLE
@@ -52,12 +52,12 @@ def is_damaged(report: HeaderReport | None) -> TypeGuard[HeaderProblem]:
     return isinstance(report, HeaderProblem) and report.fault is HeaderFault.DAMAGED
 
 
-@dataclass(frozen=True)
+@frozen
 class HeaderRequest:
     path: str
 
 
-@dataclass(frozen=True)
+@frozen
 class HeaderReply:
     report: HeaderReport
 

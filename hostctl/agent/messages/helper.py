@@ -1,18 +1,18 @@
 """What the gateway may ask of root. Each connection to the helper's socket carries one line of JSON each way."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.failure import Failure
 
 
-@dataclass(frozen=True)
+@frozen
 class HelperRequest:
     action: Literal["wake", "idle"]
     service: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HelperReply:
     """With no `failure` and nothing `busy`, the service is now proved and running (wake), or stopped (idle)."""
 

@@ -1,12 +1,13 @@
 """A hold keeps a GPU free from `free-gpu` until `restore-gpu`, and remembers what it stopped."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import State
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Workload:
     """A unit or a container that a hold keeps off a GPU. The names of the fields are those of the hold's file."""
 
@@ -53,7 +54,7 @@ class Workload:
         return not self.is_container and self.name.endswith(".socket")
 
 
-@dataclass(frozen=True)
+@frozen
 class Hold:
     gpu: str
     """The GPU's name in the inventory, or its PCI address if it has none."""

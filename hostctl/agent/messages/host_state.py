@@ -1,7 +1,8 @@
 """All that a plan needs to know about a host, which one call gives."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.gateway import InstalledGateway
@@ -11,7 +12,7 @@ from hostctl.agent.messages.outcome import RecentChanges
 from hostctl.agent.messages.service import Manifest, Receiver, ServiceSecrets
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ObserveRequest:
     services: tuple[Manifest, ...]
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
@@ -22,7 +23,7 @@ class ObserveRequest:
     artifacts: tuple[Artifact, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ObservedService(ServiceState):
     """A service's state, with what only a plan asks about it. An orphan has the defaults."""
 
@@ -36,7 +37,7 @@ class ObservedService(ServiceState):
     secrets_match: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostState:
     commit_number: int
     services: dict[str, ObservedService]

@@ -1,7 +1,6 @@
 """How far a host is with building, pulling, downloading or verifying one artifact."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 
@@ -12,7 +11,7 @@ class JobState(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JobStatus:
     state: JobState = JobState.RUNNING
     step: str = "starting"

@@ -1,7 +1,6 @@
 """All that `check --live` needs to know about a host, which one call gives."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.discover import Discovery
 from hostctl.agent.messages.failure import Failure
@@ -11,7 +10,7 @@ from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.service import GpuSpec, Manifest
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class InspectRequest:
     services: tuple[Manifest, ...]
     flag_queries: dict[str, FlagQuery]
@@ -27,7 +26,7 @@ class InspectRequest:
     """The folders of the repositories that may have arrived in part."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuInspection:
     problem: Failure | None = None
     """Why the card is missing or cannot be read."""
@@ -39,7 +38,7 @@ class GpuInspection:
     """The enabled services that are not running, and would find too little room on it."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class DiskInspection:
     state_folder: str
     state_free_mib: int
@@ -48,7 +47,7 @@ class DiskInspection:
     """By download folder."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Inspection:
     services: dict[str, ServiceState]
     """Those that were asked about, and then the orphans."""

@@ -1,11 +1,10 @@
 """Reading a service's journal. The lines come as progress."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call, Nothing
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LogsRequest:
     service: str
     lines: int

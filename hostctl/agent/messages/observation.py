@@ -1,7 +1,6 @@
 """What a host says its services are really doing."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.service import ServiceRecord
 
@@ -19,7 +18,7 @@ class Actual(StrEnum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RankTiming:
     """When a rank of a pipeline started, for comparing it with the ranks on other hosts."""
 
@@ -28,7 +27,7 @@ class RankTiming:
     clock: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ServiceState:
     actual: Actual
     remarks: tuple[str, ...] = ()

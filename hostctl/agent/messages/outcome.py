@@ -1,7 +1,8 @@
 """Whose a change is, and how it ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.failure import Failure, describe_failures
@@ -15,7 +16,7 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Attempt:
     """Who asked for what, and when."""
 
@@ -27,14 +28,14 @@ class Attempt:
         return f"{self.action} by {self.by} at {self.time}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class UnfinishedChange(Attempt):
     id: str
     cut_off: bool = False
     """Its process has gone, so the next change ends it first."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ChangeResult(Attempt):
     id: str
     outcome: Outcome
@@ -62,7 +63,7 @@ class ChangeResult(Attempt):
         return text or None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RecentChanges:
     under_way: UnfinishedChange | None = None
     last: ChangeResult | None = None

@@ -1,31 +1,32 @@
 """The calls that get artifacts onto a host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.jobs import Jobs
 
 
-@dataclass(frozen=True)
+@frozen
 class UnmetRequest:
     artifacts: tuple[Artifact, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class UnmetReply:
     ids: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HubAccess:
     endpoint: str | None = None
     token: str | None = field(default=None, repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JobSettings:
     """The host's settings that starting a job depends on."""
 
@@ -33,7 +34,7 @@ class JobSettings:
     hub: HubAccess = HubAccess()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class EventAuthor:
     """Who asked for the work, for the host's history."""
 
@@ -42,7 +43,7 @@ class EventAuthor:
     change: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PrepareRequest:
     artifacts: tuple[Artifact, ...]
     start: JobSettings | None
@@ -53,7 +54,7 @@ class PrepareRequest:
     """With one, the host puts the outcome in its history."""
 
 
-@dataclass(frozen=True)
+@frozen
 class PrepareReply:
     jobs: Jobs
 

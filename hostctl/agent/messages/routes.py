@@ -1,9 +1,11 @@
 """What root tells the gateway about its host's services, and what gateways tell each other."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from hostctl.agent.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Route:
     """An enabled service of this host that has a port."""
 
@@ -25,12 +27,12 @@ class Route:
     """A change is stopping or starting it, so new requests wait."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RouteTable:
     routes: tuple[Route, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Offer:
     """A service as any gateway of the fleet knows it."""
 
@@ -49,6 +51,6 @@ class Offer:
         return f"{self.host}/{self.name}"
 
 
-@dataclass(frozen=True)
+@frozen
 class OfferList:
     offers: tuple[Offer, ...] = ()

@@ -1,8 +1,9 @@
 """A service as a host knows it. Nothing here names an engine: each engine fills these in."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 
 SERVICE_USER = "hostctl"
@@ -30,7 +31,7 @@ class Ownership(StrEnum):
     """A person did, or has taken it over with `managed: false`. hostctl only adds its guard."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuSpec:
     """A card as the inventory declares it."""
 
@@ -44,7 +45,7 @@ class GpuSpec:
     """Up to this much may be in use on a card that counts as free."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ProofRequest:
     """A real request, which proves the service if the reply has output under the key `expect`."""
 
@@ -57,7 +58,7 @@ class ProofRequest:
     """Whether the body is sent as a form, with a moment of sound. That has no words, so the output may be empty."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Metrics:
     """A figure that is the sum of these Prometheus metrics."""
 
@@ -67,7 +68,7 @@ class Metrics:
     """While one of these is above zero, the figure is at least 1."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     """How a host checks a service."""
 
@@ -86,7 +87,7 @@ class Probe:
     """The port at its container's own address, if that is not the host's."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ContainerLaunch:
     engine: str
     """podman or docker."""
@@ -96,7 +97,7 @@ class ContainerLaunch:
     """Whether the host reaches its port at `listen`."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Launch:
     """The process that runs a managed service."""
 
@@ -127,13 +128,13 @@ class Launch:
     pins_vulkan: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class PipelineRank:
     name: str
     rank: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class VersionQuery:
     """How to ask a program which build it is, so that the ranks of a pipeline can be compared."""
 
@@ -145,7 +146,7 @@ class VersionQuery:
     """The runtime's `version`, for a program that does not say."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Footprint:
     """What a service is predicted to hold on all its GPUs together, if none of it has gone to the CPU unasked."""
 
@@ -170,7 +171,7 @@ class Footprint:
         return min(1, (self.model_mib + self.other_mib - total) / self.model_mib)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Manifest:
     """What the inventory says of a service, in the host's terms."""
 
@@ -249,7 +250,7 @@ class Manifest:
         return self.port
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HandOver:
     """What a unit that hostctl wrote goes on using after `managed: false` has given it to its owner."""
 
@@ -261,7 +262,7 @@ class HandOver:
     files: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ServiceRecord(Manifest):
     """A manifest as it was committed on a host, with what was installed for it."""
 
@@ -306,13 +307,13 @@ class ServiceRecord(Manifest):
         return ServiceRecord(**{**vars(self), **vars(manifest)})
 
 
-@dataclass(frozen=True)
+@frozen
 class ServiceSecrets:
     env: dict[str, str] = field(repr=False)
     api_key: str | None = field(repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Receiver:
     """Where a host sends its messages: a URL or a command. Both are secrets."""
 

@@ -1,11 +1,10 @@
 """What root last saw of a host, for its gateway's page and metrics. A figure that is not known is None."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.observation import Actual
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HolderFigures:
     """The processes on a card that belong to one unit or container."""
 
@@ -15,7 +14,7 @@ class HolderFigures:
     memory_mib: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuFigures:
     name: str
     model: str | None = None
@@ -29,7 +28,7 @@ class GpuFigures:
     problem: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ServiceFigures:
     name: str
     actual: Actual
@@ -42,13 +41,13 @@ class ServiceFigures:
     """systemd's id of the last start that they saw."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RecentEvent:
     time: str
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostSnapshot:
     taken_at: float
     """In seconds since the boot."""

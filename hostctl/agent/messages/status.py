@@ -1,7 +1,8 @@
 """What `hostctl status` asks a host, and what it answers. A figure that is not known is None."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.cards import Card, GpuState, Holder, OwnerKind
 from hostctl.agent.messages.failure import Failure
@@ -11,7 +12,7 @@ from hostctl.agent.messages.outcome import RecentChanges
 from hostctl.agent.messages.service import GpuSpec, Manifest, State
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostInventory:
     """What the inventory says of one host."""
 
@@ -20,7 +21,7 @@ class HostInventory:
     """It is None where there is no inventory at all."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ProcessStatus:
     holder: Holder
     kind: OwnerKind
@@ -31,7 +32,7 @@ class ProcessStatus:
     desktop: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuStatus:
     name: str
     declared: bool = True
@@ -47,7 +48,7 @@ class GpuStatus:
         return name in (self.name, self.card.pci)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ServiceStatus:
     name: str
     managed: bool
@@ -68,7 +69,7 @@ class ServiceStatus:
     remarks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class StatusReply:
     gpus: tuple[GpuStatus, ...]
     services: tuple[ServiceStatus, ...]

@@ -1,8 +1,9 @@
 """Finding out what condition one enabled service is in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hostctl.agent.context import Context
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.monitor.hangs import follow_vitals, lost_peer, why_hung
 from hostctl.agent.monitor.outages import Condition
@@ -27,7 +28,7 @@ UNIT_PROPERTIES = (
 _ORDINARY_WAIT_S = 15
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     condition: Condition
     vitals: Vitals | None = None

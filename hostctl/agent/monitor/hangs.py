@@ -1,8 +1,9 @@
 """Telling a hung engine from one that is busy, and a rank that has lost its pipeline. It is pure."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.state.watches import Vitals
 
 # Requests may make no progress for this many times the watchdog.
@@ -12,7 +13,7 @@ LONGEST_STEP_S = 30 * 60
 _WORKING_SHARE = 0.02
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Sample:
     """One look at a running service."""
 

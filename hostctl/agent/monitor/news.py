@@ -4,10 +4,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import ServiceRecord
@@ -26,7 +26,7 @@ _BY = "hostctl"
 _CAUSE_TIMEOUT_S = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class _OpenOutages:
     announced: dict[str, bool]
     """For each service that the history has as down, whether a message said so too."""

@@ -5,12 +5,12 @@ import http.client
 import json
 import subprocess
 import urllib.request
-from dataclasses import dataclass
 from urllib.error import HTTPError, URLError
 from urllib.parse import unquote, urlsplit
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError, Unknown
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import Receiver
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.notify import read_receiver, waiting_messages
@@ -22,7 +22,7 @@ _TIMEOUT_S = 30
 _PAUSE_S = 30
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Notice:
     host: str
     service: str

@@ -2,16 +2,16 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.prepare.state import read_record, record_names, write_record
 from hostctl.agent.state.paths import Paths
 
 _FOLDER = "fetched"
 
 
-@dataclass(frozen=True)
+@frozen
 class FetchedBlob:
     path: str
     size: int

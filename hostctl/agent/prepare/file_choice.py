@@ -3,11 +3,11 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.headers.model import all_parts
 from hostctl.agent.messages.artifacts import HubModel
 
@@ -23,7 +23,7 @@ _SPARE_WEIGHTS = (
 _MOST_GGUFS_LISTED = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class ChosenFiles:
     names: list[str]
     """All of them, with the model's own file first."""

@@ -3,7 +3,6 @@
 import json
 import re
 import urllib.request
-from dataclasses import dataclass
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote, urlsplit
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 
 DEFAULT_ENDPOINT = "https://huggingface.co"
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -32,7 +32,7 @@ class RateLimited(HubUnavailable):
         """How long until the hub takes requests again, if it says."""
 
 
-@dataclass(frozen=True)
+@frozen
 class HubFile:
     name: str
     size: int

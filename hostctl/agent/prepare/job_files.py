@@ -1,9 +1,9 @@
 """The unit that runs a job, and the two files in /run through which the job and its followers talk."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.codec import decode, encode
 from hostctl.agent.messages.jobs import JobStatus
@@ -12,7 +12,7 @@ from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import write_atomically
 
 
-@dataclass(frozen=True)
+@frozen
 class JobOrder:
     """What a job is to do. It goes through a private file and not the unit's arguments, since it may hold a token."""
 

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import Artifact, ContainerImage, GitBuild, PipBuild
 from hostctl.agent.messages.codec import Malformed, decode, encode
 from hostctl.agent.state.paths import Paths
@@ -23,7 +23,7 @@ FileStamp = tuple[int, int, int]  # Its size, mtime and ctime.
 Record = TypeVar("Record")
 
 
-@dataclass(frozen=True)
+@frozen
 class VerifiedFiles:
     """A model's files, as they were when they were verified."""
 

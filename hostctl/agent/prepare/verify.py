@@ -2,10 +2,10 @@
 
 import hashlib
 import posixpath
-from dataclasses import dataclass
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import HubModel, LocalModel
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.prepare.checksum_lists import match_names, read_checksum_list
@@ -17,14 +17,14 @@ CHUNK_BYTES = 1 << 20
 WEIGHT_SUFFIXES = (".gguf", ".safetensors", ".bin", ".pt", ".pth")
 
 
-@dataclass(frozen=True)
+@frozen
 class ExpectedChecksum:
     name: str
     sha256: str
     stated_by: str
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredChecksum:
     """It holds for as long as the file has this stamp."""
 

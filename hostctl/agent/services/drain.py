@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.system.containers import first_process
@@ -17,7 +17,7 @@ _ASK_TIMEOUT_S = 5
 _SHORTEST_LULL_S = 0.05
 
 
-@dataclass(frozen=True)
+@frozen
 class Traffic:
     """What a service is busy with."""
 

@@ -7,10 +7,10 @@ import re
 import socket
 import ssl
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from typing import Any
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import Json
 from hostctl.agent.messages.service import Manifest, ProofRequest, ServiceRecord
 from hostctl.agent.state.paths import Paths
@@ -23,7 +23,7 @@ _LONGEST_QUOTE = 200
 _METRIC_SAMPLE = re.compile(r"^([\w:]+)(?:\{.*\})? +([-+.\deE]+)", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@frozen
 class HttpReply:
     status: int | None
     """It is None if there was no answer, and then `text` says why."""

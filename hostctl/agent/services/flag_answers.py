@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.flags import FlagQuery, Objection
 
 REMOVED = "flag-removed"
@@ -18,7 +18,7 @@ _COMPLAINT = re.compile(r".*(?:error|invalid|unknown|unrecognized).*", re.IGNORE
 _QUOTED_FLAG = re.compile(r"'-[\w-]+'")
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     status: int | None
     """It is None if the program did not end."""

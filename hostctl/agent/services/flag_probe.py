@@ -6,8 +6,8 @@ import signal
 import subprocess
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.flags import FlagQuery, Objection
 from hostctl.agent.messages.service import Launch, Manifest
 from hostctl.agent.services.flag_answers import UNKNOWN, Answer, flags_in, objection_to_values, unlisted_flags
@@ -36,7 +36,7 @@ def ask_about_flags(service: Manifest, query: FlagQuery | None, account: Account
     return [objection for objection in objections if objection.code not in service.ignore]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Program:
     query: FlagQuery
     launch: Launch

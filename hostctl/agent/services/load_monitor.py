@@ -6,8 +6,8 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.system.owners import owner_of
 from hostctl.agent.system.processes import PROC, all_pids, cgroup_of, read_entry, read_process
@@ -24,7 +24,7 @@ _BUSY_SHARE = 0.2
 _BUSY_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class ProcessWork:
     cpu_s: float = 0
     size: int = 0

@@ -3,10 +3,11 @@
 import os
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import Refused
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.capacity import find_cards, gpu_vendors, hold_on, shortage
 from hostctl.agent.gpus.drivers import Reading, read_cards
 from hostctl.agent.headers.reports import model_damage
@@ -28,7 +29,7 @@ from hostctl.agent.system.processes import cgroup_of
 from hostctl.agent.system.sockets import strangers_on
 
 
-@dataclass(frozen=True)
+@frozen
 class _Surroundings:
     reading: Reading
     leaving: Sequence[ServiceRecord]

@@ -1,8 +1,7 @@
 """The change that is under way on this host, and the last one that ended."""
 
-from dataclasses import dataclass
-
 from hostctl.agent.context import Context
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.events import MONITOR_ACTIONS
 from hostctl.agent.messages.outcome import Attempt, ChangeResult, RecentChanges, UnfinishedChange
 from hostctl.agent.state.documents import read_document, write_document
@@ -15,7 +14,7 @@ JOURNAL_VERSION = 2
 _RESULT_VERSION = 2
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JournalHeader(Attempt):
     """The part of a journal that can be read whichever release wrote it."""
 

@@ -3,16 +3,16 @@
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
+from hostctl.agent.frozen import frozen
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.paths import Paths
 
 _MOST_KEPT = 1000
 
 
-@dataclass(frozen=True)
+@frozen
 class Fingerprint:
     initial: str
     """Its first character, so that only few places in a text have to be hashed."""
@@ -24,7 +24,7 @@ class Fingerprint:
         return _digest(self.salt, text) == self.digest
 
 
-@dataclass(frozen=True)
+@frozen
 class _FingerprintFile:
     fingerprints: tuple[Fingerprint, ...]
 

@@ -7,9 +7,9 @@ import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import ServiceRecord, ServiceSecrets
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.former_secrets import remember_secrets
@@ -17,7 +17,7 @@ from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import make_folder, write_atomically
 
 
-@dataclass(frozen=True)
+@frozen
 class _SecretsFile:
     secrets: ServiceSecrets
 

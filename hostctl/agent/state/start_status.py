@@ -1,8 +1,8 @@
 """How each service's latest start went, as its guard and its proof saw it. A boot forgets it."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.state.documents import read_document, write_document
@@ -16,7 +16,7 @@ class StartOutcome(StrEnum):
     PROVED = "proved"
 
 
-@dataclass(frozen=True)
+@frozen
 class StartStatus:
     outcome: StartOutcome
     message: str

@@ -1,8 +1,9 @@
 """What was last committed on this host, and what a change is trying in its place."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.migrations import migrate_committed
@@ -11,7 +12,7 @@ from hostctl.agent.state.paths import Paths
 _VERSION = 2
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Committed:
     number: int = 0
     """How many commits the host has had."""

@@ -1,14 +1,15 @@
 """What the monitor remembers of each service from one round to the next. Times are seconds since the boot."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from hostctl.agent.errors import Unknown
+from hostctl.agent.frozen import frozen
 from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.paths import Paths
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Outage:
     """It lasts from the first sight of a service down until the service has stayed up for `settle_s`."""
 
@@ -29,7 +30,7 @@ class Outage:
     """It is kept for a while, since a relapse would show that the service flaps."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Vitals:
     """What one process of a service has shown so far."""
 
@@ -46,7 +47,7 @@ class Vitals:
     """Its connections to the other ranks of its pipeline, as they were when it had joined them."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Watch:
     outage: Outage | None = None
     vitals: Vitals | None = None
@@ -58,7 +59,7 @@ class Watch:
     """The mount units for whose sake systemd stopped it, until it is started again."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _WatchesFile:
     services: dict[str, Watch] = field(default_factory=dict)
 

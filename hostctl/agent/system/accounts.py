@@ -4,17 +4,18 @@ import grp
 import os
 import pwd
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import Launch
 from hostctl.agent.system.programs import run_program
 
 _GPU_GROUPS = ("render", "video")
 
 
-@dataclass(frozen=True)
+@frozen
 class Account:
     uid: int
     gid: int

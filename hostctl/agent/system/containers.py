@@ -2,12 +2,12 @@
 
 import json
 import re
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import PurePath
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.system.processes import PROC, all_pids, ancestors, cgroup_of, command_line, read_entry
 from hostctl.agent.system.programs import run_program
 from hostctl.agent.system.systemd import Systemd, Unit
@@ -19,7 +19,7 @@ _ID = re.compile(r"[0-9a-f]{64}")
 _INSPECT_TIMEOUT_S = 5
 
 
-@dataclass(frozen=True)
+@frozen
 class ContainerRef:
     """All that is needed to ask an engine about a container."""
 
@@ -32,7 +32,7 @@ class ContainerRef:
     """The PID of Podman's conmon, which stays in the cgroup that started it."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ContainerDetails:
     name: str
     running: bool

@@ -1,12 +1,13 @@
 """Who a process belongs to: a system unit, a user's unit, a container, or nobody."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.cards import OwnerKind
 from hostctl.agent.system.bridges import bridged_user
 from hostctl.agent.system.containers import (
@@ -38,7 +39,7 @@ _TERMINAL_SCOPES = ("tmux", "screen", "run-", "vte-spawn-")
 _SESSIONS = Path("/run/systemd/sessions")
 
 
-@dataclass(frozen=True)
+@frozen
 class Owner:
     """A process with neither a unit nor a container is called loose."""
 

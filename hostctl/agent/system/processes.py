@@ -3,14 +3,15 @@
 import os
 import pwd
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from hostctl.agent.frozen import frozen
 
 PROC = Path("/proc")
 _NAME_LIMIT = 15  # The kernel cuts a process's name here.
 
 
-@dataclass(frozen=True)
+@frozen
 class Process:
     pid: int
     name: str

@@ -7,11 +7,12 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import Barrier, Decision
 from hostctl.agent.messages.codec import StrEnum, decode, encode
 from hostctl.agent.messages.failure import Failure
@@ -37,7 +38,7 @@ class Stage(StrEnum):
     RESTORED = "restored"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class LogEntry:
     at: float = 0
     text: str | None = None

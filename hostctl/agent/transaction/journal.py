@@ -1,7 +1,6 @@
 """The journal: a change as the controller sent it, with how the host stood before it."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import Change, ChangeStep
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.state.changes import JOURNAL_VERSION
@@ -9,7 +8,7 @@ from hostctl.agent.state.documents import read_document, write_document
 from hostctl.agent.state.paths import Paths
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class UnitBefore:
     running: bool
     """Or about to be."""
@@ -17,7 +16,7 @@ class UnitBefore:
     invocation: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Journal(Change):
     time: str
     began: float

@@ -1,9 +1,9 @@
 """Which units would fight for a card or a port at the next boot."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import combinations
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.check.rules.conflicts import fit_together, need_mib, share_a_port
@@ -11,7 +11,7 @@ from hostctl.check.rules.findings import ERROR, WARNING, Finding
 from hostctl.inventory.model.fleet import ENABLED, Host, Service
 
 
-@dataclass(frozen=True)
+@frozen
 class BootUnit:
     """A unit that the next boot starts."""
 

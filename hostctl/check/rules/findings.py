@@ -1,14 +1,13 @@
 """What a check says about a service."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.engines.checks import ERROR, WARNING, EngineFinding
 from hostctl.inventory.model.fleet import Service
 
 __all__ = ["ERROR", "WARNING", "Finding", "about", "from_engine"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     code: str
     """One of FINDING_CODES, by which `ignore` silences it."""

@@ -1,7 +1,8 @@
 """A host's plan as the `Change` that its transaction carries out, with every record made and every unit rendered."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import STARTING, Change, ChangeStep, Retirement, StepKind
 from hostctl.agent.messages.host_state import ObservedService
 from hostctl.agent.messages.observation import Actual
@@ -16,7 +17,7 @@ from hostctl.engines.flag_probe import flag_query_for
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 
 
-@dataclass(frozen=True)
+@frozen
 class UnitDiff:
     unit: str
     before: str

@@ -1,7 +1,8 @@
 """Planning one host: a verdict on each of its services, and what follows from them together."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.host_state import HostState
@@ -18,7 +19,7 @@ from hostctl.deploy.units.render import UnitRenderer
 from hostctl.inventory.model.fleet import Fleet, Service
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanScope:
     """The services that a plan is about, by label."""
 

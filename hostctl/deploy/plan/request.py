@@ -2,9 +2,10 @@
 
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 from hostctl.history.operator import operator
 from hostctl.inventory.model.values import suggestion
@@ -14,7 +15,7 @@ SWITCH = "switch"
 _DOCUMENTED_KEYS = ("services", "overwrite", "reason")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Request:
     action: str = DEPLOY
     services: tuple[str, ...] = ()

@@ -1,7 +1,8 @@
 """Deciding what to do about one service: what is wanted, against what was observed, gives at most one step."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import STOPPING, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.host_state import ObservedService
@@ -13,7 +14,7 @@ from hostctl.deploy.plan.pending import as_last_proved
 _NEW_SECRET = "a secret has a new value"
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     kind: StepKind
     manifest: Manifest
@@ -45,7 +46,7 @@ class Step:
         return self.kind in STOPPING and self.observed.running
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     """An empty one means that the service is as it should be."""
 
@@ -56,7 +57,7 @@ class Verdict:
     """Why it is left otherwise than the inventory says."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class PlanOptions:
     """What else bears on the decision."""
 

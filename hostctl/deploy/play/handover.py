@@ -1,9 +1,9 @@
 """What one task hands to the next. Ansible runs each in a new process, so it travels in a registered result."""
 
 import json
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import Change
 from hostctl.agent.messages.codec import decode, encode
 from hostctl.agent.messages.host_state import HostState
@@ -14,13 +14,13 @@ Handover = TypeVar("Handover")
 _KEY = "handover"
 
 
-@dataclass(frozen=True)
+@frozen
 class Validated:
     run_id: str
     members: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Observed:
     run_id: str
     """It tells this result from one that an earlier use of the role left on a host that now takes no part."""
@@ -28,14 +28,14 @@ class Observed:
     keywords: Keywords
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostWork:
     change: Change
     artifact_ids: tuple[str, ...]
     """The artifacts themselves are left out, since one may hold a URL with a password and Ansible prints results."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Planned:
     work: dict[str, HostWork]
     refusals: dict[str, str]
@@ -44,7 +44,7 @@ class Planned:
     keywords: dict[str, Keywords]
 
 
-@dataclass(frozen=True)
+@frozen
 class Results:
     hosts: dict[str, HostResult]
 

@@ -5,33 +5,33 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from types import FrameType
 
+from hostctl.agent.frozen import frozen
 from hostctl.deploy.rollout.results import HostResult
 
 # Python runs a signal's handler only when the main thread wakes.
 _WAKE_EVERY_S = 0.2
 
 
-@dataclass(frozen=True)
+@frozen
 class ProgressLine:
     host: str
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class HostFinished:
     host: str
     result: HostResult
 
 
-@dataclass(frozen=True)
+@frozen
 class Interrupted:
     """Ctrl-C."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Terminated:
     """SIGTERM. The process ends once the inbox is closed."""
 

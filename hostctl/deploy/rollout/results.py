@@ -1,7 +1,6 @@
 """How a rollout ended on one host."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.outcome import ChangeResult, Outcome
 from hostctl.errors import Exit, HostctlError
 from hostctl.transport.errors import AgentRefused, Unreachable
@@ -15,7 +14,7 @@ _HEADINGS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostResult:
     outcome: Outcome | None
     """None if it is unknown."""

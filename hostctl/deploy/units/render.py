@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, service_home, unit_name
 from hostctl.agent.services.guard import REFUSAL_STATUS
 from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
@@ -34,7 +35,7 @@ _TEMPORARY_PATH = re.compile(r"(^-\w|(?<![\w~-]))(/var)?/tmp(?![\w.-])")
 _PATHS = Paths()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class UnitParts:
     """What the built-in templates are filled with. None of it is public."""
 

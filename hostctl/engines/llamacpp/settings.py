@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines.memory.estimate import round_up
 from hostctl.engines.memory.rule import EstimateInput
 from hostctl.engines.parsed_flags import ParsedFlags
@@ -31,7 +32,7 @@ TensorOverride = tuple[re.Pattern[str], int | None]
 """A pattern for the names of tensors, and the index of the GPU that they go to, or None for the host."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ServerSettings:
     context: int | None
     slots: int

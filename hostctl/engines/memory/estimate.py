@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import Footprint
 
 MIB = 1 << 20
@@ -34,7 +35,7 @@ NVIDIA_RESERVE_MIB = 480
 CONTEXT_STEP = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class Device:
     """A GPU, or the CPU if it has no vendor."""
 
@@ -77,7 +78,7 @@ class Need:
         return None if self.unknown else self.at_least
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class GpuEstimate:
     """One GPU's part of a service. A figure is None where it is unknown."""
 
@@ -120,7 +121,7 @@ class GpuEstimate:
         return self.wanted + self.margin <= min(self.budget, memory - spare)
 
 
-@dataclass(frozen=True)
+@frozen
 class Estimate:
     per_gpu: tuple[GpuEstimate, ...]
     context: int | None = None

@@ -1,9 +1,10 @@
 """What is known of a model: from its files' headers where they were read, else from the inventory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.headers import HeaderProblem, HeaderReport, ModelHeader
 from hostctl.engines.memory.config_shape import flatten_config, shape_from_config
 from hostctl.engines.memory.estimate import MIB
@@ -14,7 +15,7 @@ from hostctl.engines.memory.shape import Shape, UnknownShape
 _FORMAT_BY_WORD = {"nvfp4": "nvfp4", "awq": "awq", "gptq": "gptq", "fp8": "fp8", "float-quantized": "fp8"}
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelInfo:
     shape: Shape | None = None
     size: int | None = None
@@ -35,7 +36,7 @@ class ModelInfo:
     """Why the shape or the size is unknown."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _ShapeSearch:
     """A shape and its source, or else the reason that there is none."""
 

@@ -6,8 +6,8 @@ is unknown until the inventory states it or a host measures it.
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines import optional_module
 from hostctl.engines.base import Engine
 from hostctl.engines.memory.estimate import Device, Estimate
@@ -15,7 +15,7 @@ from hostctl.engines.memory.model_info import ModelInfo
 from hostctl.engines.parsed_flags import ParsedFlags
 
 
-@dataclass(frozen=True)
+@frozen
 class EstimateInput:
     flags: ParsedFlags
     model: ModelInfo

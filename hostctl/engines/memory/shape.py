@@ -1,8 +1,9 @@
 """What decides a model's memory, whichever file it was read from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from hostctl.agent.frozen import frozen
 
 MAX_LAYERS = 1024
 MAX_COUNT = 1 << 31
@@ -12,7 +13,7 @@ class UnknownShape(Exception):
     """The keys do not say how much the model keeps for each token."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Attention:
     """What one layer keeps for each token."""
 
@@ -22,7 +23,7 @@ class Attention:
     window: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class RecurrentState:
     """Elements that one recurrent layer keeps for each sequence, however long."""
 
@@ -36,13 +37,13 @@ class RecurrentState:
         return cls(conv_width=inner + 2 * groups * state, conv_steps=kernel - 1, ssm=state * inner)
 
 
-@dataclass(frozen=True)
+@frozen
 class Layer:
     attention: Attention | None = None
     state: RecurrentState | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     layers: tuple[Layer, ...]
     heads: int | None = None
@@ -66,7 +67,7 @@ class Shape:
         return next((layer.attention for layer in self.layers if layer.attention and not layer.attention.window), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelKeys:
     """A header's or a config's keys, each checked as it is used. One that is implausible raises UnknownShape."""
 

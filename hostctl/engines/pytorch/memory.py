@@ -3,8 +3,9 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines.memory.estimate import KV_CACHE, STATE, WEIGHTS, Device, Need
 from hostctl.engines.memory.model_info import ModelInfo, quantization_config
 from hostctl.engines.memory.rule import EstimateInput, MemoryRule
@@ -18,7 +19,7 @@ CACHE_ELEMENT_BYTES = {"fp8": 1, "bf16": 2, "bfloat16": 2, "float16": 2, "half":
 SMALLEST_QUANTISED = 0.25
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadedWeights:
     """What goes into the shares beside the cache, on all GPUs together."""
 

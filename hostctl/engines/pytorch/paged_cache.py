@@ -1,14 +1,14 @@
 """What a request takes of the pool that an engine fills its share of a GPU with. Figures are bytes on one GPU."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines.memory.shape import Attention, RecurrentState
 
 BLOCK_TOKENS = 16
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CacheSettings:
     context: int
     tensor_parallel: int = 1

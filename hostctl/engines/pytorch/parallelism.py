@@ -1,7 +1,8 @@
 """How a model is divided among GPUs."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from hostctl.agent.frozen import frozen
 
 
 class ParallelSizes(NamedTuple):
@@ -14,7 +15,7 @@ class ParallelSizes(NamedTuple):
         return self.tensor * self.pipeline * self.data
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuLayout:
     """Layers are divided into `stages`, and each stage's tensors among `tensor` GPUs."""
 

@@ -1,9 +1,9 @@
 """A benchmark's result, as it is printed and kept in the record. Unknown is None."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import Malformed, decode
 from hostctl.agent.messages.events import Event
 
@@ -19,7 +19,7 @@ class SpeedTest(NamedTuple):
     at_once: int = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class BenchSettings:
     decode: tuple[int, ...] = (128, 256, 512)
     prefill: tuple[int, ...] = (512, 4096)
@@ -38,7 +38,7 @@ class BenchSettings:
         ]
 
 
-@dataclass(frozen=True)
+@frozen
 class SpeedResult:
     """One test. Each figure is the median of its repeats, and `spread` has its lowest and highest."""
 
@@ -54,13 +54,13 @@ class SpeedResult:
     spread: dict[str, tuple[float, float]]
 
 
-@dataclass(frozen=True)
+@frozen
 class SkippedTest:
     test: str
     error: str
 
 
-@dataclass(frozen=True)
+@frozen
 class GradedAnswer:
     name: str
     question: str
@@ -69,7 +69,7 @@ class GradedAnswer:
     answer: str
 
 
-@dataclass(frozen=True)
+@frozen
 class BenchResult:
     host: str
     service: str
@@ -96,7 +96,7 @@ class BenchResult:
         return not self.runs and all(answer.passed is None for answer in self.sanity)
 
 
-@dataclass(frozen=True)
+@frozen
 class BenchDetails:
     """The `details` of a bench event."""
 

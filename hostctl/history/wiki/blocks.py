@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Literal
 
+from hostctl.agent.frozen import frozen
 from hostctl.history.problems import EditConflict, line_at
 
 VERSION = 1
@@ -18,7 +18,7 @@ _COMMENT = r" {0,3}(?P<comment><!-- *hostctl:(?:begin|end)[^\r\n]*)"
 _MARKER_LINE = re.compile(rf"\n(?!\|)(?:{_FENCE}|{_COMMENT}|(?P<conflict><<<<<<< ))")
 
 
-@dataclass(frozen=True)
+@frozen
 class Marker:
     """A place that decides which text is hostctl's."""
 
@@ -28,7 +28,7 @@ class Marker:
     end: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Block:
     """Generated text, with its begin and end comments."""
 

@@ -1,10 +1,11 @@
 """Everything that the pages are made from, and the phrases that several of them share."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.collect import Hardware
 from hostctl.agent.messages.events import TIME_FORMAT, Event
 from hostctl.agent.redact import mask_likely_secrets
@@ -21,7 +22,7 @@ UNLISTED = "not in the inventory"
 CLOCK_DRIFT = timedelta(minutes=5)
 
 
-@dataclass(frozen=True)
+@frozen
 class WikiContext:
     fleet: Fleet
     timeline: Timeline

@@ -1,8 +1,9 @@
 """Bringing one note up to date."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from hostctl.agent.frozen import frozen
 from hostctl.history.problems import EditConflict, line_at
 from hostctl.history.wiki import blocks, properties
 from hostctl.history.wiki.properties import Properties
@@ -13,7 +14,7 @@ _CONFLICT = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Page:
     """All that hostctl has to say in one note. Blocks are by name: banners go on top, the others at the end."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from hostctl.agent.frozen import frozen
 from hostctl.history.hardware import read_hardware
 from hostctl.history.measurements import with_measurements
 from hostctl.history.problems import EditConflict, WikiProblem, line_at
@@ -41,7 +42,7 @@ class WikiReport:
     problems: list[WikiProblem] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@frozen
 class NoteEdit:
     path: str
     old: str | None

@@ -1,9 +1,10 @@
 """Changing a service's `state:` in the user's own file, and no other byte."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from hostctl.agent.frozen import frozen
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing.pending_edit import PendingEdit
 from hostctl.inventory.editing.yaml_edit import WrittenKey, find_keys, find_pair, written_word
@@ -11,7 +12,7 @@ from hostctl.inventory.model.fleet import Fleet, Service
 from hostctl.inventory.model.values import Location
 
 
-@dataclass(frozen=True)
+@frozen
 class StateEdit:
     service: Service
     state: str

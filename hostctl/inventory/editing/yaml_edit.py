@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import yaml
 
+from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 from hostctl.inventory.editing.yaml_text import block, flow
 
@@ -42,7 +42,7 @@ class YamlPair(NamedTuple):
         return target
 
 
-@dataclass(frozen=True)
+@frozen
 class WrittenKey:
     """A key at the place where it is written."""
 

@@ -1,18 +1,20 @@
 """Values as the YAML that a person would write, safe from Ansible's templating."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from typing import Any
 
 import yaml
+
+from hostctl.agent.frozen import frozen
 
 _WIDEST_FLOW = 100
 _STEP = 2
 _TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
 
 
-@dataclass(frozen=True)
+@frozen
 class VaultReference:
     """Stands where a secret was. The value is kept only to be encrypted, and is None if the source lacks it."""
 

@@ -1,11 +1,10 @@
 """What the command line says about finding the inventory, and unlocking it and its hosts."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.inventory.model.values import Secret
 
 
-@dataclass(frozen=True)
+@frozen
 class InventoryOptions:
     sources: tuple[str, ...] = ()
     vault_ids: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.template import Templar
 
 from hostctl import engines
+from hostctl.agent.frozen import frozen
 from hostctl.engines.ports import with_picked_ports
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder, is_known_variable, table_for_variable
@@ -28,7 +29,7 @@ BYTE_ORDER_MARK = "\ufeff"
 ConnectionReader = Callable[[str, Templar], Connection]
 
 
-@dataclass(frozen=True)
+@frozen
 class HostReading:
     host: Host
     variables: HostVariables

@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.redact import MASK
 from hostctl.engines import engine_named, engine_of
 from hostctl.engines.flags import is_flag
@@ -23,7 +24,7 @@ _Items = dict[object, str]
 """What each item of a section means, and how it is shown. Two spellings of one thing have the same meaning."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DiffLine:
     section: str
     sign: str

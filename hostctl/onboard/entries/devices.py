@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines.flags import flag_value
 from hostctl.engines.recognition import all_recognisers, recogniser_named
 from hostctl.inventory.model.fleet import Gpu
@@ -24,7 +24,7 @@ _NO_CARD = {"none", "-1", "void"}
 _PER_CARD_FLAGS = ("-ts", "--tensor-split", "-mg", "--main-gpu", "-ot", "--override-tensor")
 
 
-@dataclass(frozen=True)
+@frozen
 class HostCards:
     """What is known of a host's cards."""
 

@@ -1,7 +1,7 @@
 """The inventory that `init` adds to, which may not exist yet, and what it knows of each host."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 
 from hostctl import engines
+from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model.build import HostBuilder, table_for_variable
 from hostctl.inventory.model.fleet import Fleet, Host
@@ -24,7 +25,7 @@ _SHARED_TABLES = ("hostctl_runtimes", "hostctl_models")
 _SYSTEM_INVENTORY = "/etc/ansible/hosts"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class NewHost:
     """A host that `init` was asked to describe."""
 
@@ -43,7 +44,7 @@ class NewHost:
         return any(table_for_variable(variable) in ("hostctl_gpus", "hostctl_services") for variable in self.variables)
 
 
-@dataclass(frozen=True)
+@frozen
 class ExistingInventory:
     options: InventoryOptions
     root: Path

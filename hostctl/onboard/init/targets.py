@@ -2,9 +2,9 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 
 _TARGET = re.compile(
@@ -20,7 +20,7 @@ _TARGET = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class SshTarget:
     name: str
     user: str | None = None

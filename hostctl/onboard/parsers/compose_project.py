@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.onboard.parsers.unknown import unknown
 
 ComposeMapping = dict[str, Any]
@@ -60,7 +60,7 @@ def _mount_with_full_path(mount: str | ComposeMapping, folder: str, env: Mapping
     return mount
 
 
-@dataclass(frozen=True)
+@frozen
 class Project:
     name: str
     document: ComposeMapping

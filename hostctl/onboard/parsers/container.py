@@ -4,8 +4,8 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines.recognition import known_image, recogniser_named
 from hostctl.onboard.parsers.argv import stated_port
 from hostctl.onboard.parsers.imported import ImportContext, ImportedService, SourceCommand, SourceContainer
@@ -29,7 +29,7 @@ _Option = tuple[str, str | None]
 """An option's long name, and its value unless it is a switch."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ContainerRun:
     container: SourceContainer
     env: Mapping[str, str]
@@ -37,7 +37,7 @@ class ContainerRun:
     obstacles: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class PortMapping:
     spec: str
     """The value of --publish that it comes from."""

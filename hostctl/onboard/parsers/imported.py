@@ -2,8 +2,10 @@
 
 import posixpath
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self
+
+from hostctl.agent.frozen import frozen
 
 MAX_BYTES = 1_000_000
 
@@ -11,7 +13,7 @@ Directive = tuple[str, str, str]
 """The section, the key and the value of one line of a unit."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportContext:
     """The machine that a source belongs to: the files that it can name, and the caller's variables."""
 
@@ -27,7 +29,7 @@ class ImportContext:
     """False if `environ` is what systemd gives a unit."""
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceCommand:
     """A program that a source would start."""
 
@@ -43,7 +45,7 @@ class SourceCommand:
         return posixpath.normpath(posixpath.join(context.folder, self.cwd or "", path))
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceContainer:
     """A container that a source would run."""
 
@@ -58,7 +60,7 @@ class SourceContainer:
         return [value for name, value in self.options if name == option and value is not None]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ProxiedModel:
     """How a proxy that loads models on request, such as llama-swap, offers one of them."""
 
@@ -80,7 +82,7 @@ class ProxiedModel:
     """The models whose loading may unload this one."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class SourceProxy:
     """The proxy itself, whose place the gateway takes."""
 
@@ -92,7 +94,7 @@ class SourceProxy:
     unit: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportedService:
     """An inference service, as its source states it."""
 
@@ -138,7 +140,7 @@ class ImportedService:
         return replace(self, obstacles=self.obstacles + obstacles).with_warnings(*obstacles)
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportResult:
     """All that one source starts."""
 

@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.engines import FALLBACK_ENGINE
 from hostctl.onboard.parsers import unit_syntax as syntax
 from hostctl.onboard.parsers.imported import Directive, ImportContext, ImportedService, ImportResult, SourceCommand
@@ -18,7 +19,7 @@ _DEPENDENCIES = {"After", "Before", "BindsTo", "PartOf", "Requires", "Requisite"
 _CONSUMED = {"ExecStart", "Environment", "EnvironmentFile", "UnsetEnvironment", "WorkingDirectory"}
 
 
-@dataclass(frozen=True)
+@frozen
 class UnitFile:
     name: str | None
     """Without its suffix. It is None for pasted text."""

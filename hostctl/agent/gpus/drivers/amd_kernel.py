@@ -4,10 +4,10 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.drivers.common import MIB
 from hostctl.agent.messages.cards import Card
 from hostctl.agent.system import processes
@@ -30,7 +30,7 @@ class MemoryPool(NamedTuple):
     free_mib: int
 
 
-@dataclass(frozen=True)
+@frozen
 class _KfdNode:
     """A card as the compute driver, KFD, knows it."""
 

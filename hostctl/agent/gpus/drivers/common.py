@@ -1,9 +1,9 @@
 """What the modules of all vendors share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from hostctl.agent.errors import Unknown
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.cards import Card, Holder
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.system.processes import read_process, user_name
@@ -15,7 +15,7 @@ class NoDriver(Unknown):
     """Nothing of this vendor is on the host. That is a fault only if one of its cards is expected."""
 
 
-@dataclass(frozen=True)
+@frozen
 class VendorReading:
     cards: tuple[Card, ...] = ()
     problem: Failure | None = None

@@ -4,9 +4,9 @@ import importlib
 import threading
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from hostctl.agent.errors import AgentError
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.drivers.common import NoDriver, VendorReading, gpu_failure
 from hostctl.agent.messages.cards import Card
 from hostctl.agent.messages.failure import Failure
@@ -16,7 +16,7 @@ VENDORS = ("nvidia", "amd")
 DRIVER_TIMEOUT_S = 10.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     cards: tuple[Card, ...]
     problems: dict[str, Failure]

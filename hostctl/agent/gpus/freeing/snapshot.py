@@ -1,8 +1,7 @@
 """What free-gpu and restore-gpu both start from."""
 
-from dataclasses import dataclass
-
 from hostctl.agent.errors import Refused
+from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.assignments import Assignment, assign_services
 from hostctl.agent.gpus.occupancy import HostGpu, Occupancy, read_occupancy
 from hostctl.agent.messages.failure import Failure
@@ -12,7 +11,7 @@ from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.store import read_committed
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuSnapshot:
     occupancy: Occupancy
     targets: list[HostGpu]

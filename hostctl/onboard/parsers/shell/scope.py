@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.onboard.parsers.unknown import unknown
 
@@ -10,7 +11,7 @@ from hostctl.onboard.parsers.unknown import unknown
 _HOST_VALUES = {"PATH": SYSTEM_PATH, "LD_LIBRARY_PATH": "", "PYTHONPATH": "", "LD_PRELOAD": ""}
 
 
-@dataclass(frozen=True)
+@frozen
 class ShadowedVariable:
     """What a function's local variable hides."""
 

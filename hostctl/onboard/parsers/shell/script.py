@@ -8,6 +8,7 @@ import fnmatch
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.imported import ImportContext, SourceCommand
 from hostctl.onboard.parsers.shell import assignments, builtins
@@ -49,7 +50,7 @@ def _catch_jump(walk: Callable[[], Success], *keywords: str) -> Success:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class _ShellFunction:
     body: Node
     script: str

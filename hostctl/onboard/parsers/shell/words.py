@@ -6,8 +6,9 @@ import glob
 import operator
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 from hostctl.onboard.parsers.imported import MAX_BYTES
 from hostctl.onboard.parsers.shell.scope import Scope
@@ -22,7 +23,7 @@ _LONGEST_TRIMMED = 4096
 _BYTES_PER_FIELD = 100  # What an argument counts for against the limit on size.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Piece:
     """A stretch of a word, once it is expanded."""
 
@@ -34,7 +35,7 @@ class _Piece:
     """It is an element of "$@" or of an array, other than the first."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Expander:
     scope: Scope
     script: str

@@ -10,15 +10,20 @@ from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import ContainerLaunch, Launch, Manifest, ServiceSecrets, State
 
 WORDS = st.lists(st.text(), max_size=3)
+CONTAINERS = st.builds(ContainerLaunch, engine=st.text(), name=st.text(), image=st.text(), published=st.booleans())
 LAUNCHES = st.builds(
     Launch,
     argv=WORDS,
+    user=st.text(),
     env=st.dictionaries(st.text(), st.text(), max_size=2),
     before=st.lists(WORDS, max_size=2),
-    container=st.none() | st.builds(ContainerLaunch),
+    container=st.none() | CONTAINERS,
 )
 MANIFESTS = st.builds(
     Manifest,
+    name=st.text(),
+    managed=st.booleans(),
+    state=st.sampled_from(State),
     launch=st.none() | LAUNCHES,
     peers=st.lists(st.tuples(st.text(), st.integers()), max_size=2).map(tuple),
     start_timeout=st.integers(),

@@ -26,7 +26,9 @@ def test_a_duration_is_its_seconds(amount, unit, spelling):
     assert seconds(f"{amount}{space}{case(unit)}") == pytest.approx(float(amount) * SECONDS[unit])
 
 
-@pytest.mark.parametrize("typed", [32, "32", "32 g b", "37,5 GB", "1,024 MiB", "-1 GiB", "GiB", "9" * 400 + " GiB", True])
+@pytest.mark.parametrize(
+    "typed", [32, "32", "32 g b", "37,5 GB", "1,024 MiB", "-1 GiB", "GiB", "9" * 400 + " GiB", True]
+)
 def test_a_size_that_could_mean_two_things_is_refused(typed):
     with pytest.raises(ValueError, match=r"like 32 GiB|quotes"):
         size_mib(typed)
