@@ -75,6 +75,9 @@ def test_an_owners_day(lab, project, programs, suite, python):
 def test_the_unit_tests_pass(programs):
     # Each release of pydantic words the schema its own way, and the manual's links depend on no release.
     chosen = ("-m", "not exhaustive", "-k", "not published_schema_is_current and not relative_links")
+    # These have a current huggingface_hub write the caches, and it cannot be installed beside the oldest click.
+    if programs.parent.name.startswith("oldest"):
+        chosen += ("--ignore", UNIT_TESTS / "agent/prepare/test_hub_models.py")
     one_copy = os.environ | {"PYTHONPATH": str(REPOSITORY)}  # for the tests, and for the programs that they start
 
     run(programs / "python", *PYTEST, *chosen, UNIT_TESTS, cwd=REPOSITORY, env=one_copy)

@@ -139,6 +139,8 @@ async def test_a_model_that_was_stopped_unseen_is_woken_again(fleet):
     await host.ask("a")
 
     host.engines["a"].stop()
+    # A server that hangs up only after a request was sent may have been brought down by it, which is another case.
+    await until(lambda: not host.engines["a"].http.connections)
 
     assert await host.ask("a") == "box/a"
 
