@@ -1,5 +1,6 @@
 import shutil
 import sys
+from contextlib import ExitStack
 from typing import NoReturn
 
 import click
@@ -12,7 +13,7 @@ from hostctl.gpus.status_json import status_json
 from hostctl.gpus.status_screen import render_status
 from hostctl.gpus.status_watch import INTERVAL_S, watch_status
 from hostctl.inventory.reading.load import load_fleet
-from hostctl.transport.bundle import bundle
+from hostctl.transport.bundle import build_in_background
 
 
 @click.command()
@@ -26,8 +27,10 @@ def command(targets: tuple[str, ...], free: bool, check: bool, watch: bool, as_j
     inventory_options = options.inventory_options()
 
     def read() -> list[HostStatus]:
-        # Compiling the bundle takes 18 MB for a moment, which would otherwise come on top of Ansible's 45.
-        return read_status(load_fleet(inventory_options, before_ansible=bundle), targets)
+        with ExitStack() as builder:
+            # Where the inventory has to be read, the bundle is built meanwhile.
+            fleet = load_fleet(inventory_options, before_ansible=lambda: builder.enter_context(build_in_background()))
+        return read_status(fleet, targets)
 
     if check and (free or watch):
         raise click.UsageError("--check goes with neither --free nor --watch.")

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import shlex
+import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -80,6 +81,12 @@ def bundle() -> bytes:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.write_bytes(_checksum(archive) + b"\n" + archive)
     return archive
+
+
+def build_in_background() -> subprocess.Popen[bytes]:
+    """Start a process that puts the zipapp in the cache. If it fails, `bundle` still builds one."""
+    program = f"from {__name__} import bundle; bundle()"
+    return subprocess.Popen([sys.executable, "-P", "-c", program], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
 def build() -> bytes:
