@@ -98,6 +98,11 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
         doubt = f"{stated or 'the first card'} was taken as {', '.join(chosen)}, counting in PCI order; check gpus"
         draft.warnings.append(doubt)
         draft.gpu_doubts.append(doubt)
+        if _number_is_ambiguous(service, cards, chosen):
+            draft.obstacles.append(
+                f"CUDA counts unlike cards fastest first, so {stated} may not be {', '.join(chosen)}. "
+                "Select the card by its UUID, or set CUDA_DEVICE_ORDER=PCI_BUS_ID in the source"
+            )
     return chosen
 
 
@@ -183,8 +188,23 @@ def _no_gpu_means_cpu(service: ImportedService) -> bool:
     return recogniser.runs_on_cpu and not may_be_idle
 
 
-def _order_is_in_doubt(service: ImportedService, gpus: Sequence[Gpu]) -> bool:
-    kinds = {(gpu.model, gpu.arch, gpu.memory) for gpu in gpus if gpu.vendor == "nvidia"}
-    if len(kinds) < 2 or service.env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+def _number_is_ambiguous(service: ImportedService, cards: HostCards, chosen: Sequence[str]) -> bool:
+    """Whether the source picks some of a host's unlike NVIDIA cards by CUDA's own numbering."""
+    nvidia = [gpu for gpu in cards.declared.values() if gpu.vendor == "nvidia"]
+    chosen_nvidia = [gpu for gpu in nvidia if gpu.name in chosen]
+    if not _cuda_may_reorder(service, nvidia) or len(chosen_nvidia) in (0, len(nvidia)):
         return False
-    return bool(flag_value(service.args or (), *_PER_CARD_FLAGS))
+    lists = selections(service)
+    # A container's runtime counts in PCI order, and a UUID is no number.
+    if not lists or (service.container and lists[0] == _container_selection(service.container)):
+        return False
+    return "GPU-" not in lists[0]
+
+
+def _cuda_may_reorder(service: ImportedService, gpus: Sequence[Gpu]) -> bool:
+    kinds = {(gpu.model, gpu.arch, gpu.memory) for gpu in gpus if gpu.vendor == "nvidia"}
+    return len(kinds) > 1 and service.env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+
+
+def _order_is_in_doubt(service: ImportedService, gpus: Sequence[Gpu]) -> bool:
+    return _cuda_may_reorder(service, gpus) and bool(flag_value(service.args or (), *_PER_CARD_FLAGS))

@@ -1,5 +1,7 @@
 """An entry runs what its source ran, or is not written."""
 
+from dataclasses import replace
+
 import pytest
 
 from hostctl.engines.launch import build_launch
@@ -225,3 +227,21 @@ def test_a_file_that_a_mount_brings_is_not_looked_for_on_the_host():
     command = launched("docker run -v /srv:/m ghcr.io/ggml-org/llama.cpp:server -m /m/a.gguf --mmproj /m/eyes.gguf")
     assert "--volume /srv:/m " in command
     assert "--volume /m" not in command
+
+
+@pytest.mark.parametrize(
+    ("selection", "held", "is_refused"),
+    [
+        ("CUDA_VISIBLE_DEVICES=1", None, True),
+        ("CUDA_VISIBLE_DEVICES=1", {"left": 9000}, False),
+        ("CUDA_VISIBLE_DEVICES=GPU-bbbb", None, False),
+        ("CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1", None, False),
+    ],
+)
+def test_a_number_among_unlike_cards_is_refused_unless_it_is_certain(selection, held, is_refused):
+    unlike = TWO_CARDS | {"right": replace(TWO_CARDS["right"], arch="sm_89")}
+    (found,) = read(f"{selection} /opt/llama-server -m /srv/m.gguf").services
+
+    draft = draft_entry(found, "chat", ImportContext(), HostCards(unlike, held))
+
+    assert any("fastest first" in obstacle for obstacle in draft.obstacles) == is_refused
