@@ -95,15 +95,21 @@ def choose_gpus(service: ImportedService, cards: HostCards | None, draft: Draft)
             draft.obstacles.append(doubt)
         return []
     if len(cards.declared) > 1 and (stated or len(chosen) < len(cards.declared)):
-        doubt = f"{stated or 'the first card'} was taken as {', '.join(chosen)}, counting in PCI order; check gpus"
-        draft.warnings.append(doubt)
-        draft.gpu_doubts.append(doubt)
-        if _number_is_ambiguous(service, cards, chosen):
-            draft.obstacles.append(
-                f"CUDA counts unlike cards fastest first, so {stated} may not be {', '.join(chosen)}. "
-                "Select the card by its UUID, or set CUDA_DEVICE_ORDER=PCI_BUS_ID in the source"
-            )
+        _note_numbering(service, cards, chosen, draft)
     return chosen
+
+
+def _note_numbering(service: ImportedService, cards: HostCards, chosen: Sequence[str], draft: Draft) -> None:
+    """Say in the draft which cards the source was taken to mean, and whether that is too unsure to write."""
+    stated = " and ".join(selections(service))
+    doubt = f"{stated or 'the first card'} was taken as {', '.join(chosen)}, counting in PCI order; check gpus"
+    draft.warnings.append(doubt)
+    draft.gpu_doubts.append(doubt)
+    if _number_is_ambiguous(service, cards, chosen):
+        draft.obstacles.append(
+            f"CUDA counts unlike cards fastest first, so {stated} may not be {', '.join(chosen)}. "
+            "Select the card by its UUID, or set CUDA_DEVICE_ORDER=PCI_BUS_ID in the source"
+        )
 
 
 def _container_selection(container: SourceContainer) -> str:
