@@ -1,10 +1,8 @@
 """Rewriting the wiki's pages, and checking them. Both need only the inventory and the wiki's own files."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -50,17 +48,6 @@ class NoteEdit:
     new: str
 
 
-@contextmanager
-def _without_cycle_collector() -> Iterator[None]:
-    """Pause the garbage collector. Searching a long record for cycles, which it lacks, would be a third of the work."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@_without_cycle_collector()
 def rewrite(fleet: Fleet, overwrite: bool = False) -> WikiReport:
     """Bring the notes up to date. One that cannot be rewritten is left as it is, and reported."""
     wiki = wiki_folder(fleet)
@@ -91,7 +78,6 @@ def _write(root: Path, edit: NoteEdit) -> tuple[Path, WikiProblem | None]:
     return path, None
 
 
-@_without_cycle_collector()
 def check(fleet: Fleet) -> WikiReport:
     """Report stale notes and broken links. It writes nothing, and contacts no host."""
     root = vault_root(wiki_folder(fleet))
