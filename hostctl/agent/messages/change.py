@@ -1,13 +1,15 @@
 """A change to one host's services, the calls that take it along, and how it ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import field, replace
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call, Nothing
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.flags import FlagQuery
+from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload
 from hostctl.agent.messages.outcome import ChangeResult
-from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, ServiceSecrets, State
+from hostctl.agent.messages.service import Manifest, Receiver, ServiceRecord, ServiceSecrets, State
 
 
 class StepKind(StrEnum):
@@ -23,18 +25,19 @@ class StepKind(StrEnum):
     """Its record or its unit changes in place, with no restart."""
 
 
+# A service must be proved after a step of the first group, and is stopped by one of the second.
 STARTING = (StepKind.START, StepKind.RESTART, StepKind.AWAIT)
 STOPPING = (StepKind.RESTART, StepKind.STOP, StepKind.RETIRE)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Retirement:
     reason: str | None
     successor: str | None
     date: str | None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ChangeStep:
     """What a change does to one service, with its unit rendered."""
 
@@ -70,11 +73,10 @@ class ChangeStep:
     @property
     def before(self) -> ServiceRecord:
         """What the service runs as before the change. The inventory describes a unit that has no record."""
-        if self.old and (self.old.ownership is not Ownership.HAND_WRITTEN or self.manifest.managed):
+        if self.old and (self.old.managed or self.manifest.managed):
             return self.old
-        if self.old:
-            return self.old.with_manifest(self.manifest)
-        return ServiceRecord.unrecorded(self.manifest)
+        known_by = self.new or self.old
+        return replace(ServiceRecord.unrecorded(self.manifest), secrets=known_by.secrets if known_by else None)
 
     @property
     def after(self) -> ServiceRecord:
@@ -83,7 +85,7 @@ class ChangeStep:
         return self.new
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Change:
     """Every change also brings the host's agent up to date, so one with no steps does only that."""
 
@@ -98,6 +100,13 @@ class Change:
     steps: tuple[ChangeStep, ...]
     decision_timeout_s: float | None = None
     """For hosts that change together: each waits at the barriers, and this long for the decision to commit."""
+    gateway: GatewayChange | None = None
+    """It is carried out first, and like the agent's update it is not rolled back."""
+
+    @property
+    def changes_with_others(self) -> bool:
+        """Whether this host commits only if other hosts do, as the ranks of a pipeline must."""
+        return self.decision_timeout_s is not None
 
     def steps_of(self, *kinds: StepKind) -> list[ChangeStep]:
         return [step for step in self.steps if step.kind in kinds]
@@ -111,28 +120,30 @@ class Barrier(StrEnum):
     UNDONE = "undone"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RankVersion:
     pipeline: str
     service: str
     version: str
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginRequest:
     change: Change
     secrets: dict[str, ServiceSecrets] = field(default_factory=dict)
     """By service, for the steps that have `new_secrets`."""
+    gateway: GatewayPayload | None = None
+    receiver: Receiver | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class BeginReply:
     refusal: ChangeResult | None = None
     versions: tuple[RankVersion, ...] = ()
     """Only a rehearsal asks for these."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Decision:
     """Whether to commit. The first decision stands, and a change that is cancelled before it begins never does."""
 
@@ -141,7 +152,7 @@ class Decision:
     """Why it is to be rolled back. None means commit."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class FollowRequest:
     """Waits until the change ends or needs the controller. Its progress is reported on the way."""
 
@@ -164,7 +175,7 @@ class Phase(StrEnum):
     NEVER_BEGAN = "never-began"
 
 
-@dataclass(frozen=True)
+@frozen
 class ChangeStatus:
     phase: Phase
     barrier: Barrier | None = None

@@ -2,13 +2,24 @@
 
 from typing import Any, NamedTuple
 
+from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.failure import Failure
 
 EVENT_VERSION = 1
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+HOLD_ACTIONS = ("free-gpu", "restore-gpu")
+MONITOR_ACTIONS = ("down", "recovered", "boot")
+START_OF_LOG = ""
+
+StoredEvent = dict[str, Any]
+"""An event as the JSON object of its line, which may have fields that only a newer hostctl knows."""
 
 
 class Event(NamedTuple):
-    """It is a tuple and not a dataclass, because a history can hold a hundred thousand of them."""
+    """Something that was done or tried on a host, or a person's note about it.
+
+    It is a tuple and not a dataclass, because a history can hold a hundred thousand of them.
+    """
 
     id: str
     time: str
@@ -23,18 +34,25 @@ class Event(NamedTuple):
     changes: list[str] | None = None
     duration_s: float | None = None
     downtime_s: float | None = None
+    requests_cut: int | None = None
+    """How many requests its stop cut. Where the engine does not count them, these are connections."""
     error: str | None = None
     """All that went wrong, as it was printed."""
     failure: Failure | None = None
     """The first cause, as data."""
     gpus: list[str] | None = None
     running: bool | None = None
+    on_demand: bool | None = None
+    """Whether requests start and stop it from now on, which no event records. None leaves that as it was."""
     revision: str | None = None
     memory_mib: dict[str, int | None] | None = None
     successor: str | None = None
     date: str | None = None
     unit: str | None = None
     details: dict[str, Any] | None = None
+    """What is particular to its action, such as a benchmark's results."""
+    follows: str | None = None
+    """The id of the event before it in its host's log, or START_OF_LOG. It is set when the event is collected."""
 
     @property
     def day(self) -> str:
@@ -49,3 +67,9 @@ class Event(NamedTuple):
     @property
     def retires(self) -> bool:
         return (self.step or self.action) == "retire" and self.outcome == "done"
+
+
+def encode_event(event: Event) -> StoredEvent:
+    """Return the JSON object that is stored for an event. Fields that are None are left out."""
+    fields = {name: value for name, value in encode(event).items() if value is not None}
+    return {"version": EVENT_VERSION, **fields}

@@ -1,7 +1,6 @@
 """What a host says its services are really doing."""
 
-from dataclasses import dataclass
-
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.service import ServiceRecord
 
@@ -12,12 +11,14 @@ class Actual(StrEnum):
     UNHEALTHY = "unhealthy"
     FAILED = "failed"
     STOPPED = "stopped"
+    IDLE = "idle"
+    """An on-demand service that no request needs just now. That is healthy."""
     HELD = "held"
     ABSENT = "absent"
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RankTiming:
     """When a rank of a pipeline started, for comparing it with the ranks on other hosts."""
 
@@ -26,7 +27,7 @@ class RankTiming:
     clock: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ServiceState:
     actual: Actual
     remarks: tuple[str, ...] = ()
@@ -50,5 +51,16 @@ class ServiceState:
     pending: bool = False
     """This hostctl would start or prove it another way, and will at its next restart."""
     guard_missing: bool = False
+    state_is_lost: bool = False
+    """Its guard, its record or its secrets have gone, so it could not start again."""
+    in_outage: bool = False
+    """It is starting, and has been down since a failure."""
     gpus: tuple[str, ...] = ()
     record: ServiceRecord | None = None
+
+
+def is_down(actual: Actual, *, in_outage: bool) -> bool:
+    """Whether an enabled service in this state needs its owner. An ordinary load and a hold do not."""
+    if actual is Actual.STARTING:
+        return in_outage
+    return actual in (Actual.UNHEALTHY, Actual.FAILED, Actual.STOPPED, Actual.ABSENT)

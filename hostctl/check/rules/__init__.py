@@ -1,1 +1,1 @@
-"""A fleet, and what was observed of it, become findings. Pure."""
+"""The rules that turn a fleet, and what was observed of it, into findings. `run.py` lists them."""

@@ -2,14 +2,15 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from hostctl.agent.messages.service import Probe
-from hostctl.engines.base import Engine, bind_address, openai_probe, served_name
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.base import Engine, HelpOption, InvalidKey, Version, bind_address, openai_probe, served_name
+from hostctl.engines.flags import FLAG, Flag, FlagRules
 from hostctl.engines.pipelines import Rank, Ranks, is_worker
-from hostctl.inventory.model.fleet import Service
+from hostctl.inventory.model.fleet import VULKAN, Service
 
 SHORT = {
     "a": "alias",
@@ -60,11 +61,21 @@ SHORT = {
     "ub": "ubatch-size",
 }
 DEVICE_PREFIX = {"nvidia": "CUDA", "amd": "ROCm"}
+PROJECTOR_FLAGS = ("mmproj", "mmproj-url", "no-mmproj", "no-mmproj-auto")
 RPC_PORT = 50052
+# No rule here names a later build than this.
+BUILD_OF_FIRST_RELEASE = 12000
+PROGRESS_METRICS = ("llamacpp:n_decode_total", "llamacpp:prompt_tokens_total", "llamacpp:tokens_predicted_total")
+VARIABLE_PREFIX = "LLAMA_ARG_"
+# These variables are not named exactly after their flags.
+FLAG_BY_VARIABLE = {"n-parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
+# Merely reading one of these flags empties a file, or connects to other hosts.
+FLAGS_WITH_SIDE_EFFECTS = ("--log-file", "--log_file", "--rpc")
 
 
 class LlamaCpp(Engine):
     name = "llamacpp"
+    title = "llama.cpp"
     serves_a_model = True
     key_variable = "LLAMA_API_KEY"
     flags = FlagRules(
@@ -84,72 +95,158 @@ class LlamaCpp(Engine):
         "hf-token": "secret_env",
         "metrics": "",
     }
-    # By its commit: the number before that only counts the commits in the clone that it was built from.
-    build_pattern = r"^version: .*?\b([0-9a-f]{7})[0-9a-f]*\)"
+    input_flags = frozenset({
+        "mmproj", "model-draft", "spec-draft-model", "model-vocoder", "lora", "lora-scaled", "control-vector",
+        "control-vector-scaled", "chat-template-file", "grammar-file", "json-schema-file", "lookup-cache-static",
+        "ssl-key-file", "ssl-cert-file", "webui-config-file", "ui-config-file", "media-path", "path",
+    })  # fmt: skip
     pipeline_flags = frozenset({"rpc"})
+    help_option = HelpOption("--help", timeout_s=15)
+    # A build is known by its commit. The number before that only counts the commits in the clone that it came from.
+    build_pattern = r"^version: .*?\b([0-9a-f]{7})[0-9a-f]*\)"
     cmake_options = ("-DGGML_RPC=ON", "-DLLAMA_CURL=OFF", "-DLLAMA_BUILD_TESTS=OFF", "-DLLAMA_BUILD_EXAMPLES=OFF")
 
     def program(self, service: Service) -> str:
         return "rpc-server" if is_worker(service) else "llama-server"
 
     def command(self, service: Service, program: str) -> list[str]:
+        """A worker whose runtime names llama-server runs the rpc-server beside it."""
         folder, _, name = program.rpartition("/")
-        return [f"{folder}/{self.program(service)}" if name == "llama-server" else program]
+        if name == "llama-server":
+            return [f"{folder}/{self.program(service)}"]
+        return [program]
+
+    def renamed_program(self, program: str) -> str | None:
+        folder, _, name = program.rpartition("/")
+        return f"{folder}/ggml-rpc-server" if name == "rpc-server" else None
+
+    def projector_arguments(self, service: Service, path: str) -> list[str]:
+        env = service.runtime.env | service.env if service.runtime else service.env
+        flags = [*self.flags_in_environment(env), *self.user_flags(service)]
+        if is_worker(service) or any(flag.name in PROJECTOR_FLAGS for flag in flags):
+            return []
+        return ["--mmproj", path]
+
+    def draft_arguments(self, service: Service, path: str) -> list[str]:
+        return [] if is_worker(service) else ["--model-draft", path]
 
     def arguments(self, service: Service, model_path: str | None) -> list[str]:
         return self._server_arguments(service, model_path, _devices(service))
 
     def rank_arguments(self, ranks: Ranks, model_path: str | None) -> list[str]:
-        service, workers = ranks.own.service, ranks.members[1:]
+        service = ranks.own.service
         if is_worker(service):
-            address = ("--host", service.listen, "--port", str(ranks.own.port or RPC_PORT))
-            return [*address, "--device", ",".join(_devices(service)) or "CPU", *self.flags.words(service.args)]
-        remote = [f"RPC{index}" for index in range(sum(len(worker.service.gpus) or 1 for worker in workers))]
-        # The remote devices exist only once --rpc has been read.
-        rpc = ("--rpc", ",".join(_as_bound(worker).endpoint(RPC_PORT) for worker in workers))
-        return [*rpc, *self._server_arguments(service, model_path, [*remote, *_devices(service)])]
+            words = ["--host", service.listen, "--port", str(ranks.own.port or RPC_PORT)]
+            words += ["--device", ",".join(_devices(service)) or "CPU"]
+            return words + self.flags.words(service.args)
+        remote_count = sum(len(worker.service.gpus) or 1 for worker in ranks.workers)
+        devices = [f"RPC{index}" for index in range(remote_count)] + _devices(service)
+        endpoints = [_as_bound(worker).endpoint(RPC_PORT) for worker in ranks.workers]
+        # The remote devices exist only once --rpc has been read, so it comes first.
+        return ["--rpc", ",".join(endpoints), *self._server_arguments(service, model_path, devices)]
 
     def peers(self, ranks: Ranks) -> list[tuple[str, int]]:
-        """The head gives up at once on a worker that is not there yet."""
-        workers = () if ranks.own.number else map(_as_bound, ranks.members[1:])
-        return [(worker.address, worker.port or RPC_PORT) for worker in workers]
+        """The head waits for its workers, since it gives up at once on one that is not there yet."""
+        if is_worker(ranks.own.service):
+            return []
+        return [(_as_bound(worker).address, worker.port or RPC_PORT) for worker in ranks.workers]
 
-    def build_query(self, program: str | None) -> list[str]:
-        return [re.sub(r"(ggml-)?rpc-server$", "llama-server", program or ""), "--version"]
+    def link_ports(self, ranks: Ranks) -> list[int]:
+        """A worker takes whichever head comes next, so only the head depends on its connections."""
+        if self.has_user_flag(ranks.own.service, "sleep-idle-seconds"):
+            return []  # It closes them when it falls asleep.
+        return [port for _, port in self.peers(ranks)]
 
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()
-        return openai_probe(service, "llamacpp:requests_processing", "llamacpp:requests_deferred")
+        tls = bool(self.flag_text(service, "ssl-key-file") and self.flag_text(service, "ssl-cert-file"))
+        prefix = self.flag_text(service, "api-prefix") or ""
+        metrics = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
+        # Asking for the metrics could wake a server that sleeps while it is idle.
+        progress = () if self.has_user_flag(service, "sleep-idle-seconds") else PROGRESS_METRICS
+        return openai_probe(service, *metrics, progress=progress, tls=tls, prefix=prefix)
 
-    def faults(self, service: Service) -> Iterator[tuple[str, str]]:
-        if not is_worker(service):
-            yield from super().faults(service)
-            if service.api_key and "," in (service.api_key.value or ""):
-                yield "api_key", "llama.cpp would read a comma as the start of a second key; choose another"
+    def invalid_keys(self, service: Service) -> Iterator[InvalidKey]:
+        yield from _invalid_vulkan_keys(service)
+        if service.draft and self.has_user_flag(service, "model-draft", "spec-draft-model"):
+            yield InvalidKey("draft", "args name a draft model too; remove one of them")
+        if is_worker(service):
+            yield from _invalid_worker_keys(service)
             return
-        if service.port is not None:
-            yield "port", f"an RPC worker has no HTTP port; remove it, or set pipeline.port in place of {RPC_PORT}"
-        if service.api_key:
-            yield "api_key", "an RPC worker checks no key; remove it, and keep the worker on a network that you trust"
-        if ipaddress.ip_address(service.listen).is_loopback:
-            yield "listen", "the head cannot reach a worker on loopback; set listen to its address on a trusted network"
+        yield from super().invalid_keys(service)
+        if service.api_key and "," in (service.api_key.value or ""):
+            yield InvalidKey("api_key", "llama.cpp would read a comma as the start of a second key; choose another")
+
+    def build_query(self, program: str | None) -> list[str]:
+        return [re.sub(r"(ggml-)?rpc-server$", "llama-server", program or ""), "--version"]
+
+    def parse_version(self, text: str) -> Version | None:
+        """Its versions are build numbers, like b9222. A release like 1.0.0 counts as later than any of those known."""
+        if release := re.search(r"(?:^v?|-v)([1-9])\.(\d{1,3})\.(\d{1,3})(?:-dev)?$", text):
+            return (BUILD_OF_FIRST_RELEASE, *map(int, release.groups()))
+        match = re.search(r"(?:^|\bb)(\d{4,5})\b", text)
+        return (int(match[1]),) if match else None
+
+    def dry_run_arguments(self, service: Service) -> list[str] | None:
+        if not self.has_api(service):
+            return None
+        words = []
+        for previous, word in pairwise(["", *self.flags.words(service.args)]):
+            is_their_value = previous in FLAGS_WITH_SIDE_EFFECTS and not FLAG.fullmatch(word)
+            if word not in FLAGS_WITH_SIDE_EFFECTS and not is_their_value:
+                words.append(word)
+        return words
+
+    def flags_in_environment(self, env: Mapping[str, str]) -> list[Flag]:
+        flags = []
+        for variable, value in env.items():
+            if variable.startswith(VARIABLE_PREFIX):
+                name = self.flags.usual_name(variable.removeprefix(VARIABLE_PREFIX).lower())
+                flags.append(Flag(FLAG_BY_VARIABLE.get(name, name), variable, (value,)))
+        return flags
 
     def _server_arguments(self, service: Service, model_path: str | None, devices: list[str]) -> list[str]:
-        return [
-            *("--model", str(model_path), "--alias", served_name(service)),
-            *("--host", bind_address(service), "--port", str(service.port)),
-            *("--device", ",".join(devices) or "none", "--metrics"),
-            *self.flags.words(service.args),
-        ]
+        words = ["--model", str(model_path), "--alias", served_name(service)]
+        words += ["--host", bind_address(service), "--port", str(service.port)]
+        words += ["--device", ",".join(devices) or "none", "--metrics"]
+        return words + self.flags.words(service.args)
+
+
+def _invalid_vulkan_keys(service: Service) -> Iterator[InvalidKey]:
+    runtime = service.runtime
+    if runtime is None or runtime.backend != VULKAN:
+        return
+    if any(gpu.vendor != "amd" for gpu in service.gpus):
+        yield InvalidKey("gpus", "hostctl can keep a Vulkan build only to AMD cards; use a CUDA build")
+    elif len(service.gpus) > 1 and not runtime.image:
+        yield InvalidKey("gpus", "outside a container, Vulkan can be kept only to one card; name one, or use an image")
+
+
+def _invalid_worker_keys(service: Service) -> Iterator[InvalidKey]:
+    if service.port is not None:
+        message = f"an RPC worker has no HTTP port; remove it, or set pipeline.port in place of {RPC_PORT}"
+        yield InvalidKey("port", message)
+    if service.api_key:
+        message = "an RPC worker checks no key; remove it, and keep the worker on a network that you trust"
+        yield InvalidKey("api_key", message)
+    if ipaddress.ip_address(service.listen).is_loopback:
+        message = "the head cannot reach a worker on loopback; set listen to its address on a trusted network"
+        yield InvalidKey("listen", message)
 
 
 def _devices(service: Service) -> list[str]:
-    """Only its own cards are visible, so they count from 0. Unnamed, a missing one would mean a fall to the CPU."""
+    """Name the service's cards, which count from 0 since it sees no others.
+
+    If they were not named, a missing card would mean a silent fall to the CPU.
+    """
+    if service.runtime and service.runtime.backend == VULKAN:
+        return [f"Vulkan{index}" for index in range(len(service.gpus))]
     return [f"{DEVICE_PREFIX[gpu.vendor]}{index}" for index, gpu in enumerate(service.gpus)]
 
 
 def _as_bound(worker: Rank) -> Rank:
+    """Return the worker with the address that it listens on, unless it listens on all."""
     listen = worker.service.listen
     return worker if ipaddress.ip_address(listen).is_unspecified else replace(worker, address=listen)
 

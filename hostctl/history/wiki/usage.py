@@ -5,11 +5,12 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from hostctl.agent.redact import by_look
+from hostctl.agent.redact import mask_likely_secrets
 from hostctl.check.rules.conflicts import conflict, share_a_port
 from hostctl.engines import engine_of
 from hostctl.engines.base import served_name
-from hostctl.engines.launch import launch_of, launch_revision
+from hostctl.engines.launch import build_launch, service_revision
+from hostctl.engines.names import service_url
 from hostctl.errors import InvalidInput
 from hostctl.history import scrub
 from hostctl.history.wiki.markdown import code, fence, paragraphs, text
@@ -22,11 +23,12 @@ def command(fleet: Fleet, service: Service) -> str:
     if service.runtime is None:
         return ""
     try:
-        launch = launch_of(fleet, service)
+        launch = build_launch(fleet, service)
     except InvalidInput:
         return f"It cannot be run as it stands. {code(f'hostctl show {service.label}')} says why."
     lines = command_lines(launch.env, launch.argv)
-    lines = ["  " * (place > len(launch.env)) + line for place, line in enumerate(lines)]
+    first_flag = len(launch.env) + 1
+    lines[first_flag:] = [f"  {line}" for line in lines[first_flag:]]
     remarks = [f"It runs as {code(launch.user)}."]
     if service.gpus:
         remarks.append("At each start, its unit finds its GPUs by identity and hides the others.")
@@ -36,9 +38,9 @@ def command(fleet: Fleet, service: Service) -> str:
 
 
 def command_lines(env: Mapping[str, str], argv: list[str]) -> list[str]:
-    """Quoted for a shell: each variable, the program, and each flag with its values."""
-    lines = [f"{name}={shlex.quote(by_look(value))}" for name, value in env.items()]
-    for place, word in enumerate(scrub.words(argv)):
+    """Return one line for each variable, the program, and each flag with its values, quoted for a shell."""
+    lines = [f"{name}={shlex.quote(*scrub.mask_arguments([value]))}" for name, value in env.items()]
+    for place, word in enumerate(scrub.mask_arguments(argv)):
         is_flag = word.startswith("-") and not word[1:2].isdigit()
         # An image or a model, where it follows the value of a flag, is not one more of them.
         if place == 0 or is_flag or ("/" in word and " " in lines[-1]):
@@ -49,29 +51,39 @@ def command_lines(env: Mapping[str, str], argv: list[str]) -> list[str]:
 
 
 def differs(fleet: Fleet, service: Service, revision: str | None) -> bool:
-    """Whether the inventory would now start another revision than this."""
+    """Return whether the inventory would now start another revision than this."""
+    if not service.managed or service.runtime is None:
+        return False
     try:
-        return (
-            service.managed and service.runtime is not None and launch_revision(launch_of(fleet, service)) != revision
-        )
+        return service_revision(fleet, service) != revision
     except InvalidInput:
         return True
 
 
-def build(fleet: Fleet, service: Service, revision: str | None) -> str | None:
-    """The runtime's pin, as long as the inventory still describes the revision that runs."""
+def pinned_build(fleet: Fleet, service: Service, revision: str | None) -> str | None:
+    """Return the runtime's pin, as long as the inventory still describes the revision that runs."""
     runtime = service.runtime
     if runtime is None or differs(fleet, service, revision):
         return None
     pin = runtime.version or runtime.ref or runtime.pip or runtime.image
-    return pin and by_look(pin)
+    return mask_likely_secrets(pin) if pin else None
 
 
 def example(fleet: Fleet, service: Service) -> str:
-    url = fleet.hosts[service.host].url(service)
+    host = fleet.hosts[service.host]
+    url = service_url(host, service)
     if url is None or service.state == "retired":
         return ""
-    key = ['-H "Authorization: Bearer $API_KEY"'] if service.api_key else []
+    listen = service.listen
+    needs_key = service.api_key is not None
+    server = "service"
+    # Its own port answers only while it is loaded.
+    if service.on_demand and host.gateway:
+        url = f"{host.gateway_url()}/upstream/{service.name}"
+        listen = host.gateway.listen
+        needs_key = bool(host.gateway.api_keys)
+        server = "gateway"
+    key = ['-H "Authorization: Bearer $API_KEY"'] if needs_key else []
     if engine_of(service).probe(service).completions:
         path, body = _request(service)
         lines = [f"curl {shlex.quote(url + path)}", *key, "-H 'Content-Type: application/json'"]
@@ -83,15 +95,15 @@ def example(fleet: Fleet, service: Service) -> str:
     remarks = []
     if not service.enabled:
         remarks.append(f"First start it, with {code(f'hostctl switch {service.label}')}.")
-    if ipaddress.ip_address(service.listen).is_loopback:
-        remarks.append(f"Run this on {text(service.host)} itself: the service listens only there.")
+    if ipaddress.ip_address(listen).is_loopback:
+        remarks.append(f"Run this on {text(service.host)} itself: the {server} listens only there.")
     if key:
-        remarks.append("Set `API_KEY` to the service's key.")
+        remarks.append(f"Set `API_KEY` to the {server}'s key.")
     return paragraphs(" ".join(remarks), fence(" \\\n  ".join(lines), "sh"))
 
 
 def _request(service: Service) -> tuple[str, dict[str, object]]:
-    """A server that only embeds or reranks would refuse a chat."""
+    """Return the path and body of a request to try. A server that only embeds or reranks would refuse a chat."""
     flags = " ".join(engine_of(service).flags.words(service.args)).split()
     if {"--rerank", "--reranking"} & set(flags):
         return "/v1/rerank", {"query": "GPU", "documents": ["A graphics card.", "A garden."]}
@@ -101,10 +113,12 @@ def _request(service: Service) -> tuple[str, dict[str, object]]:
 
 
 def conflicts(fleet: Fleet, service: Service) -> dict[str, str]:
-    """The services that `switch` would stop for this one, were they enabled, and what they compete for."""
+    """Return the services that `switch` would stop for this one, were they enabled, and what they compete for."""
     found = {}
     for other in fleet.hosts[service.host].services.values():
         if other is not service and other.state != "retired" and conflict(service, other):
             shared = [f"GPU {gpu.name}" for gpu in service.gpus if gpu in other.gpus]
-            found[other.name] = ", ".join(shared + [f"port {service.port}"] * share_a_port(service, other))
+            if share_a_port(service, other):
+                shared.append(f"port {service.port}")
+            found[other.name] = ", ".join(shared)
     return found

@@ -4,11 +4,14 @@ Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostc
 """
 
 import ipaddress
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+from hostctl.agent.messages.artifacts import AUTO_PROJECTOR
+from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model import values
@@ -22,12 +25,14 @@ from hostctl.inventory.model.values import (
     Line,
     Location,
     Parsed,
+    PositiveSeconds,
     Reference,
     Seconds,
+    SecondsOrNever,
+    SecondsOrOff,
     Secret,
     SecretText,
     SizeMib,
-    SomeSeconds,
     Text,
     Word,
     matching,
@@ -37,12 +42,49 @@ from hostctl.inventory.model.values import (
 )
 
 FORMAT_VERSION = 1
+DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked")
 MAIN_MODEL = ""
-ENABLED, DISABLED, RETIRED = STATES = ("enabled", "disabled", "retired")
+# These stand for the paths of a projector and a draft that the inventory names, and are their names in the evidence.
+PROJECTOR = "its projector"
+DRAFT = "its draft"
+ENABLED = "enabled"
+DISABLED = "disabled"
+RETIRED = "retired"
+STATES = (ENABLED, DISABLED, RETIRED)
+VULKAN = "vulkan"
+BOOT = "boot"
+ON_DEMAND = "on-demand"
 FINDING_CODES = (
-    *("does-not-fit", "gpu-conflict", "port-conflict", "format-unsupported", "format-emulated", "flag-removed"),
-    *("flag-unknown", "flag-conflict", "open-endpoint", "unified-share-unset", "pipeline-split", "gpu-missing"),
-    *("foreign-holder", "boot-conflict", "drift", "orphan-unit", "not-mounted", "disk-space", "model-damaged"),
+    "does-not-fit",
+    "gpu-conflict",
+    "port-conflict",
+    "no-gateway",
+    "format-unsupported",
+    "format-emulated",
+    "flag-removed",
+    "flag-unknown",
+    "flag-conflict",
+    "gpu-unsupported",
+    "gpu-hidden",
+    "serves-badly",
+    "open-endpoint",
+    "exposed-secret",
+    "unified-share-unset",
+    "pipeline-split",
+    "gpu-missing",
+    "foreign-holder",
+    "boot-conflict",
+    "drift",
+    "orphan-unit",
+    "not-mounted",
+    "disk-space",
+    "model-damaged",
+    "gateway-unreachable",
+    "open-gateway",
+    "name-conflict",
+    "not-ready",
+    "state-lost",
+    "not-monitored",
 )
 Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
 GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
@@ -56,16 +98,20 @@ Directives = dict[
 
 
 class Strict:
+    """A class whose unknown keys are errors."""
+
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Entry(Strict):
+    """A named item of one of the inventory's tables."""
+
     name: Annotated[str, DERIVED] = ""
     origins: Annotated[dict[str, Location], DERIVED] = field(default_factory=dict, compare=False, repr=False)
 
     def where(self, key: str = "") -> Location | None:
-        """The line that sets this key, or else the entry's own."""
+        """Return the line that sets this key, or else the entry's own."""
         return self.origins.get(key) or self.origins.get("")
 
 
@@ -89,6 +135,8 @@ class Runtime(Entry):
     container_engine: Annotated[str, one_of("podman", "docker")] | None = None
     version: Line | None = None
     """The engine's version, where it cannot be read off."""
+    backend: Annotated[str, one_of(VULKAN)] | None = None
+    """For a build that reaches its card neither through CUDA nor through ROCm."""
     formats: tuple[Format, ...] = ()
     """Model formats that this build adds."""
     env: Environment = field(default_factory=dict)
@@ -108,6 +156,16 @@ class Model(Entry):
     """A Hugging Face repository."""
     file: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
     """One file of the repository; for a split GGUF, its first part."""
+    quant: Annotated[str, matching(r"\w[\w.-]*", "a quantisation, like Q4_K_M")] | None = None
+    """Chooses a GGUF and its projector, as llama.cpp's -hf REPO:QUANT does. `default` is -hf REPO."""
+    projector: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
+    """The repository's file that lets a GGUF see or hear. `auto` chooses it as `quant` does."""
+    hf_home: HostPath | None = None
+    """Its cache, in place of the host's."""
+    extra_files: tuple[Line, ...] = ()
+    """Patterns for more files of the repository to download."""
+    exclude: tuple[Line, ...] = ()
+    """Patterns for files to leave out of a whole repository."""
     revision: GitName | None = None
     sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits", lower=True)] | None = None
     checksums: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
@@ -117,6 +175,19 @@ class Model(Entry):
     """Lets checks run before a download."""
     shape: dict[str, Annotated[Any, Parsed(values.dimensions, {})]] = field(default_factory=dict)
     """Keys as in config.json. The files' own headers win."""
+
+    @property
+    def is_whole_repository(self) -> bool:
+        return self.hf is not None and self.file is None and self.quant is None
+
+    @property
+    def chooses_projector(self) -> bool:
+        """Whether it gets the repository's nearest projector, if there is one."""
+        return self.projector == AUTO_PROJECTOR or (self.quant is not None and self.projector is None)
+
+    @property
+    def named_projector(self) -> str | None:
+        return None if self.chooses_projector else self.projector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,10 +216,6 @@ class Gpu(Entry):
             idle_mib=self.idle_memory,
         )
 
-    def for_node(self) -> dict[str, Any]:
-        identity = {"name": self.name, "vendor": self.vendor, "pci": self.pci, "uuid": self.uuid}
-        return {**identity, "unified": self.unified, "memory_mib": self.memory, "idle_mib": self.idle_memory}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline(Strict):
@@ -169,6 +236,8 @@ class Container(Strict):
     """Settings for a runtime that is an image."""
 
     network: Line | None = None
+    port: Annotated[int, whole_number(1, 65535)] | None = None
+    """The port inside, where its neighbours reach it, if that is not the service's."""
     shm_size: SizeMib | None = None
     ipc: Line | None = None
     volumes: tuple[Line, ...] = ()
@@ -182,7 +251,7 @@ class Container(Strict):
 class Evidence:
     """What was read or measured of a service, as against what the inventory says."""
 
-    headers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    headers: dict[str, HeaderReport] = field(default_factory=dict)
     """Of MAIN_MODEL, and of each other model by the word that names it."""
     measured_mib: dict[str, int] = field(default_factory=dict)
     """By GPU, at its last start."""
@@ -198,13 +267,23 @@ class Service(Entry):
     host: Annotated[str, DERIVED] = ""
     evidence: Annotated[Evidence, DERIVED] = field(default_factory=Evidence, compare=False, repr=False)
     state: Annotated[str, one_of(*STATES)]
+    start: Annotated[str, one_of(BOOT, ON_DEMAND)] = BOOT
+    """Whether it starts at boot, or when the gateway gets a request for it."""
+    idle_timeout: SecondsOrNever = 900.0
+    """How long an on-demand service stays loaded after its last request."""
+    aliases: tuple[Line, ...] = ()
+    """More names for it at the gateway."""
     extends: Line | None = None
     """Another service of this host, whose settings this one starts from."""
     runtime: Annotated[Runtime, Reference("runtime")] | None = None
     model: Annotated[Model, Reference("model")] | None = None
+    draft: Annotated[Model, Reference("model")] | None = None
+    """A small model for speculative decoding."""
     gpus: tuple[Annotated[Gpu, Reference("GPU")], ...] = ()
     """With none it runs on the CPU."""
     port: Annotated[int, whole_number(1, 65535)] | None = None
+    """Behind a gateway, hostctl picks one if this is left out."""
+    port_is_picked: Annotated[bool, DERIVED] = False
     listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
     api_key: SecretText | None = None
     args: Arguments = ()
@@ -219,8 +298,10 @@ class Service(Entry):
     memory: SizeMib | None = None
     """What it needs on each GPU. Overrides the prediction."""
     ignore: tuple[Annotated[str, one_of(*FINDING_CODES)], ...] = ()
-    start_timeout: SomeSeconds = 900.0
+    start_timeout: PositiveSeconds = 900.0
     drain_timeout: Seconds = 60.0
+    watchdog: SecondsOrOff | None = None
+    """How long it may be unresponsive before it is restarted, or off. The default is 2 min for a model server."""
     pipeline: Pipeline | None = None
     container: Container | None = None
     unit: Directives = field(default_factory=dict)
@@ -242,11 +323,23 @@ class Service(Entry):
         return self.state == ENABLED
 
     @property
+    def on_demand(self) -> bool:
+        return self.start == ON_DEMAND
+
+    @property
     def uses_host_network(self) -> bool:
-        """The ranks of a pipeline open ports that cannot be known in advance, so their containers use it too."""
-        if not (self.runtime and self.runtime.image) or self.pipeline:
+        """Whether it shares the host's network. A pipeline's containers do, since their ports cannot be foreseen."""
+        is_container = self.runtime is not None and self.runtime.image is not None
+        if not is_container or self.pipeline:
             return True
         return self.container is not None and self.container.network == "host"
+
+    @property
+    def inner_port(self) -> int | None:
+        """The port that the engine itself listens on."""
+        if self.port is not None and self.container and self.container.port and not self.uses_host_network:
+            return self.container.port
+        return self.port
 
     @property
     def is_published(self) -> bool:
@@ -274,7 +367,24 @@ class Connection:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Strict):
+class Notify(Strict):
+    """Where a host says that a service is down, or back: exactly one of url and command."""
+
+    url: SecretText | None = None
+    """Each message is posted to it."""
+    command: tuple[SecretText, ...] = ()
+    """A program and its arguments. It runs as root, with the message on stdin."""
+    format: Annotated[str, one_of("text", "json")] = "text"
+
+    def __post_init__(self) -> None:
+        if (self.url is None) == (not self.command):
+            raise ValueError("give it exactly one of url and command")
+        if self.url and self.url.value and not re.fullmatch(r"https?://[!-~]+", self.url.value, re.IGNORECASE):
+            raise ValueError("its url must be like https://ntfy.example/homelab, in ASCII and with no spaces")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostSettings(Strict):
     """The variables of a host that are single values. Each is written with hostctl_ before it."""
 
     version: Annotated[int, whole_number(1, 10**6)] = FORMAT_VERSION
@@ -288,24 +398,67 @@ class Settings(Strict):
     hf_token: SecretText | None = None
     mounts: tuple[HostPath, ...] = ()
     """Nothing is downloaded or started while one of these is not mounted."""
+    notify: Notify | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gateway(Strict):
+    """One address for the fleet's models. Each host that has this variable runs a gateway."""
+
+    port: Annotated[int, whole_number(1, 65535)] = 4000
+    listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
+    """Beyond loopback it needs api_keys, or open: true."""
+    api_keys: dict[Line, SecretText] = field(default_factory=dict)
+    """By a name of your choice, which the metrics show."""
+    open: bool = False
+    """Whether other machines may use it without a key."""
+    address: Annotated[str, matching(r"[\w.-]+|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,}", "a host, with no port")] | None = (
+        None
+    )
+    """Where other gateways reach this one, if not at ansible_host."""
+
+    @property
+    def is_on_loopback(self) -> bool:
+        return ipaddress.ip_address(self.listen).is_loopback
 
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
     name: str
     connection: Connection
-    settings: Settings = field(default_factory=Settings)
+    settings: HostSettings = field(default_factory=HostSettings)
     gpus: dict[str, Gpu] = field(default_factory=dict)
     runtimes: dict[str, Runtime] = field(default_factory=dict)
     models: dict[str, Model] = field(default_factory=dict)
     services: dict[str, Service] = field(default_factory=dict)
+    templates: Path | None = None
+    """The folder for the user's unit templates, which need not exist."""
+    gateway: Gateway | None = None
 
-    def url(self, service: Service) -> str | None:
-        """Where clients reach the service. A loopback address works on the host alone."""
+    def gateway_url(self) -> str | None:
+        """Return where clients reach its gateway, without /v1. A loopback address works on the host alone."""
+        if self.gateway is None:
+            return None
+        address = self.gateway.listen
+        if self.gateway.address and not self.gateway.is_on_loopback:
+            address = self.gateway.address
+        elif ipaddress.ip_address(address).is_unspecified:
+            address = self.connection.address
+        if ":" in address:
+            address = f"[{address}]"
+        return f"http://{address}:{self.gateway.port}"
+
+    def url(self, service: Service, *, tls: bool = False, prefix: str = "") -> str | None:
+        """Return where clients reach the service. A loopback address works on the host alone."""
         if service.port is None or not service.is_published:
             return None
-        address = self.connection.address if ipaddress.ip_address(service.listen).is_unspecified else service.listen
-        return f"http://[{address}]:{service.port}" if ":" in address else f"http://{address}:{service.port}"
+        address = service.listen
+        if ipaddress.ip_address(address).is_unspecified:
+            address = self.connection.address
+        if ":" in address:
+            address = f"[{address}]"
+        scheme = "https" if tls else "http"
+        return f"{scheme}://{address}:{service.port}{prefix}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -325,20 +478,25 @@ class Fleet:
         return self.hosts[name]
 
     def service(self, reference: str) -> Service:
-        """The service that a user means by `name` or `host/name`."""
+        """Return the service that a user means by `name` or `host/name`."""
         host, _, name = reference.removesuffix(".service").rpartition("/")
         candidates = list(self.host(host).services.values() if host else self.services())
         matches = [service for service in candidates if service.name == name]
         if len(matches) > 1:
-            raise InvalidInput(f"{name} is on several hosts; say which: {', '.join(s.label for s in matches)}")
+            labels = ", ".join(service.label for service in matches)
+            raise InvalidInput(f"{name} is on several hosts; say which: {labels}")
         if not matches:
-            raise InvalidInput(f"there is no service named {name}; {suggestion(name, (s.name for s in candidates))}")
+            known = [service.name for service in candidates]
+            raise InvalidInput(f"there is no service named {name}; {suggestion(name, known)}")
         return matches[0]
 
     def members(self, service: Service) -> list[Service]:
-        """The services of its pipeline in rank order, or itself alone."""
+        """Return the services of its pipeline in rank order, or itself alone."""
         if service.pipeline is None:
             return [service]
-        name = service.pipeline.name
-        ranked = [(s.pipeline.rank, s) for s in self.services() if s.pipeline and s.pipeline.name == name]
+        ranked = [
+            (other.pipeline.rank, other)
+            for other in self.services()
+            if other.pipeline and other.pipeline.name == service.pipeline.name
+        ]
         return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]

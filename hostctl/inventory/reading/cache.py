@@ -18,7 +18,7 @@ from hostctl.folders import cache_folder
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.reading.options import InventoryOptions
 
-VERSION = 1
+VERSION = 2
 CONFIGS = ("ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
 DEFAULT_SOURCES = ("/etc/ansible/hosts", "inventory")
 # Scripts, inventory plugins and these template functions can give another answer from the same bytes.
@@ -28,68 +28,96 @@ DYNAMIC = re.compile(
     rb"|\{[{%][^}\n]*\bis\s+(not\s+)?(ansible\.builtin\.)?(is_)?(exists|file|dir|directory|link|mount)\b",
     re.M,
 )
+TEMPLATE_OR_VAULT = re.compile(rb"\{[{%#]|\$ANSIBLE_VAULT")
 
 
-def recall(access: InventoryOptions) -> Fleet | None:
+def recall(options: InventoryOptions, *, complete: bool = False) -> Fleet | None:
+    """Return the fleet that was kept, if its files are the same. With `complete`, only one that was kept as such."""
     try:
-        with _file(access).open("rb") as stream:
-            sources, stamp = pickle.load(stream)
-            fleet: Fleet | None = pickle.load(stream) if stamp == fingerprint(sources) else None
+        with _cache_file(options).open("rb") as stream:
+            sources, stamp, is_complete = pickle.load(stream)
+            if (complete and not is_complete) or stamp != fingerprint(sources):
+                return None
+            fleet: Fleet = pickle.load(stream)
     except Exception:  # A damaged pickle can raise anything.
         return None
     return fleet
 
 
-def remember(access: InventoryOptions, stamp: str, fleet: Fleet) -> None:
-    import tempfile  # Slow to import, and a hit does not need it.
+def remember(options: InventoryOptions, stamp: str, fleet: Fleet, *, complete: bool = False) -> None:
+    """Keep a fleet. It is `complete` if a fresh read with the secrets is certain to give the same."""
+    # These are slow to import, and a hit does not need them.
+    import tempfile
 
-    file = _file(access)
+    from hostctl.check.rules.secrets import has_literal_secret
+
+    file = _cache_file(options)
     with suppress(OSError):
+        if any(map(has_literal_secret, fleet.services())):
+            file.unlink(missing_ok=True)
+            return
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as stream:
-            stream.write(pickle.dumps((fleet.sources, stamp)) + pickle.dumps(fleet))
+            stream.write(pickle.dumps((fleet.sources, stamp, complete)) + pickle.dumps(fleet))
         Path(stream.name).replace(file)
 
 
 def fingerprint(sources: tuple[str, ...]) -> str | None:
-    """Of all that decides the fleet; None if files alone do not decide it."""
-    digest = hashlib.sha256(repr([(str(file), file.stat().st_mtime_ns) for file in _code()]).encode())
+    """Return a hash of all that decides the fleet, or None if files alone do not decide it."""
+    code_times = [(str(file), file.stat().st_mtime_ns) for file in _code_files()]
+    digest = hashlib.sha256(repr(code_times).encode())
     digest.update(repr([Path(source).exists() for source in DEFAULT_SOURCES]).encode())
-    for file in _inputs(sources):
+    for file in _input_files(sources):
         try:
             content = file.read_bytes()
         except OSError:
             return None
         if DYNAMIC.search(content):
             return None
-        content = os.path.expandvars(content) if file.suffix == ".cfg" else content
+        if file.suffix == ".cfg":
+            content = os.path.expandvars(content)
         digest.update(os.fsencode(file) + hashlib.sha256(content).digest())
     return digest.hexdigest()
 
 
-def _file(access: InventoryOptions) -> Path:
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("ANSIBLE_"))
-    key = hashlib.sha256(repr((Path.cwd(), access.sources, settings, sys.prefix)).encode()).hexdigest()[:32]
+def is_literal(sources: tuple[str, ...]) -> bool:
+    """Return whether every value is written out in the files, so that none can depend on anything else."""
+    try:
+        contents = [file.read_bytes() for file in _input_files(sources)]
+    except OSError:
+        return False
+    return not any(TEMPLATE_OR_VAULT.search(content) or DYNAMIC.search(content) for content in contents)
+
+
+def _cache_file(options: InventoryOptions) -> Path:
+    settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("ANSIBLE_"))
+    key = hashlib.sha256(repr((Path.cwd(), options.sources, settings, sys.prefix)).encode()).hexdigest()[:32]
     return cache_folder() / f"fleet-v{VERSION}-{key}.pickle"
 
 
-def _code() -> list[Path]:
+def _code_files() -> list[Path]:
     package = Path(hostctl.__file__).parent
     ansible = importlib.util.find_spec("ansible")
     assert ansible is not None
-    ours = [file for layer in ("fleet", "inventory", "engines") for file in sorted((package / layer).glob("*.py"))]
+    ours = [file for layer in ("inventory", "engines") for file in sorted((package / layer).rglob("*.py"))]
     return [*ours, Path(str(ansible.origin)).with_name("release.py")]
 
 
-def _inputs(sources: tuple[str, ...]) -> Iterator[Path]:
-    roots = [Path(config).expanduser() for config in CONFIGS]
+def _input_files(sources: tuple[str, ...]) -> Iterator[Path]:
+    configs = [Path(config).expanduser() for config in CONFIGS]
     if config := os.environ.get("ANSIBLE_CONFIG"):
-        roots += [Path(config).expanduser(), Path(config).expanduser() / "ansible.cfg"]
-    yield from (root for root in roots if root.is_file())
+        configs += [Path(config).expanduser(), Path(config).expanduser() / "ansible.cfg"]
+    yield from (config for config in configs if config.is_file())
     for source in map(Path, sources):
         if source.is_file():
             yield source
-        for root in (source.parent / "group_vars", source.parent / "host_vars") if source.is_file() else (source,):
-            for folder, subfolders, names in os.walk(root, followlinks=True):
-                subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-                yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+            yield from _visible_files(source.parent / "group_vars")
+            yield from _visible_files(source.parent / "host_vars")
+        else:
+            yield from _visible_files(source)
+
+
+def _visible_files(root: Path) -> Iterator[Path]:
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))

@@ -6,35 +6,36 @@ from pathlib import Path
 
 import pytest
 
-from hostctl.agent.gpus.drivers import Reading
-from hostctl.agent.headers.reports import damage_of
-from hostctl.agent.messages.codec import encode
-from hostctl.agent.reports import live_checks
-from hostctl.agent.services.flag_probe import flags_in, unlisted
-from hostctl.check.rules.boot import Starter, boot_conflicts
-from hostctl.check.rules.flags import misspelt
+from hostctl.agent.headers.reports import model_damage
+from hostctl.agent.messages.flags import FlagQuery
+from hostctl.agent.services.flag_answers import flags_in, unlisted_flags
+from hostctl.check.rules.boot import BootUnit, boot_conflicts
+from hostctl.check.rules.flags import intended_flag
 from hostctl.check.rules.run import check_fleet
-from hostctl.deploy.plan.manifest import manifest_of
+from hostctl.deploy.plan.manifest import build_manifest
+from hostctl.engines import engine_named
 from hostctl.engines.flag_probe import flag_query_for
 from hostctl.inventory.model.fleet import FINDING_CODES
 from tests.lab.standins.common import flags_of
 from tests.unit.fit.files import CONFIG, write_checkpoint, write_gguf
-from tests.unit.fit.fleets import entry, fleet_of
+from tests.unit.fit.fleets import RUNTIMES, entry, fleet_of
 
 SHORT = {"max-model-len": 4096}
 SHARE = {"gpu-memory-utilization": 0.5}
 
 
 def found(**services):
-    return check_fleet(fleet_of(**services))
+    own_build = {"vllm-own": {"engine": "vllm", "path": "/opt/venv/bin/vllm", "version": "0.19.0"}}
+    return check_fleet(fleet_of(settings={"hostctl_runtimes": RUNTIMES | own_build}, **services))
 
 
 @pytest.mark.parametrize(
     ("service", "code", "severity", "words"),
     [
-        (entry("llama", "q6", "a", {"c": 262144}), "does-not-fit", "error", "a has 32.0 GiB; take a smaller"),
+        (entry("llama", "q6", "a", {"c": 262144, "ngl": 99}), "does-not-fit", "error", "32.0 GiB; take a smaller"),
+        (entry("llama", "q6", "a", {"c": 262144}), "does-not-fit", "warning", "about 17% of it on the CPU"),
         (entry("llama", "q6", "a", {"c": 262144, "fit": "on"}), "does-not-fit", "warning", "on the CPU"),
-        (entry("llama", "q4", "a", {"c": 4000000}), "does-not-fit", "error", "lower c (ctx-size) to "),
+        (entry("llama", "q4", "a", {"c": 4000000, "ngl": 99}), "does-not-fit", "error", "lower c (ctx-size) to "),
         (entry("vllm", "dense"), "does-not-fit", "error", "lower max-model-len to 45"),
         (entry("vllm", "dense", "rtx", SHORT | SHARE), "does-not-fit", "error", "raise gpu-memory-utilization"),
         (entry("vllm", "dense", state="disabled"), "does-not-fit", "warning", "15.0 GiB of weights"),
@@ -42,10 +43,10 @@ def found(**services):
         (entry("llama", "rocm", "a"), "format-unsupported", "error", "formats: [rocmfpx]"),
         (entry("fork", "rocm"), "format-unsupported", "error", "no AMD card"),
         (entry("llama", "fp8", "spark"), "format-unsupported", "error", "only GGUF"),
-        (entry("vllm", "nvfp4", "a", SHORT), "format-unsupported", "error", "no NVFP4 kernels"),
+        (entry("vllm-own", "nvfp4", "a", SHORT), "format-unsupported", "error", "no NVFP4 kernels"),
         (entry("sglang", "nvfp4"), "format-unsupported", "error", "sm_86"),
         (entry("vllm", "nvfp4", "rtx", SHORT), "format-emulated", "warning", "NVFP4"),
-        (entry("vllm", "fp8", "rtx", SHORT | {"cpu-offload-gb": 20}), "format-emulated", "warning", "FP8"),
+        (entry("vllm-new", "fp8", "rtx", SHORT | {"cpu-offload-gb": 20}), "format-emulated", "warning", "FP8"),
         (entry("vllm", "dense", "rtx", SHORT | {"swap-space": 4}), "flag-removed", "warning", "in 0.18"),
         (entry("llama", "q4", "a", {"no-mmap": True}), "flag-removed", "warning", "--load-mode none"),
         (entry("b9222", "q4", "a", {"draft-max": 4}), "flag-removed", "warning", "--spec-draft-n-max"),
@@ -59,7 +60,7 @@ def found(**services):
         (entry("vllm", "dense", "rtx", {"gpu-memory-utilization": 13.5}), "flag-conflict", "error", "at most 1"),
         (entry("vllm", "dense", "rtx", SHORT | {"tp": 2}), "flag-conflict", "error", "take 2 GPUs"),
         (entry("vllm", "fp8", "spark", SHARE | {"max-model-len": 524288}), "flag-conflict", "error", "trained for"),
-        (entry("vllm", "dense", "a", SHORT | {"enable-auto-tool-choice": True}), "flag-conflict", "error", "parser"),
+        (entry("vllm", "dense", "rtx", SHORT | {"enable-auto-tool-choice": True}), "flag-conflict", "error", "parser"),
         (entry("llama", "q4", "a", listen="0.0.0.0"), "open-endpoint", "warning", "set api_key"),
         (entry("sglang", "fp8", "spark"), "unified-share-unset", "warning", "mem-fraction-static"),
         (entry("vllm-new", "fp8", "spark"), "unified-share-unset", "error", "take all"),
@@ -76,14 +77,16 @@ def test_a_mistake_is_found_with_its_fix_and_can_be_ignored(service, code, sever
     "service",
     [
         entry("fork", "rocm", "a", {"no-mmap": True}),
-        entry("b9222", "q4", "a", {"no-mmap": True, "fa": True, "ctv": "q8_0", "cache-type-k-draft": "f16"}),
-        entry("llama", "q6", "a", {"c": 262144}, memory="30 GiB"),
+        entry(
+            "b9222", "q4", "a", {"no-mmap": True, "fa": True, "ctk": "q8_0", "ctv": "q8_0", "cache-type-k-draft": "f16"}
+        ),
+        entry("llama", "q6", "a", {"c": 262144, "ngl": 99}, memory="30 GiB"),
         entry("llama", "q6", "", {"c": 262144}),
         entry("llama", "unseen", listen="0.0.0.0", api_key="k"),
         entry("llama", "q6", "rtx", {"c": 262144}, state="retired"),
         entry("llama", "q6", "rtx", managed=False),
         entry("vllm-old", "dense", "rtx", SHORT | {"swap-space": 4}),
-        entry("vllm", "fp8", "a b"),
+        entry("vllm-own", "fp8", "a b"),
         entry("vllm", "fp8", "spark", SHARE | {"max-model-len": 524288}, env={"VLLM_ALLOW_LONG_MAX_MODEL_LEN": 1}),
         entry("sealed", "fp8", "spark", listen="0.0.0.0", container={"publish": False}),
     ],
@@ -107,7 +110,9 @@ def test_the_host_refuses_a_cut_model_or_projector_before_a_stop(tmp_path):
     def faults(**keys):
         fleet = fleet_of(s=entry("llama", model, "rtx", {"mmproj": str(projector)}, **keys))
         service = fleet.service("s")
-        return list(damage_of(manifest_of(fleet, service) | {"questions": encode(flag_query_for(fleet, service))}))
+        return [
+            failure.summary for failure in model_damage(build_manifest(fleet, service), flag_query_for(fleet, service))
+        ]
 
     assert faults() == []
     for path in (model, projector):
@@ -117,7 +122,7 @@ def test_the_host_refuses_a_cut_model_or_projector_before_a_stop(tmp_path):
 
 
 def test_ports_and_gpus_are_shared_only_where_they_can_be():
-    half = entry("vllm", "dense", "a", SHORT | {"gpu-memory-utilization": 0.6})
+    half = entry("vllm-own", "dense", "a", SHORT | {"gpu-memory-utilization": 0.6})
     assert [(each.code, each.severity) for each in found(one=half, two=half)] == [
         ("port-conflict", "error"),
         ("gpu-conflict", "error"),
@@ -127,8 +132,8 @@ def test_ports_and_gpus_are_shared_only_where_they_can_be():
 
 
 def test_the_ranks_of_a_pipeline_must_agree():
-    head = entry("vllm", "dense", "a", pipeline={"name": "p", "rank": 0})
-    worker = entry("vllm", "dense", "b", pipeline={"name": "p", "rank": 1}, port=None)
+    head = entry("vllm-own", "dense", "a", pipeline={"name": "p", "rank": 0})
+    worker = entry("vllm-own", "dense", "b", pipeline={"name": "p", "rank": 1}, port=None)
     assert found(head=head, worker=worker) == []
     split = found(head=head, worker=worker | {"state": "disabled"})
     assert [(each.code, each.severity) for each in split] == [
@@ -140,7 +145,8 @@ def test_the_ranks_of_a_pipeline_must_agree():
 
 @pytest.mark.parametrize("release", ["vllm-0.19.0", "vllm-0.35.0", "sglang-0.5.14", "sglang-1.0.1"])
 def test_no_real_flag_is_taken_for_a_slip(release):
-    assert [flag for flag in flags_of(release) if misspelt(release.partition("-")[0], flag)] == []
+    engine = engine_named(release.partition("-")[0])
+    assert [flag for flag in flags_of(release) if intended_flag(engine, flag)] == []
 
 
 def test_a_help_lists_the_flags_that_it_defines():
@@ -156,7 +162,18 @@ def test_a_help_lists_the_flags_that_it_defines():
     working = ["--size", "-s", "--cache", "--no-cache", "--config", "-c", "--ctx-size"]
     assert listed == dict.fromkeys(working, True) | {"--draft": False, "--draft-max": False}
     flags = dict.fromkeys(["--siz", "--no_cache", "--config.key", "-s3", "--c", "--draft", "--prose"])
-    objections = unlisted({"flags": flags, "abbreviates": True}, listed, "it")
+    query = FlagQuery(
+        command=["serve"],
+        cleanup=None,
+        help_flag="--help",
+        flags=flags,
+        other_models=[],
+        abbreviates=True,
+        dry_run=None,
+        timeout_s=1,
+        as_in_unit=True,
+    )
+    objections = unlisted_flags(query, listed, "it").values()
     assert [(each.message.split()[-1], each.code) for each in objections] == [
         ("--c", "flag-unknown"),
         ("--draft", "flag-removed"),
@@ -170,16 +187,8 @@ def test_a_help_lists_the_flags_that_it_defines():
 )
 def test_units_fight_for_a_card_at_boot_unless_they_are_known_to_fit(memory, running, severities):
     fleet = fleet_of(own=entry("comfy", "unseen", memory="8 GiB"), old=entry("comfy", "unseen", port=1, memory=memory))
-    starters = [Starter(service, running, service.name == "own") for service in fleet.services()]
-    assert [each.severity for each in boot_conflicts(fleet.hosts["h"], starters)] == severities
-
-
-def test_a_newer_kernel_without_the_driver_is_seen(tmp_path, monkeypatch):
-    monkeypatch.setattr(live_checks, "MODULES", tmp_path)
-    for kernel, modules in {os.uname().release: "dkms/nvidia.ko:", "99.10-1": "gpu/amdgpu.ko.zst:"}.items():
-        (tmp_path / kernel).mkdir()
-        (tmp_path / kernel / "modules.dep").write_text(modules)
-    assert live_checks._lost_drivers({"nvidia", "amd"}, Reading((), {})) == {"nvidia": "99.10-1"}
+    units = [BootUnit(service, running, service.name == "own") for service in fleet.services()]
+    assert [each.severity for each in boot_conflicts(fleet.hosts["h"], units)] == severities
 
 
 def test_every_code_has_a_section_in_the_manual():

@@ -2,8 +2,7 @@
 
 import pytest
 
-from hostctl.engines.launch import launch_revision
-from tests.unit.engines.fleets import faults, launches, pair, service, values
+from tests.unit.engines.fleets import faults, launches, pair, revisions, service, values
 
 
 def lines(*services):
@@ -28,8 +27,13 @@ def test_sglang_ranks_meet_at_the_heads_own_address_and_port():
 
 def test_a_rank_is_told_its_own_address_and_interface():
     head, worker = launches(*pair("vllm", head=rank(0, address="head.example"), worker=rank(1, interface="ib0")))
-    assert head.env == {}
-    assert worker.env == {"VLLM_HOST_IP": "192.0.2.11", "GLOO_SOCKET_IFNAME": "ib0", "NCCL_SOCKET_IFNAME": "ib0"}
+    assert list(head.env) == ["PATH"]
+    assert worker.env == {
+        "PATH": head.env["PATH"],
+        "VLLM_HOST_IP": "192.0.2.11",
+        "GLOO_SOCKET_IFNAME": "ib0",
+        "NCCL_SOCKET_IFNAME": "ib0",
+    }
 
 
 def test_tensors_can_be_split_across_hosts_instead():
@@ -52,9 +56,9 @@ def test_a_llama_head_uses_each_card_of_each_rpc_worker():
 
 
 def test_a_change_to_one_rank_changes_the_revision_of_all():
-    before, after = launches(*pair("vllm")), launches(*pair("vllm", worker={"env": {"A": 1}}))
-    assert before[0].argv == after[0].argv
-    assert launch_revision(before[0]) != launch_revision(after[0])
+    before, after = pair("vllm"), pair("vllm", worker={"env": {"A": 1}})
+    assert launches(*before)[0].argv == launches(*after)[0].argv
+    assert revisions(*before)[0] != revisions(*after)[0]
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 from hostctl.inventory.model.fleet import Gpu
-from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.service import draft_of, name_for
+from hostctl.onboard.entries.devices import HostCards
+from hostctl.onboard.entries.names import service_name
+from hostctl.onboard.entries.service import draft_entry
 from hostctl.onboard.parsers import report
-from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.parsers.imported import ImportContext
 from hostctl.onboard.parsers.source import import_text
 
 TWO_CARDS = {
@@ -12,18 +13,18 @@ TWO_CARDS = {
 
 
 def read(text, *, files=None, environ=None, path=None, extras=()):
-    around = Surroundings((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
-    return import_text(text, around, path, extras)
+    context = ImportContext((files or {}).get, {"HOME": "/home/me", "USER": "me", **(environ or {})}, "/here")
+    return import_text(text, context, path, extras)
 
 
-def drafted(text, held=None, **context):
-    (found,) = read(text, **context).services
-    return found, draft_of(found, name_for(found), Surroundings(), Cards(TWO_CARDS, held))
+def drafted(text, held=None, **source):
+    (found,) = read(text, **source).services
+    return found, draft_entry(found, service_name(found), ImportContext(), HostCards(TWO_CARDS, held))
 
 
-def stated(text, **context):
+def stated(text, **source):
     """The one service of the text, as --json gives it."""
-    return report.document_of(*drafted(text, **context))
+    return report.public_json(*drafted(text, **source))
 
 
 def warns(document, *words):

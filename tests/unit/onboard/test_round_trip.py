@@ -5,16 +5,18 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hostctl.agent.messages.service import Ownership, ServiceRecord, State
 from hostctl.agent.state.secrets import environment_file
-from hostctl.deploy.plan.manifest import manifest_of
-from hostctl.deploy.units.render import Site, render_unit
-from hostctl.engines.launch import launch_of, secrets_of
+from hostctl.deploy.plan.manifest import build_manifest
+from hostctl.deploy.units.render import UnitRenderer
+from hostctl.deploy.units.templates import Templates
+from hostctl.engines.launch import build_launch, secret_variables
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host, Model, Runtime, Service
 from hostctl.inventory.model.values import Secret
-from hostctl.onboard.entries.devices import Cards
-from hostctl.onboard.entries.preview import fleet_of
-from hostctl.onboard.entries.service import draft_of
-from hostctl.onboard.parsers.found import Surroundings
+from hostctl.onboard.entries.devices import HostCards
+from hostctl.onboard.entries.preview import preview_fleet
+from hostctl.onboard.entries.service import draft_entry
+from hostctl.onboard.parsers.imported import ImportContext
 from hostctl.onboard.parsers.source import import_text
 
 CARD = Gpu(name="card", vendor="nvidia", pci="0000:01:00.0")
@@ -31,7 +33,7 @@ def services(draw):
     return Service(
         name="chat",
         host="box",
-        state="disabled",
+        state=State.DISABLED,
         runtime=Runtime(engine=engine, path=PROGRAMS[engine]),
         model=Model(name="m", path=draw(st.sampled_from(["/srv/m.gguf", "/srv/my 100% $model/m.gguf"]))),
         gpus=draw(st.sampled_from([(), (CARD,)])),
@@ -50,15 +52,17 @@ def services(draw):
 @given(services())
 def test_a_rendered_unit_imports_as_the_same_service(service):
     fleet = Fleet(hosts={"box": replace(HOST, services={"chat": service})})
-    secrets = {name: secret.reveal() for name, secret in secrets_of(fleet, service).items()}
-    manifest = manifest_of(fleet, service) | {"secrets": "folder" if secrets else None}
-    text = render_unit(service.runtime.engine, manifest, Site("/helper"))
-    around = Surroundings(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
+    secrets = {name: secret.reveal() for name, secret in secret_variables(fleet, service).items()}
+    record = ServiceRecord(
+        **vars(build_manifest(fleet, service)), ownership=Ownership.MANAGED, secrets="folder" if secrets else None
+    )
+    text = UnitRenderer(Templates(None), "/usr/bin/python3", ()).with_unit_text(service, record).unit_text
+    context = ImportContext(lambda path: environment_file(secrets) if path.endswith("/folder/env") else None)
 
-    (found,) = import_text(text, around, "/here/chat.service").services
-    draft = draft_of(found, "chat", around, Cards(HOST.gpus))
+    (found,) = import_text(text, context, "/here/chat.service").services
+    draft = draft_entry(found, "chat", context, HostCards(HOST.gpus))
 
-    imported = fleet_of(draft, HOST)
-    assert launch_of(imported, imported.service("chat")) == launch_of(fleet, service)
+    imported = preview_fleet(draft, HOST)
+    assert build_launch(imported, imported.service("chat")) == build_launch(fleet, service)
     assert {reference.value for reference in draft.references} == set(secrets.values())
     assert not draft.guesses

@@ -3,7 +3,7 @@ from dataclasses import fields
 import pytest
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.fleet import Container, Fleet, Gpu, Model, Pipeline, Runtime, Service, Settings
+from hostctl.inventory.model.fleet import Container, Fleet, Gpu, HostSettings, Model, Pipeline, Runtime, Service
 from hostctl.inventory.model.values import Secret
 from tests.unit.inventory.model.hosts import CHAT, errors, host
 
@@ -121,7 +121,7 @@ def test_a_retired_or_hand_written_service_needs_no_other_key():
         ({"runtime": None}, "x: needs a runtime"),
         ({"runtime": None, "managed": "true"}, "x: needs a runtime"),
         ({"model": "big"}, "x.model: there is no model named big; choose from small"),
-        ({"gpus": "card"}, "x.gpus: expected a list"),
+        ({"gpus": {"card": 1}}, "x.gpus: expected a list"),
         ({"gpus": ["card", "card"]}, "x.gpus: names a GPU twice"),
         ({"port": 65536}, "x.port: expected a whole number from 1 to 65535"),
         ({"port": True}, "x.port: expected a whole number"),
@@ -135,7 +135,6 @@ def test_a_retired_or_hand_written_service_needs_no_other_key():
         ({"env": {"A": "\0"}}, "x.env.A: holds a NUL"),
         ({"env": {"HF_TOKEN": "t"}}, "x.env.HF_TOKEN: looks like a secret"),
         ({"env": {"CUDA_VISIBLE_DEVICES": 0}}, "x.env: hostctl sets CUDA_VISIBLE_DEVICES"),
-        ({"health": "/up", "port": None}, "x.health: has no effect without port"),
         ({"ignore": ["gpu_conflict"]}, "x.ignore.0: gpu_conflict is not a known value; did you mean gpu-conflict?"),
         ({"start_timeout": 0}, "x.start_timeout: leaves no time"),
         ({"managed": "maybe"}, "x.managed: expected true or false"),
@@ -193,7 +192,7 @@ def test_any_key_takes_any_junk_without_a_crash(junk):
         return dict.fromkeys((key.name for key in fields(kind)), junk)
 
     tables = {"runtimes": Runtime, "models": Model, "gpus": Gpu, "services": Service}
-    variables = {table: {"x": filled(kind)} for table, kind in tables.items()} | filled(Settings)
+    variables = {table: {"x": filled(kind)} for table, kind in tables.items()} | filled(HostSettings)
     variables["services"]["y"] = CHAT | {"pipeline": filled(Pipeline), "container": filled(Container)}
     assert len(errors(**variables)) > 20
 
@@ -207,3 +206,9 @@ def test_a_service_is_found_by_name_or_by_host_and_name():
         fleet.service("g/x")
     with pytest.raises(InvalidInput, match="on several hosts"):
         Fleet(hosts={"h": one, "g": one}).service("x")
+
+
+def test_one_gpu_needs_no_list():
+    (gpu,) = host(services={"x": CHAT | {"gpus": "card"}}).services["x"].gpus
+
+    assert gpu.name == "card"
