@@ -25,7 +25,10 @@ def test_getting_started_works_and_all_of_it_can_be_removed(host, project):
         shlex.split(line, comments=True) for block in blocks("getting-started.md", "sh") for line in block.splitlines()
     ]
 
-    printed = [project.run(*words, *["--yes"] * ("switch" in words)).stdout for words in commands]
+    printed = []
+    for words in commands:
+        confirmation = ["--yes"] if "switch" in words else []
+        printed.append(project.run(*words, *confirmation).stdout)
 
     assert all(printed)
     assert host.output("ps -C llama-server -o args=").endswith("--ctx-size 8192")

@@ -3,7 +3,7 @@ import pytest
 from tests.lab.system import REPOSITORY
 
 NAMES = sorted(file.parent.name for file in REPOSITORY.glob("tests/molecule/*/molecule.yml"))
-SCENARIOS = [pytest.param(name, marks=[pytest.mark.exhaustive] * (name == "switch")) for name in NAMES]
+SCENARIOS = [pytest.param(name, marks=pytest.mark.exhaustive if name == "switch" else ()) for name in NAMES]
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
