@@ -33,6 +33,24 @@ def say(text: object, colour: str | None = None) -> None:
     click.echo(styled(text, colour), err=True)
 
 
+def wrap(text: object, indent: int, width: int, colour: str | None = None, *, hang: int = 2) -> list[str]:
+    """Return the text as safe lines, of which all but the first are indented by `hang` more.
+
+    They break between words. A `command` stays whole, so that it can be copied.
+    """
+    # plain() leaves no NUL, so one can stand for a space that must not break.
+    unbroken = re.sub("`[^`\n]*`", lambda match: match[0].replace(" ", "\0"), plain(text))
+    lines = textwrap.wrap(
+        unbroken,
+        width,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hang),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [styled(line.replace("\0", " "), colour) for line in lines]
+
+
 def labelled(label: str, text: object, stream: TextIO) -> str:
     """Return a label that is already styled, and safe text. On a terminal, the first line breaks between words.
 

@@ -18,12 +18,16 @@ from hostctl.transport.bundle import build_in_background
 
 @click.command()
 @click.argument("targets", nargs=-1, metavar="[HOST[:GPU]]...", shell_complete=options.complete_gpus)
+@click.option("-a", "--all", "show_all", is_flag=True, help="Also show disabled services and undeclared cards.")
 @click.option("--free", is_flag=True, help="Exit 0 only if every GPU named is free.")
 @click.option("--check", is_flag=True, help="Print only what needs attention, and exit 1 if anything does.")
 @click.option("-w", "--watch", is_flag=True, help=f"Redraw every {INTERVAL_S} s, until Ctrl-C.")
 @options.as_json
-def command(targets: tuple[str, ...], free: bool, check: bool, watch: bool, as_json: bool) -> None:
-    """Show who holds each GPU, and what each service is doing."""
+def command(targets: tuple[str, ...], show_all: bool, free: bool, check: bool, watch: bool, as_json: bool) -> None:
+    """Show what runs, how clients reach it, and who holds each GPU.
+
+    The last line says whether anything needs attention. It changes nothing, and wakes no model.
+    """
     inventory_options = options.inventory_options()
 
     def read() -> list[HostStatus]:
@@ -39,13 +43,13 @@ def command(targets: tuple[str, ...], free: bool, check: bool, watch: bool, as_j
     if watch:
         if free or as_json or not sys.stdout.isatty():
             raise click.UsageError("--watch is for a terminal, and goes with neither --free nor --json.")
-        watch_status(read)
+        watch_status(lambda width: render_status(read(), width, show_all=show_all))
         return
     hosts = read()
     if as_json:
         output.print_json(status_json(hosts))
     else:
-        click.echo(render_status(hosts, shutil.get_terminal_size().columns))
+        click.echo(render_status(hosts, shutil.get_terminal_size().columns, show_all=show_all))
     sys.exit(exit_code(hosts, require_free=free))
 
 

@@ -1,9 +1,7 @@
 """Where clients reach each model, from the inventory alone."""
 
 from hostctl.agent.frozen import frozen
-from hostctl.check.rules.network import has_key
-from hostctl.engines import engine_of
-from hostctl.engines.names import known_served_name, service_url
+from hostctl.engines.names import has_key, has_model_api, known_served_name, service_url
 from hostctl.engines.pipelines import is_worker
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 
@@ -42,11 +40,11 @@ def list_endpoints(fleet: Fleet) -> list[ModelEndpoint]:
 
 def _endpoint(host: Host, service: Service, own_url: str) -> ModelEndpoint:
     if host.gateway:
-        path = "/v1" if _serves_a_model(service) else f"/upstream/{service.name}"
+        path = "/v1" if has_model_api(service) else f"/upstream/{service.name}"
         url = f"{host.gateway_url()}{path}"
         needs_key = bool(host.gateway.api_keys)
     else:
-        url = f"{own_url}/v1" if _serves_a_model(service) else own_url
+        url = f"{own_url}/v1" if has_model_api(service) else own_url
         needs_key = has_key(service)
     return ModelEndpoint(
         name=service.name,
@@ -57,10 +55,3 @@ def _endpoint(host: Host, service: Service, own_url: str) -> ModelEndpoint:
         key=needs_key,
         gateway=host.gateway is not None,
     )
-
-
-def _serves_a_model(service: Service) -> bool:
-    """A hand-written unit is taken to, and any other program if the inventory gives it a model or a name for one."""
-    if engine_of(service).serves_a_model or not service.managed:
-        return True
-    return bool(service.model or service.served_name or service.aliases)

@@ -26,16 +26,24 @@ def attention_exit_code(hosts: Sequence[HostStatus]) -> Exit:
     return Exit.DONE
 
 
+def host_faults(host: HostStatus) -> list[str]:
+    """Return what is wrong with the host itself or its gateway."""
+    faults = list(host.alerts)
+    if host.gateway and host.gateway.problem:
+        faults.append(f"its gateway is {host.gateway.actual}: {host.gateway.problem}")
+    return faults
+
+
 def _faults(host: HostStatus) -> Iterator[str]:
-    for alert in host.alerts:
-        yield f"{host.name}: {alert}"
-    for service in filter(_needs_attention, host.services):
+    for fault in host_faults(host):
+        yield f"{host.name}: {fault}"
+    for service in filter(needs_attention, host.services):
         remarks = [remark.rstrip(".") for remark in service.remarks] or [f"run `hostctl deploy {host.name}`"]
         states = f"{service.wanted or 'not in the inventory'} and {service.actual}"
         yield f"{host.name}/{service.name} is {states}: {'; '.join(remarks)}"
 
 
-def _needs_attention(service: ServiceStatus) -> bool:
+def needs_attention(service: ServiceStatus) -> bool:
     if service.drift or service.state_is_lost:
         return True
     if service.wanted is State.ENABLED:

@@ -6,11 +6,11 @@ from dataclasses import field, replace
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.cards import GpuState
 from hostctl.agent.messages.observation import Actual
-from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, StatusReply, describe_problem, unread_card
 from hostctl.deploy.units.remarks import template_remarks
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.gpus.host_inventory import build_host_inventory
+from hostctl.gpus.status_clients import HostGateway, Offer, describe_gateway, describe_offer, own_url
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.model.targets import parse_target, parse_targets
 from hostctl.transport.calls import ask_all
@@ -30,7 +30,9 @@ class HostStatus:
     gpus: tuple[GpuStatus, ...] = ()
     services: tuple[ServiceStatus, ...] = ()
     urls: dict[str, str | None] = field(default_factory=dict)
-    """Where clients reach each service, by its name."""
+    """Each service's own port, by its name."""
+    offers: dict[str, Offer] = field(default_factory=dict)
+    gateway: HostGateway | None = None
     named_gpus: frozenset[str] = frozenset()
     """The GPUs that the user named as HOST:GPU."""
 
@@ -56,13 +58,13 @@ def read_status(fleet: Fleet, targets: Sequence[str] = ()) -> list[HostStatus]:
 def exit_code(hosts: Sequence[HostStatus], *, require_free: bool) -> Exit:
     if any(host.problems for host in hosts):
         return Exit.UNKNOWN
-    states = {gpu.state for host in hosts for gpu in _gpus_that_count(host)}
+    states = {gpu.state for host in hosts for gpu in gpus_that_count(host)}
     if require_free and states != {GpuState.FREE}:
         return Exit.FAILED
     return Exit.DONE
 
 
-def _gpus_that_count(host: HostStatus) -> Sequence[GpuStatus]:
+def gpus_that_count(host: HostStatus) -> Sequence[GpuStatus]:
     """A host's name does not stand for an undeclared card such as its iGPU, unless it declares no GPU at all."""
     return [gpu for gpu in host.gpus if gpu.declared or gpu.name in host.named_gpus] or host.gpus
 
@@ -89,6 +91,11 @@ def _ask_hosts(fleet: Fleet, hosts: list[Host]) -> dict[str, StatusReply | Hostc
 
 def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -> HostStatus:
     reply = _unknown_reply(fleet, host, answer) if isinstance(answer, HostctlError) else answer
+    gateway = None
+    if reply.gateway or not reply.problems:
+        gateway = describe_gateway(host, reply.gateway, has_inventory=bool(fleet.sources))
+    offers = {service.name: describe_offer(host, service, gateway) for service in reply.services}
+    services = _with_template_remarks(host, reply)
     return HostStatus(
         name=host.name,
         reachable=not isinstance(answer, Unreachable),
@@ -96,8 +103,10 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
         notes=(*reply.notes, *_last_change_notes(fleet, host, reply)),
         alerts=(*(alert.message for alert in reply.alerts), *_cut_off_change(reply)),
         gpus=reply.gpus,
-        services=tuple(_with_open_remark(host, service) for service in _with_template_remarks(host, reply)),
-        urls={service.name: _url(host, service) for service in reply.services},
+        services=tuple(_with_open_remark(host, service, offers[service.name]) for service in services),
+        urls={service.name: own_url(host, service) for service in reply.services},
+        offers=offers,
+        gateway=gateway,
     )
 
 
@@ -130,27 +139,14 @@ def _with_template_remarks(host: Host, reply: StatusReply) -> tuple[ServiceStatu
     return tuple(services)
 
 
-def _with_open_remark(host: Host, status: ServiceStatus) -> ServiceStatus:
+def _with_open_remark(host: Host, status: ServiceStatus, offer: Offer) -> ServiceStatus:
     """Say that a running service can be used from other machines with no key, unless its owner has accepted that."""
     service = host.services.get(status.name)
-    if service is None or status.actual is not Actual.READY or "open-endpoint" in service.ignore:
+    is_accepted = service is not None and "open-endpoint" in service.ignore
+    if is_accepted or status.actual is not Actual.READY or not offer.own_port_is_open:
         return status
-    if status.port is None or status.listen in ("127.0.0.1", "::1"):
-        return status
-    # A fleet that listens only on loopback is spared importing the checks.
-    from hostctl.check.rules.network import is_open
-
-    if not is_open(replace(service, listen=status.listen)):
-        return status
-    remark = f"anyone who reaches {status.listen} can use it: it has no API key"
+    remark = f"anyone who reaches port {status.port} can use it: it has no API key"
     return replace(status, remarks=(*status.remarks, remark))
-
-
-def _url(host: Host, service: ServiceStatus) -> str | None:
-    """Return the URL that it really has, which is not the inventory's if that has been edited since the deploy."""
-    return host.url(
-        Service(state=State.ENABLED, listen=service.listen, port=service.port), tls=service.tls, prefix=service.prefix
-    )
 
 
 def _cut_off_change(reply: StatusReply) -> list[str]:

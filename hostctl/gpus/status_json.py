@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from hostctl.agent.messages.codec import Json
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.status import GpuStatus, ProcessStatus, ServiceStatus, describe_problem
+from hostctl.gpus.attention import host_faults
 from hostctl.gpus.status import HostStatus
+from hostctl.gpus.status_clients import Address, HostGateway, Offer
 
 
 def status_json(hosts: Iterable[HostStatus]) -> Json:
@@ -18,10 +20,23 @@ def _host(host: HostStatus) -> Json:
         "reachable": host.reachable,
         "problems": list(host.problems),
         "notes": list(host.notes),
-        "alerts": list(host.alerts),
+        "alerts": host_faults(host),
+        "gateway": _gateway(host.gateway) if host.gateway else None,
         "gpus": [_gpu(gpu, named=gpu.name in host.named_gpus) for gpu in host.gpus],
-        "services": [_service(service, host.urls[service.name]) for service in host.services],
+        "services": [
+            _service(service, host.urls[service.name], host.offers[service.name]) for service in host.services
+        ],
     }
+
+
+def _gateway(gateway: HostGateway) -> Json:
+    return {"actual": gateway.actual, "problem": gateway.problem, **_address(gateway.address)}
+
+
+def _address(address: Address | None) -> Json:
+    if address is None:
+        return {"base_url": None, "key": None}
+    return {"base_url": address.url, "key": address.needs_key}
 
 
 def _gpu(gpu: GpuStatus, *, named: bool) -> Json:
@@ -66,7 +81,7 @@ def _holder(process: ProcessStatus) -> Json:
     }
 
 
-def _service(service: ServiceStatus, url: str | None) -> Json:
+def _service(service: ServiceStatus, url: str | None, offer: Offer) -> Json:
     return {
         "name": service.name,
         "managed": service.managed,
@@ -78,4 +93,8 @@ def _service(service: ServiceStatus, url: str | None) -> Json:
         "uptime_s": service.uptime_s,
         "remarks": list(service.remarks),
         "url": url,
+        "model": offer.model,
+        "names": list(offer.names),
+        **_address(offer.address),
+        "open": offer.own_port_is_open,
     }

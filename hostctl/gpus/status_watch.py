@@ -9,8 +9,6 @@ from contextlib import suppress
 import click
 
 from hostctl.errors import Exit, HostctlError
-from hostctl.gpus.status import HostStatus
-from hostctl.gpus.status_screen import render_status
 from hostctl.output import styled
 
 INTERVAL_S = 2
@@ -18,25 +16,25 @@ _HOME_AND_CLEAR = "\x1b[H\x1b[J"
 _FOOTER_ROWS = 2
 
 
-def watch_status(read: Callable[[], list[HostStatus]]) -> None:
-    """Draw what `read` returns until Ctrl-C."""
+def watch_status(render: Callable[[int], str]) -> None:
+    """Draw what `render` returns for the width of the window, until Ctrl-C."""
     with suppress(KeyboardInterrupt):
         while True:
             # Each frame has a process of its own, since within one Ansible remembers which files an inventory has.
             child = os.fork()
             if child == 0:
                 try:
-                    _draw_frame(read)
+                    _draw_frame(render)
                 finally:
                     os._exit(Exit.DONE)
             os.waitpid(child, 0)
             time.sleep(INTERVAL_S)
 
 
-def _draw_frame(read: Callable[[], list[HostStatus]]) -> None:
+def _draw_frame(render: Callable[[int], str]) -> None:
     columns, rows = shutil.get_terminal_size()
     try:
-        lines = render_status(read(), columns).split("\n")
+        lines = render(columns).split("\n")
     except HostctlError as error:
         lines = styled(error, "red").split("\n")
     footer = f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this."

@@ -49,6 +49,18 @@ class GpuStatus:
 
 
 @frozen(kw_only=True)
+class DeployedModel:
+    """The keys of a model's entry that say which it is."""
+
+    name: str = ""
+    path: str | None = None
+    hf: str | None = None
+    file: str | None = None
+    quant: str | None = None
+    format: str | None = None
+
+
+@frozen(kw_only=True)
 class ServiceStatus:
     name: str
     managed: bool
@@ -66,7 +78,24 @@ class ServiceStatus:
     timing: RankTiming | None = None
     tls: bool = False
     prefix: str = ""
+    served_name: str | None = None
+    aliases: tuple[str, ...] = ()
+    model: DeployedModel | None = None
+    has_secrets: bool | None = None
+    """It is None unless hostctl wrote its unit."""
+    is_outdated: bool = False
+    """Whether it was deployed with other settings than the inventory has now."""
     remarks: tuple[str, ...] = ()
+
+
+@frozen(kw_only=True)
+class GatewayStatus:
+    actual: Actual
+    problem: str | None = None
+    """What is wrong, and the next step."""
+    listen: str | None = None
+    port: int | None = None
+    needs_key: bool | None = None
 
 
 @frozen(kw_only=True)
@@ -78,6 +107,7 @@ class StatusReply:
     notes: tuple[str, ...] = ()
     alerts: tuple[Failure, ...] = ()
     """What is wrong with its monitor or its messages."""
+    gateway: GatewayStatus | None = None
     changes: RecentChanges | None = None
     template_digests: dict[str, str | None] = field(default_factory=dict)
     """For each managed service that has been deployed, that of its record."""

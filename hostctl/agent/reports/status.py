@@ -10,11 +10,14 @@ from hostctl.agent.gpus.assignments import Assignment, assign_services
 from hostctl.agent.gpus.occupancy import GpuProcess, HostGpu, read_occupancy
 from hostctl.agent.handlers import handles
 from hostctl.agent.messages.cards import GpuState
+from hostctl.agent.messages.codec import decode
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.observation import ServiceState
-from hostctl.agent.messages.service import Manifest
+from hostctl.agent.messages.service import Manifest, ServiceRecord
 from hostctl.agent.messages.status import (
     STATUS,
+    DeployedModel,
+    GatewayStatus,
     GpuStatus,
     HostInventory,
     ProcessStatus,
@@ -24,6 +27,7 @@ from hostctl.agent.messages.status import (
     unread_card,
 )
 from hostctl.agent.reports.alerts import monitor_alerts
+from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.store import records_in_force
@@ -41,18 +45,22 @@ def report_status(context: Context, inventory: HostInventory) -> StatusReply:
         if inventory.services is None:
             manifests = tuple(records.values())
         states = _observe(context, manifests) if manifests or records else {}
+        gateway = _read_gateway(context)
         changes = recent_changes(context)
     except AgentError as error:
         problems.append(str(error))
         records = {}
         states = {}
+        gateway = None
         changes = None
     services = assign_services(manifests, records, occupancy.gpus).values()
+    revisions = {manifest.name: manifest.revision for manifest in manifests}
     reply = StatusReply(
         gpus=tuple(_gpu_status(gpu, services, states) for gpu in occupancy.gpus),
-        services=tuple(_service_status(service, states.get(service.name)) for service in services),
+        services=tuple(_service_status(service, states.get(service.name), revisions) for service in services),
         problems=tuple(problems),
         alerts=monitor_alerts(context),
+        gateway=gateway,
         changes=changes,
         template_digests={name: record.template_digest for name, record in records.items() if record.managed},
     )
@@ -66,6 +74,15 @@ def _observe(context: Context, manifests: Sequence[Manifest]) -> dict[str, Servi
     from hostctl.agent.services.observe import observe_services
 
     return observe_services(context, manifests, read_holds(context.paths))
+
+
+def _read_gateway(context: Context) -> GatewayStatus | None:
+    if not GatewayPaths(context.paths).link.is_symlink():
+        return None
+    # A host with no gateway is spared this import.
+    from hostctl.agent.reports.gateway_health import read_gateway_status
+
+    return read_gateway_status(context)
 
 
 def _without_root(reply: StatusReply, gpus: Iterable[HostGpu], *, has_inventory: bool) -> StatusReply:
@@ -119,7 +136,9 @@ def _process_status(process: GpuProcess) -> ProcessStatus:
     )
 
 
-def _service_status(service: Assignment, state: ServiceState | None) -> ServiceStatus:
+def _service_status(
+    service: Assignment, state: ServiceState | None, revisions: Mapping[str, str | None]
+) -> ServiceStatus:
     status = ServiceStatus(
         name=service.name,
         managed=service.record.managed,
@@ -129,6 +148,11 @@ def _service_status(service: Assignment, state: ServiceState | None) -> ServiceS
         wanted=service.wanted,
         tls=service.record.probe.tls,
         prefix=service.record.probe.prefix,
+        served_name=service.record.served_name,
+        aliases=service.record.aliases,
+        model=_deployed_model(service.record),
+        has_secrets=service.record.secrets is not None if service.record.is_own else None,
+        is_outdated=service.record.revision != revisions.get(service.name),
     )
     if state is None:
         return status
@@ -144,3 +168,11 @@ def _service_status(service: Assignment, state: ServiceState | None) -> ServiceS
         timing=state.timing,
         remarks=state.remarks,
     )
+
+
+def _deployed_model(record: ServiceRecord) -> DeployedModel | None:
+    if record.entry and "model" in record.entry:
+        return decode(DeployedModel, {**record.entry["model"], "name": record.model or ""})
+    if record.files:
+        return DeployedModel(path=record.files[0])
+    return None

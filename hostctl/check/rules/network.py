@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from hostctl.check.rules.findings import WARNING, Finding, about
 from hostctl.engines import engine_of
 from hostctl.engines.checks import checks_for
+from hostctl.engines.names import has_key
 from hostctl.engines.parsed_flags import runtime_version
 from hostctl.engines.pipelines import is_worker
 from hostctl.inventory.model.fleet import Fleet, Service
@@ -57,19 +58,6 @@ def pipeline_split(fleet: Fleet, service: Service) -> Iterator[Finding]:
         other = on_other_release[0]
         message = f"it runs {release}, and {other.label} of the pipeline {name} runs {_release(other)}"
         yield about(service, "pipeline-split", message, "give every rank the same release")
-
-
-def is_open(service: Service) -> bool:
-    """Whether other machines can use its port without a key."""
-    return not ipaddress.ip_address(service.listen).is_loopback and not has_key(service)
-
-
-def has_key(service: Service) -> bool:
-    if service.api_key:
-        return True
-    variable = engine_of(service).key_variable
-    # If the engine has no variable for its key, any secret may be one.
-    return variable in service.secret_env if variable else bool(service.secret_env)
 
 
 def _release(service: Service) -> str | None:

@@ -107,6 +107,11 @@ def test_the_json_shows_a_pending_service_and_a_host_that_gave_no_answer(monkeyp
             "uptime_s": 9,
             "remarks": [],
             "url": "http://one:8000",
+            "model": None,
+            "names": [],
+            "base_url": "http://one:8000",
+            "key": None,
+            "open": False,
         }
     ]
     assert (two["reachable"], two["problems"]) == (False, ["no route"])
