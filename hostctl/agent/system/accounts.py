@@ -3,13 +3,14 @@
 import grp
 import os
 import pwd
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.service import Launch
+from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord
 from hostctl.agent.system.programs import run_program
 
 _GPU_GROUPS = ("render", "video")
@@ -59,6 +60,27 @@ def ensure_system_user(name: str, home: Path) -> None:
     except KeyError:
         options = ["--system", "--user-group", "--home-dir", str(home), "--no-create-home"]
         run_program(["useradd", *options, "--shell", "/usr/sbin/nologin", name])
+
+
+def own_group(record: ServiceRecord) -> str | None:
+    """Return the group that keeps a service's secrets from the others that share its user, if it needs one.
+
+    Linux shows a process's environment and memory only to a process that has both its user and its group.
+    """
+    launch = record.launch
+    if launch is None or launch.user != SERVICE_USER or not launch.secret_names:
+        return None
+    if launch.directives.get("Service", {}).keys() & {"User", "Group"}:
+        return None
+    # A service's own name may be too long for a group's.
+    return f"{SERVICE_USER}-{zlib.crc32(record.name.encode()):08x}"
+
+
+def ensure_system_group(name: str) -> None:
+    try:
+        grp.getgrnam(name)
+    except KeyError:
+        run_program(["groupadd", "--system", name])
 
 
 def _group_id(name: str) -> int:

@@ -33,7 +33,7 @@ from hostctl.agent.state.paths import CHANGE_UNIT, RECOVERY_UNIT
 from hostctl.agent.state.secrets import prune_secrets, write_secrets
 from hostctl.agent.state.store import read_committed, write_committed
 from hostctl.agent.state.unit_files import marked
-from hostctl.agent.system.accounts import ensure_system_user
+from hostctl.agent.system.accounts import ensure_system_group, ensure_system_user, own_group
 from hostctl.agent.system.files import make_folder, remove, write_if_changed
 from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog
@@ -114,8 +114,7 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
             raise _stale(f"{step.name} has been started since")
     updates = [step for step in journal.steps_of(StepKind.UPDATE) if journal.units_before[step.name].active]
     check_updates(context, updates)
-    if _needs_service_user(journal):
-        ensure_system_user(SERVICE_USER, context.paths.state / "home")
+    _make_accounts(context, journal)
 
     starting = journal.steps_of(StepKind.START, StepKind.RESTART)
     if not starting:
@@ -146,9 +145,13 @@ def _read_units(context: Context, change: Change) -> dict[str, UnitBefore]:
     return before
 
 
-def _needs_service_user(change: Change) -> bool:
-    launches = [step.new.launch for step in change.steps if step.new and step.new.is_own]
-    return any(launch.user == SERVICE_USER for launch in launches if launch)
+def _make_accounts(context: Context, change: Change) -> None:
+    records = [step.new for step in change.steps if step.new and step.new.is_own]
+    if any(record.launch and record.launch.user == SERVICE_USER for record in records):
+        ensure_system_user(SERVICE_USER, context.paths.state / "home")
+    for record in records:
+        if group := own_group(record):
+            ensure_system_group(group)
 
 
 def _change_gateway(context: Context, change: GatewayChange, payload: GatewayPayload | None) -> None:

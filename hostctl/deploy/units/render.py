@@ -10,6 +10,7 @@ from hostctl.agent.messages.service import SERVICE_USER, Launch, ServiceRecord, 
 from hostctl.agent.services.guard import REFUSAL_STATUS
 from hostctl.agent.state.paths import RECOVERY_UNIT, Paths
 from hostctl.agent.state.unit_files import STOP_GRACE_S, marked
+from hostctl.agent.system.accounts import own_group
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.deploy.units import quoting
 from hostctl.deploy.units.start_command import start_command
@@ -33,6 +34,8 @@ _GUARD_SCRIPT = (
 # It finds /tmp or /var/tmp as a whole path or the start of one, also inside a word like --log=/tmp/x or -o/tmp/x.
 _TEMPORARY_PATH = re.compile(r"(^-\w|(?<![\w~-]))(/var)?/tmp(?![\w.-])")
 _PATHS = Paths()
+_HOMES = "/var/lib/hostctl/home"
+_KEY_FOLDERS = "/run/hostctl-keys"
 
 
 @frozen(kw_only=True)
@@ -45,8 +48,10 @@ class UnitParts:
     proof: str
     after: list[str]
     required_paths: list[str]
+    own_group: str | None
     groups: Sequence[str]
     home: str | None
+    hidden_folders: list[str]
     private_tmp: bool
     has_low_port: bool
     device_file: str
@@ -98,6 +103,7 @@ class UnitRenderer:
         paths = [*record.mounts, record.program, *record.files]
         has_own_home = launch.user == SERVICE_USER
         uses_tmp = any(_TEMPORARY_PATH.search(word) for word in [*launch.argv, *launch.env.values()])
+        group = own_group(record)
         prove = quoting.command([*_agent_command(python), "prove", record.name])
         return UnitParts(
             launch=launch,
@@ -107,8 +113,10 @@ class UnitRenderer:
             proof=prove + " ${MAINPID} ${INVOCATION_ID}",
             after=[RECOVERY_UNIT, *map(unit_name, record.loads_after)],
             required_paths=[path for path in dict.fromkeys(paths) if path],
-            groups=self._groups,
+            own_group=group,
+            groups=[SERVICE_USER, *self._groups] if group else self._groups,
             home=service_home(record.name) if has_own_home else None,
+            hidden_folders=_hidden_folders(record.name, launch) if has_own_home else [],
             private_tmp=has_own_home and not uses_tmp,
             has_low_port=record.port is not None and record.port < 1024,
             device_file=str(_PATHS.device_variables(record.name)),
@@ -135,6 +143,16 @@ def _with_prompt_stop(parts: UnitParts) -> UnitParts:
     # Only the container's engine can kill it, and the unit's time-out must leave that engine time to clean up.
     stop = stop_command(launch.container.engine, launch.container.name, STOP_GRACE_S)
     return replace(parts, launch=replace(launch, stop=[stop]))
+
+
+def _hidden_folders(name: str, launch: Launch) -> list[str]:
+    """Return the folders in which a service sees only its own part. One that names another's home may see them all."""
+    directives = [line for lines in launch.directives.get("Service", {}).values() for line in lines]
+    settings = " ".join([*launch.argv, *launch.env.values(), *directives])
+    own_home = re.escape(f"/var/lib/{service_home(name)}") + r"(?![\w.@-])"
+    if _HOMES in re.sub(own_home, "", settings):
+        return [_KEY_FOLDERS]
+    return [_KEY_FOLDERS, _HOMES]
 
 
 def _has_own_unit(service: Service) -> bool:

@@ -106,3 +106,22 @@ def test_a_unit_holds_no_secret_and_shows_any_edit():
     assert "sk-hidden" not in unit
     assert is_intact(unit)
     assert not is_intact(unit.replace("8000", "8001"))
+
+
+def test_a_service_with_secrets_has_a_group_of_its_own_and_keeps_the_shared_one():
+    record = Pretend().deploy(fleet_of(box={"a": llama(api_key="one"), "b": llama(api_key="two", port=8001)})).record
+    first, second = (record("box", name).unit_text for name in "ab")
+
+    assert len({*values(first, "Service", "Group"), *values(second, "Service", "Group")}) == 2
+    assert "hostctl" in values(first, "Service", "SupplementaryGroups")[0].split()
+    assert values(unit_of(llama()), "Service", "Group") == []
+    assert values(unit_of(llama(api_key="one", user="ops")), "Service", "Group") == []
+
+
+@pytest.mark.parametrize(("home", "is_hidden"), [("s", True), ("s/cache", True), ("s2", False), ("other/cache", False)])
+def test_the_homes_of_others_are_hidden_unless_the_inventory_names_one(home, is_hidden):
+    unit = unit_of(llama(env={"CACHE": f"/var/lib/hostctl/home/{home}"}))
+
+    [hidden] = values(unit, "Service", "TemporaryFileSystem")
+    assert "/run/hostctl-keys:ro" in hidden
+    assert ("/var/lib/hostctl/home:ro" in hidden) == is_hidden
