@@ -23,6 +23,7 @@ UNIT_PROPERTIES = (
     "NRestarts",
     "ActiveEnterTimestampMonotonic",
     "InactiveExitTimestampMonotonic",
+    "InactiveEnterTimestampMonotonic",
 )
 # A guard may wait this long in an ordinary start, as for memory that is being released.
 _ORDINARY_WAIT_S = 15
@@ -37,6 +38,8 @@ class Diagnosis:
     has_lost_peer: bool = False
     unmounts: tuple[str, ...] = ()
     """The mount units, if it is UNMOUNTED."""
+    failed_load_s: float = 0
+    """How long a hand-written unit that is DOWN ran without ever answering."""
 
 
 def examine(context: Context, record: ServiceRecord, unit: Unit, marker: Unit, watch: Watch) -> Diagnosis:
@@ -62,7 +65,16 @@ def examine(context: Context, record: ServiceRecord, unit: Unit, marker: Unit, w
         return Diagnosis(Condition.STOPPED)
     if watch.unmounts:
         return Diagnosis(Condition.UNMOUNTED, unmounts=watch.unmounts)
-    return Diagnosis(Condition.DOWN)
+    return Diagnosis(Condition.DOWN, vitals, failed_load_s=_failed_load_s(record, unit, vitals))
+
+
+def _failed_load_s(record: ServiceRecord, unit: Unit, vitals: Vitals | None) -> float:
+    """A hand-written unit has no proof to time its load, so this goes by what the monitor saw of its last run."""
+    if record.is_own or vitals is None or vitals.has_answered:
+        return 0
+    began = int(unit["InactiveExitTimestampMonotonic"]) / 1e6
+    ended = int(unit["InactiveEnterTimestampMonotonic"]) / 1e6
+    return ended - began if began <= vitals.at <= ended else 0
 
 
 def _is_returning(context: Context, unit: Unit) -> bool:
@@ -83,15 +95,18 @@ def _examine_running(context: Context, record: ServiceRecord, unit: Unit, vitals
             loss = f"it has lost the rank of its pipeline at {peer}"
             return Diagnosis(Condition.HUNG, vitals, loss, has_lost_peer=True)
         vitals = replace(vitals, links=vitals.links or live)
-    if record.watchdog is None:
+    # systemd counts a hand-written unit as active while it still loads.
+    uptime_s = context.clock.monotonic() - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6
+    may_be_loading = not vitals.has_answered and uptime_s < record.start_timeout
+    if record.watchdog is None and not may_be_loading:
         return Diagnosis(Condition.UP, vitals)
 
     sample = take_sample(context, record, is_stalled=vitals.stalled_since is not None)
     now = context.clock.monotonic()
-    uptime_s = now - int(unit["ActiveEnterTimestampMonotonic"]) / 1e6
-    if sample.problem and not vitals.has_answered and uptime_s < record.start_timeout:
-        # systemd counts a hand-written unit as active while it still loads.
-        return Diagnosis(Condition.UNSETTLED, vitals)
+    if sample.problem and may_be_loading:
+        return Diagnosis(Condition.UNSETTLED, replace(vitals, at=now))
+    if record.watchdog is None:
+        return Diagnosis(Condition.UP, replace(vitals, has_answered=True))
     hang = why_hung(vitals, sample, now, record.watchdog)
     vitals = follow_vitals(vitals, sample, now)
     if hang:

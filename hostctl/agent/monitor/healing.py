@@ -89,7 +89,7 @@ def _treat(context: Context, record: ServiceRecord, watch: Watch, diagnosis: Dia
     from hostctl.agent.monitor.revival import revive
 
     costly_retries = watch.costly_retries
-    if _last_try(context, record, outage).is_costly:
+    if _last_try(context, record, diagnosis, outage).is_costly:
         costly_retries += 1
     if not revive(context, record.name, restart=diagnosis.condition is Condition.HUNG):
         return watch
@@ -113,11 +113,11 @@ def _retry_time(
         return now
     if watch.retry_at is not None:
         return watch.retry_at
-    last = _last_try(context, record, outage)
+    last = _last_try(context, record, diagnosis, outage)
     return now + retry_delay(last, now - outage.began, retries=watch.retries, costly_retries=watch.costly_retries)
 
 
-def _last_try(context: Context, record: ServiceRecord, outage: Outage) -> LastTry:
+def _last_try(context: Context, record: ServiceRecord, diagnosis: Diagnosis, outage: Outage) -> LastTry:
     start = last_start(context.paths, record.name)
     if start and start.outcome is StartOutcome.PROVED and start.at < outage.began:
         # Nothing has been loaded in this outage, so the length of a load is no reason to wait.
@@ -125,7 +125,7 @@ def _last_try(context: Context, record: ServiceRecord, outage: Outage) -> LastTr
     code = start.failure.code if start and start.failure else None
     never_ran = start is not None and start.failure is not None and start.began is None
     return LastTry(
-        load_s=start.load_s if start else 0,
+        load_s=diagnosis.failed_load_s or (start.load_s if start else 0),
         is_waiting=never_ran or (start is None and record.is_own) or record.pipeline is not None,
         endangered_memory=code is FailureCode.OUT_OF_MEMORY,
     )

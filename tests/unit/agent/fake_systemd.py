@@ -23,6 +23,8 @@ class FakeUnit:
     invocation: str = ""
     command: str = ""
     restarts: int = 0
+    started: float = 0
+    stopped: float = 0
 
 
 @dataclass
@@ -120,6 +122,7 @@ class FakeSystemd(Systemd):
             unit.invocation = str(next(self._invocations))
             unit.pid = self.host.spawn(name, unit.command)
             unit.state = "active"
+            unit.started = self.host.clock.monotonic()
             arguments = [service, str(unit.pid), unit.invocation]
             if "ExecStartPost=prove" in text and prove_command(self.host.context, arguments):
                 self.stop(name)
@@ -130,6 +133,7 @@ class FakeSystemd(Systemd):
         self.host.kill(unit.pid)
         unit.state = "inactive"
         unit.pid = 0
+        unit.stopped = self.host.clock.monotonic()
 
     def crash(self, name):
         self.stop(name)
@@ -171,7 +175,9 @@ class FakeSystemd(Systemd):
             "Result": "exit-code" if unit.state == "failed" else "success",
             "MainPID": str(unit.pid),
             "InvocationID": unit.invocation,
-            "ActiveEnterTimestampMonotonic": "0",
+            "ActiveEnterTimestampMonotonic": str(int(unit.started * 1e6)),
+            "InactiveExitTimestampMonotonic": str(int(unit.started * 1e6)),
+            "InactiveEnterTimestampMonotonic": str(int(unit.stopped * 1e6)),
             "FragmentPath": str(fragment or ""),
             "DropInPaths": " ".join(map(str, self._drop_ins(name))),
             "UnitFileState": file_state if fragment else "",

@@ -234,3 +234,23 @@ def test_a_model_that_hangs_after_each_load_is_restarted_at_once_and_then_ever_l
     assert waits == pytest.approx([30, 30 + 120, 30 + 240, 30 + 480], abs=16)
     monkeypatch.setattr("hostctl.agent.services.endpoint.Endpoint.health_problem", lambda *_: "no answer")
     assert "its host will try again in" in remarks(host, chat)
+
+
+@pytest.mark.parametrize(("problem", "expected"), [("refused", [300, 600]), (None, [0, 0])])
+def test_a_hand_written_unit_waits_as_long_as_it_loaded_in_vain(host, monkeypatch, problem, expected):
+    host.write_by_hand("mine")
+    host.apply((StepKind.UPDATE, hand_written("mine")))
+    monkeypatch.setattr("hostctl.agent.monitor.examine.take_sample", lambda *_, **__: Sample(problem=problem))
+    host.systemd.crash("mine.service")
+    rounds(host, 1)
+
+    waits = []
+    for _ in expected:
+        rounds(host, 20)
+        host.systemd.crash("mine.service")
+        crashed = host.clock.monotonic()
+        while not rounds(host, 1):
+            pass
+        waits.append(host.clock.monotonic() - crashed)
+
+    assert waits == pytest.approx(expected, abs=31)
