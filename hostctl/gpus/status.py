@@ -10,7 +10,7 @@ from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, Stat
 from hostctl.deploy.units.remarks import template_remarks
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.gpus.host_inventory import build_host_inventory
-from hostctl.gpus.status_clients import HostGateway, Offer, describe_gateway, describe_offer, own_url
+from hostctl.gpus.status_clients import ClientView, HostGateway, describe_for_clients, describe_gateway, own_url
 from hostctl.inventory.model.fleet import Fleet, Host, Service
 from hostctl.inventory.model.targets import parse_target, parse_targets
 from hostctl.transport.calls import ask_all
@@ -31,7 +31,7 @@ class HostStatus:
     services: tuple[ServiceStatus, ...] = ()
     urls: dict[str, str | None] = field(default_factory=dict)
     """Each service's own port, by its name."""
-    offers: dict[str, Offer] = field(default_factory=dict)
+    client_views: dict[str, ClientView] = field(default_factory=dict)
     gateway: HostGateway | None = None
     named_gpus: frozenset[str] = frozenset()
     """The GPUs that the user named as HOST:GPU."""
@@ -94,7 +94,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
     gateway = None
     if reply.gateway or not reply.problems:
         gateway = describe_gateway(host, reply.gateway, has_inventory=bool(fleet.sources))
-    offers = {service.name: describe_offer(host, service, gateway) for service in reply.services}
+    client_views = {service.name: describe_for_clients(host, service, gateway) for service in reply.services}
     services = _with_template_remarks(host, reply)
     return HostStatus(
         name=host.name,
@@ -103,9 +103,9 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
         notes=(*reply.notes, *_last_change_notes(fleet, host, reply)),
         alerts=(*(alert.message for alert in reply.alerts), *_cut_off_change(reply)),
         gpus=reply.gpus,
-        services=tuple(_with_open_remark(host, service, offers[service.name]) for service in services),
+        services=tuple(_with_open_remark(host, service, client_views[service.name]) for service in services),
         urls={service.name: own_url(host, service) for service in reply.services},
-        offers=offers,
+        client_views=client_views,
         gateway=gateway,
     )
 
@@ -139,11 +139,11 @@ def _with_template_remarks(host: Host, reply: StatusReply) -> tuple[ServiceStatu
     return tuple(services)
 
 
-def _with_open_remark(host: Host, status: ServiceStatus, offer: Offer) -> ServiceStatus:
+def _with_open_remark(host: Host, status: ServiceStatus, view: ClientView) -> ServiceStatus:
     """Say that a running service can be used from other machines with no key, unless its owner has accepted that."""
     service = host.services.get(status.name)
     is_accepted = service is not None and "open-endpoint" in service.ignore
-    if is_accepted or status.actual is not Actual.READY or not offer.own_port_is_open:
+    if is_accepted or status.actual is not Actual.READY or not view.own_port_is_open:
         return status
     remark = f"anyone who reaches port {status.port} can use it: it has no API key"
     return replace(status, remarks=(*status.remarks, remark))

@@ -26,8 +26,8 @@ class Address:
 
 
 @frozen(kw_only=True)
-class Offer:
-    """What one service offers to clients."""
+class ClientView:
+    """One service as its clients see it."""
 
     model: str | None = None
     """With its quantisation."""
@@ -66,12 +66,12 @@ def describe_gateway(host: Host, found: GatewayStatus | None, *, has_inventory: 
     return HostGateway(actual=found.actual, problem=problem, address=address)
 
 
-def describe_offer(host: Host, status: ServiceStatus, gateway: HostGateway | None) -> Offer:
+def describe_for_clients(host: Host, status: ServiceStatus, gateway: HostGateway | None) -> ClientView:
     service = host.services.get(status.name)
     model = _describe_running_model(service, status)
     url = own_url(host, status)
     if url is None:
-        return Offer(model=model)
+        return ClientView(model=model)
     served_name = status.served_name
     has_api = served_name is not None or model is not None
     needs_key = None
@@ -89,12 +89,12 @@ def describe_offer(host: Host, status: ServiceStatus, gateway: HostGateway | Non
     own = Address(url=f"{url}/v1" if has_api else url, needs_key=needs_key, is_local=is_local)
     if gateway is None or gateway.address is None:
         names = (served_name,) if served_name and has_api else ()
-        return Offer(model=model, names=names, address=own, own_port_is_open=own.is_open)
+        return ClientView(model=model, names=names, address=own, own_port_is_open=own.is_open)
     if has_api:
         names_there = (status.name, *status.aliases)
-        return Offer(model=model, names=names_there, address=gateway.address, own_port_is_open=own.is_open)
+        return ClientView(model=model, names=names_there, address=gateway.address, own_port_is_open=own.is_open)
     page = replace(gateway.address, url=f"{gateway.address.url.removesuffix('/v1')}/upstream/{status.name}")
-    return Offer(model=model, address=page, own_port_is_open=own.is_open)
+    return ClientView(model=model, address=page, own_port_is_open=own.is_open)
 
 
 def own_url(host: Host, status: ServiceStatus) -> str | None:

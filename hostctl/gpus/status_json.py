@@ -7,7 +7,7 @@ from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.status import GpuStatus, ProcessStatus, ServiceStatus, describe_problem
 from hostctl.gpus.attention import host_faults
 from hostctl.gpus.status import HostStatus
-from hostctl.gpus.status_clients import Address, HostGateway, Offer
+from hostctl.gpus.status_clients import Address, ClientView, HostGateway
 
 
 def status_json(hosts: Iterable[HostStatus]) -> Json:
@@ -24,7 +24,7 @@ def _host(host: HostStatus) -> Json:
         "gateway": _gateway(host.gateway) if host.gateway else None,
         "gpus": [_gpu(gpu, named=gpu.name in host.named_gpus) for gpu in host.gpus],
         "services": [
-            _service(service, host.urls[service.name], host.offers[service.name]) for service in host.services
+            _service(service, host.urls[service.name], host.client_views[service.name]) for service in host.services
         ],
     }
 
@@ -81,7 +81,7 @@ def _holder(process: ProcessStatus) -> Json:
     }
 
 
-def _service(service: ServiceStatus, url: str | None, offer: Offer) -> Json:
+def _service(service: ServiceStatus, url: str | None, view: ClientView) -> Json:
     return {
         "name": service.name,
         "managed": service.managed,
@@ -93,8 +93,8 @@ def _service(service: ServiceStatus, url: str | None, offer: Offer) -> Json:
         "uptime_s": service.uptime_s,
         "remarks": list(service.remarks),
         "url": url,
-        "model": offer.model,
-        "names": list(offer.names),
-        **_address(offer.address),
-        "open": offer.own_port_is_open,
+        "model": view.model,
+        "names": list(view.names),
+        **_address(view.address),
+        "open": view.own_port_is_open,
     }

@@ -6,7 +6,7 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import ServiceStatus
 from hostctl.gpus.status import HostStatus
-from hostctl.gpus.status_clients import Address, HostGateway, Offer
+from hostctl.gpus.status_clients import Address, ClientView, HostGateway
 from hostctl.output import plain, styled, wrap
 
 _COLOURS = {
@@ -47,7 +47,7 @@ def service_lines(host: HostStatus, width: int) -> Iterator[str]:
         if model and len(widths) <= _FIXED_COLUMNS:
             yield from wrap(model, 4, width)
         if request and len(widths) < len(_COLUMNS):
-            has_names = bool(host.offers[service.name].names)
+            has_names = bool(host.client_views[service.name].names)
             yield from wrap(f"ask for {request}" if has_names else request, 4, width)
         for remark in service.remarks:
             yield from wrap(remark, 4, width, "yellow")
@@ -66,9 +66,9 @@ def _pad(cells: Sequence[str], widths: Sequence[int]) -> list[str]:
 
 
 def _cells(host: HostStatus, service: ServiceStatus) -> list[str]:
-    offer = host.offers.get(service.name, Offer())
+    view = host.client_views.get(service.name, ClientView())
     uptime = "" if service.uptime_s is None else _format_uptime(service.uptime_s)
-    cells = (service.name, _describe_state(service), uptime, offer.model or "", _describe_request(host, offer))
+    cells = (service.name, _describe_state(service), uptime, view.model or "", _describe_request(host, view))
     return [plain(cell) for cell in cells]
 
 
@@ -80,12 +80,12 @@ def _describe_state(service: ServiceStatus) -> str:
     return f"{service.actual}, {service.wanted or 'orphan'}"
 
 
-def _describe_request(host: HostStatus, offer: Offer) -> str:
+def _describe_request(host: HostStatus, view: ClientView) -> str:
     """Say which names to ask for, and where, unless the gateway's own line says that."""
-    names = ", ".join(offer.names)
-    if offer.address is None or (host.gateway and offer.address == host.gateway.address):
+    names = ", ".join(view.names)
+    if view.address is None or (host.gateway and view.address == host.gateway.address):
         return names
-    address = _describe_address(offer.address)
+    address = _describe_address(view.address)
     return f"{names} at {address}" if names else address
 
 

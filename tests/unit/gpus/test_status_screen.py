@@ -8,7 +8,7 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import GpuStatus, ProcessStatus, ServiceStatus
 from hostctl.gpus.status import HostStatus
-from hostctl.gpus.status_clients import Address, Offer
+from hostctl.gpus.status_clients import Address, ClientView
 from hostctl.gpus.status_screen import render_status
 
 NAME = "a-model-with-a-long-name-and-a-long-context"
@@ -39,8 +39,8 @@ def test_the_screen_fits_80_columns_and_what_hosts_say_stays_text(text, used):
         uptime_s=used,
         remarks=(f"{text} " * 9,),
     )
-    offer = Offer(model=text, names=(text,), address=Address(url=URL, needs_key=False, is_local=False))
-    host = HostStatus(name="box", problems=(text,), gpus=(gpu,), services=(service,), offers={NAME: offer})
+    view = ClientView(model=text, names=(text,), address=Address(url=URL, needs_key=False, is_local=False))
+    host = HostStatus(name="box", problems=(text,), gpus=(gpu,), services=(service,), client_views={NAME: view})
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("NO_COLOR", "1")
         shown = render_status([host], 80)
