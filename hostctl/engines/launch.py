@@ -90,7 +90,13 @@ def _additions(service: Service) -> Additions:
     assert service.runtime is not None
     engine = engine_of(service)
     users_variables = service.runtime.env | service.env
-    added = {name: value for name, value in engine.added_environment(service).items() if name not in users_variables}
+    added = {}
+    for name, value in engine.added_environment(service).items():
+        if name not in users_variables:
+            added[name] = value
+        elif name == "PYTHONPATH":
+            # Both lists of folders are needed.
+            added[name] = f"{users_variables[name]}:{value}"
     additions = Additions(engine.added_arguments(service), added)
     if not service.runtime.image:
         return additions

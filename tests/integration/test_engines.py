@@ -88,6 +88,31 @@ def test_secrets_and_braces_reach_the_engine(host):
     assert TEMPLATE in process(host, "vllm", "cmdline")
 
 
+def test_the_key_guards_the_paths_that_vllm_leaves_open(host):
+    requests = [curl("vllm", key).replace("/v1/completions", "/invocations") for key in ("s3cret-vllm", "wrong")]
+
+    assert [host.output(request, root=False) for request in requests] == ["200", "401"]
+    assert host.succeeds(f"curl -sf 127.0.0.1:{PORTS['vllm']}/metrics")
+
+
+def test_a_service_cannot_read_the_secrets_of_another(host):
+    def can(engine, command):
+        """The command gets the mounts, the user and the group of the engine's process."""
+        pid = host.unit(engine)["MainPID"]
+        user, group = host.output(f"stat -c '%u %g' /proc/{pid}").split()
+        return host.succeeds(f"nsenter -t {pid} --mount --setuid {user} --setgid {group} {command}")
+
+    pid = host.unit("sglang")["MainPID"]
+    key = "/run/hostctl-keys/hostctl-sglang/key.yaml"
+    for command in (
+        f"cat /proc/{pid}/environ",
+        f"cat {key}",
+        f"cat /proc/{pid}/root{key}",
+        "touch /var/lib/hostctl/home/sglang/code.py",
+    ):
+        assert (can("sglang", command), can("vllm", command)) == (True, False), command
+
+
 def test_a_verbose_run_leaves_no_secret_anywhere(host, project):
     assert "+ExecStart=" in project.read("output.txt")
     assert files_with_a_secret(project) == []

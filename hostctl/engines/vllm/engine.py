@@ -46,6 +46,7 @@ if importlib.util.find_spec("vllm.entrypoints.cli.download_kernels"):
     sys.exit(subprocess.call(["vllm", "download-kernels"]))
 """
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+MIDDLEWARE_FOLDER = "/usr/local/lib/hostctl/agent/hostctl/agent/middleware"
 
 
 class Vllm(PytorchEngine):
@@ -103,6 +104,28 @@ class Vllm(PytorchEngine):
 
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
         return rank_variables(ranks.own, "VLLM_HOST_IP") if ranks else {}
+
+    def added_arguments(self, service: Service) -> list[str]:
+        return ["--middleware", "hostctl_require_key.RequireKey"] if self._guards_every_path(service) else []
+
+    def added_environment(self, service: Service) -> dict[str, str]:
+        variables = super().added_environment(service)
+        if self._guards_every_path(service):
+            variables["PYTHONPATH"] = MIDDLEWARE_FOLDER
+        return variables
+
+    def added_volumes(self, service: Service) -> list[str]:
+        volumes = super().added_volumes(service)
+        if self._guards_every_path(service):
+            volumes.append(f"{MIDDLEWARE_FOLDER}:{MIDDLEWARE_FOLDER}:ro")
+        return volumes
+
+    def _guards_every_path(self, service: Service) -> bool:
+        """vLLM's own key leaves /invocations, /pooling and others open, and they run the model."""
+        assert service.runtime is not None
+        has_key = bool(service.api_key) or self.key_variable in service.secret_env
+        takes_flags = service.runtime.pass_args and self.has_api(service)
+        return has_key and takes_flags and "open-endpoint" not in service.ignore
 
     def added_command(self, service: Service) -> list[str]:
         image = service.runtime.image if service.runtime else None

@@ -101,11 +101,15 @@ class Api(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if not self.authorized():
             return
+        if not self.server.passes_middleware(self.path, self.headers["Authorization"]):
+            self.reply(401, '{"error": "Unauthorized"}')
+            return
         if self.server.task != "generate":
             self.reply(*self.server.other_task(self.path, body))
             return
-        request = json.loads(body) if self.path.endswith("/completions") else {}
-        if not self.path.endswith("/completions") or request.get("model", self.server.name) != self.server.name:
+        completes = self.path.endswith(("/completions", "/invocations"))
+        request = json.loads(body) if completes else {}
+        if not completes or request.get("model", self.server.name) != self.server.name:
             self.reply(404, '{"error": {"message": "no such model or path"}}')
         elif not all(map(connected, self.server.peers)):
             self.reply(500, '{"error": {"message": "a rank has gone"}}')
@@ -144,6 +148,9 @@ class Server(ThreadingHTTPServer):
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, self.allow_reuse_port)
         self.socket.bind(self.server_address)
+
+    def passes_middleware(self, path, authorization):
+        return True
 
     def open(self, certificate=None, key=None):
         self.server_activate()

@@ -3,9 +3,12 @@
 Its habits: the port is bound early, shared with any other vLLM, and refuses connections during the load; a child holds
 the GPU; before 0.24 a UUID in CUDA_VISIBLE_DEVICES is fatal; the key guards only /v1; SIGTERM cuts requests short; it
 exits 0 when its engine dies; a worker has no HTTP port; the head says 200 after a worker has gone; it has only the
-routes that suit its model; an FP8 cache compiles a kernel after the load.
+routes that suit its model; an FP8 cache compiles a kernel after the load; a --middleware class is imported by name, and
+wraps the key's check.
 """
 
+import asyncio
+import importlib
 import os
 import signal
 import sys
@@ -16,8 +19,27 @@ from common import Server, compile_kernels, import_remote_code, load, meet, pars
 class Vllm(Server):
     allow_reuse_port = True
 
+    middleware = None
+
     def guarded(self, path):
         return path.startswith("/v1")
+
+    def passes_middleware(self, path, authorization):
+        statuses = []
+
+        async def check_key(scope, receive, send):
+            is_refused = self.guarded(scope["path"]) and authorization != f"Bearer {self.key}"
+            await send({"type": "http.response.start", "status": 401 if is_refused else 200})
+
+        async def send(message):
+            statuses.append(message.get("status"))
+
+        if self.middleware is None:
+            return True
+        asyncio.run(
+            self.middleware(check_key)({"type": "http", "method": "POST", "path": path, "headers": []}, None, send)
+        )
+        return statuses[0] == 200
 
     def other_task(self, path, body):
         if self.task == "transcribe" and path == "/v1/audio/transcriptions" and b"RIFF" in body:
@@ -48,6 +70,9 @@ def main(version):
     if "--headless" not in flags:
         name = flags.get("--served-model-name", flags[""])
         server = Vllm(flags.get("--host", "0.0.0.0"), flags.get("--port", 8000), name, os.environ.get("VLLM_API_KEY"))
+        if "--middleware" in flags:
+            module, _, attribute = flags["--middleware"].rpartition(".")
+            server.middleware = getattr(importlib.import_module(module), attribute)
     if "--trust-remote-code" in flags:
         import_remote_code()
     peers = []

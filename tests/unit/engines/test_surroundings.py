@@ -2,6 +2,7 @@
 
 import pytest
 
+from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.programs import SYSTEM_PATH
 from hostctl.engines import engine_of
 from hostctl.engines.flag_probe import flag_query_for
@@ -90,3 +91,14 @@ def test_the_python_suits_the_wheel(requirement, gpu, pythons):
     runtimes = {"r": {"engine": "vllm", "pip": requirement}}
     built = fleet_of(service("r", gpus=[gpu]), hostctl_runtimes=runtimes).service("s")
     assert engine_of(built).pythons(built) == pythons
+
+
+def test_a_vllm_with_a_key_loads_the_middleware_that_guards_its_other_paths():
+    folder = f"{Paths().agent_link}/hostctl/agent/middleware"
+    native = launch("vllm", api_key="secret", env={"PYTHONPATH": "/mine"})
+
+    assert values(native.argv, "--middleware") == ["hostctl_require_key.RequireKey"]
+    assert native.env["PYTHONPATH"] == f"/mine:{folder}"
+    assert {f"PYTHONPATH={folder}", f"{folder}:{folder}:ro"} <= set(launch("vllm-image", api_key="secret").argv)
+    assert "--middleware" not in launch("vllm").argv
+    assert "--middleware" not in launch("vllm", api_key="secret", ignore=["open-endpoint"]).argv
