@@ -1,0 +1,145 @@
+"""Both ends of a model's copy. A file gets its own name only once its checksum is right, and replaces no other."""
+
+import base64
+import hashlib
+import os
+import pwd
+import shutil
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from hostctl.agent.context import Context
+from hostctl.agent.errors import AgentError
+from hostctl.agent.handlers import handles
+from hostctl.agent.messages.call import Nothing, Progress
+from hostctl.agent.messages.copies import (
+    FIND_COPIES,
+    FINISH_COPY,
+    HASH_FILE,
+    LIST_FILES,
+    READ_PIECE,
+    WRITE_PIECE,
+    CopyProgress,
+    FileDigest,
+    FileFacts,
+    FileList,
+    FilePiece,
+    FinishedCopy,
+    PathList,
+    PieceRequest,
+)
+from hostctl.agent.system.files import flush, make_folder
+
+_BLOCK_BYTES = 8 << 20
+_READABLE_BY_ALL = 0o644
+
+
+@handles(LIST_FILES)
+def list_files(context: Context, request: PathList) -> FileList:
+    """Return these files, and all that are in these folders. A link counts as the file that it leads to."""
+    files = []
+    for path in map(Path, request.paths):
+        if not path.exists():
+            raise AgentError(f"{path} does not exist")
+        if not path.is_dir():
+            files.append(path)
+        for folder, _, names in os.walk(path, followlinks=True):
+            files += [Path(folder, name) for name in names]
+    return FileList(tuple(_describe(file) for file in sorted(files) if file.is_file()))
+
+
+@handles(READ_PIECE)
+def read_piece(context: Context, request: PieceRequest) -> FilePiece:
+    with Path(request.path).open("rb") as stream:
+        stream.seek(request.offset)
+        data = stream.read(request.size)
+    return FilePiece(path=request.path, offset=request.offset, data=base64.b64encode(data).decode())
+
+
+@handles(HASH_FILE)
+def hash_file(context: Context, file: FileFacts) -> FileDigest:
+    with Path(file.path).open("rb") as stream:
+        return FileDigest(_checksum(context, stream))
+
+
+@handles(FIND_COPIES)
+def find_copies(context: Context, request: PathList) -> CopyProgress:
+    paths = [Path(path) for path in request.paths]
+    nearest_folder = next(folder for folder in paths[0].parents if folder.is_dir())
+    return CopyProgress(
+        whole={str(path): path.stat().st_size for path in paths if path.exists()},
+        partial={str(path): _partial(path).stat().st_size for path in paths if _partial(path).exists()},
+        free=shutil.disk_usage(nearest_folder).free,
+    )
+
+
+@handles(WRITE_PIECE)
+def write_piece(context: Context, piece: FilePiece) -> Nothing:
+    path = Path(piece.path)
+    make_folder(path.parent)
+    with _open_partial(path) as stream:
+        stream.truncate(piece.offset)
+        stream.seek(piece.offset)
+        stream.write(base64.b64decode(piece.data))
+    return Nothing()
+
+
+@handles(FINISH_COPY)
+def finish_copy(context: Context, copy: FinishedCopy) -> Nothing:
+    path = Path(copy.file.path)
+    make_folder(path.parent)
+    with _open_partial(path) as stream:
+        if _checksum(context, stream) != copy.sha256:
+            _partial(path).unlink()
+            raise AgentError(f"the copy of {path} has another checksum than its original, and was deleted")
+        _give_owner_and_mode(stream.fileno(), copy.file)
+        os.fsync(stream.fileno())
+    if os.path.lexists(path):
+        raise AgentError(f"something else has put {path} there meanwhile")
+    _partial(path).rename(path)
+    flush(path.parent)
+    return Nothing()
+
+
+def _describe(file: Path) -> FileFacts:
+    status = file.stat()
+    try:
+        owner = pwd.getpwuid(status.st_uid).pw_name
+    except KeyError:
+        owner = None
+    return FileFacts(path=str(file), size=status.st_size, mode=status.st_mode & 0o777, owner=owner)
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.hostctl-partial")
+
+
+def _open_partial(path: Path) -> BinaryIO:
+    """The folder may be a user's, who could leave a link there for root to write through."""
+    stream = os.fdopen(os.open(_partial(path), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b")
+    status = os.fstat(stream.fileno())
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        stream.close()
+        raise AgentError(f"{_partial(path)} is not a file of hostctl's. Remove it")
+    return stream
+
+
+def _checksum(context: Context, stream: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := stream.read(_BLOCK_BYTES):
+        digest.update(block)
+        if not context.report(Progress()):
+            raise AgentError("the controller has gone")
+    return digest.hexdigest()
+
+
+def _give_owner_and_mode(descriptor: int, original: FileFacts) -> None:
+    """Where this host lacks the original's user, the file stays root's, and the service must still be able to read it."""
+    try:
+        user = pwd.getpwnam(original.owner or "")
+    except KeyError:
+        os.fchmod(descriptor, _READABLE_BY_ALL)
+        return
+    os.fchown(descriptor, user.pw_uid, user.pw_gid)
+    os.fchmod(descriptor, original.mode)

@@ -1,0 +1,47 @@
+"""Following services through their renames and moves. Events keep the names of their time, and are never rewritten."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hostctl.agent.frozen import frozen
+from hostctl.agent.messages.events import Event
+
+
+class ServiceKey(NamedTuple):
+    host: str
+    name: str
+
+    @classmethod
+    def parse(cls, label: str) -> "ServiceKey":
+        host, _, name = label.rpartition("/")
+        return cls(host, name)
+
+
+@frozen
+class Lineage:
+    heirs: dict[str, ServiceKey]
+    """By the id of each event from before a rename or a move, what its service is called today."""
+    moved: dict[ServiceKey, ServiceKey]
+    """For each name that a service has left, what the last one to leave it is called today."""
+
+    def current_key(self, event: Event) -> ServiceKey | None:
+        """Return today's name of the service that an event is about."""
+        if event.service is None:
+            return None
+        return self.heirs.get(event.id) or ServiceKey(event.host, event.service)
+
+
+def trace_lineage(events: Sequence[Event]) -> Lineage:
+    """Return where the services of these events, which are in order, have gone. A name may have been used again."""
+    lineage = Lineage({}, {})
+    today: dict[tuple[str, str | None], ServiceKey] = {}
+    for event in reversed(events):
+        if event.formerly or event.becomes:
+            here = f"{event.host}/{event.service}"
+            origin = ServiceKey.parse(event.formerly or here)
+            destination = ServiceKey.parse(event.becomes or here)
+            today[origin] = today.get(destination, destination)
+            lineage.moved.setdefault(origin, today[origin])
+        if today and (heir := today.get((event.host, event.service))):
+            lineage.heirs[event.id] = heir
+    return lineage
