@@ -130,7 +130,7 @@ def _find_rival(fleet: Fleet, service: Service, name: str) -> RunningRival | Rec
 
 
 def _last_run(events: list[Event], subject: EventSubject, why: str) -> RecordedRival:
-    runs = recorded_runs([event for event in events if (event.host, event.service) == subject], limit=1)
+    runs = recorded_runs(query.events_about(events, {subject}), limit=1)
     if not runs:
         raise HostctlError(f"{why}, and no run of it is recorded. Run `hostctl bench {subject.label}` while it runs.")
     _, details = runs[0]

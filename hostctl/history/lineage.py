@@ -1,20 +1,10 @@
 """Following services through their renames and moves. Events keep the names of their time, and are never rewritten."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.events import Event
-
-
-class ServiceKey(NamedTuple):
-    host: str
-    name: str
-
-    @classmethod
-    def parse(cls, label: str) -> "ServiceKey":
-        host, _, name = label.rpartition("/")
-        return cls(host, name)
+from hostctl.history.wiki.timeline import ServiceHistory, ServiceKey, Timeline
 
 
 @frozen
@@ -38,10 +28,29 @@ def trace_lineage(events: Sequence[Event]) -> Lineage:
     for event in reversed(events):
         if event.formerly or event.becomes:
             here = f"{event.host}/{event.service}"
-            origin = ServiceKey.parse(event.formerly or here)
-            destination = ServiceKey.parse(event.becomes or here)
+            origin = _parse_label(event.formerly or here)
+            destination = _parse_label(event.becomes or here)
             today[origin] = today.get(destination, destination)
             lineage.moved.setdefault(origin, today[origin])
         if today and (heir := today.get((event.host, event.service))):
             lineage.heirs[event.id] = heir
     return lineage
+
+
+def follow_moves(timeline: Timeline) -> None:
+    """Give each service the events of its earlier names, and drop the names that have none left."""
+    lineage = trace_lineage(timeline.events)
+    if not lineage.moved:
+        return
+    timeline.moved = lineage.moved
+    for history in timeline.services.values():
+        history.events = []
+    for event in timeline.events:
+        if key := lineage.current_key(event):
+            timeline.services.setdefault(key, ServiceHistory()).events.append(event)
+    timeline.services = {key: history for key, history in timeline.services.items() if history.events}
+
+
+def _parse_label(label: str) -> ServiceKey:
+    host, _, name = label.rpartition("/")
+    return ServiceKey(host, name)

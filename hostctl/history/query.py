@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hostctl.agent.messages.events import Event
 from hostctl.errors import InvalidInput
+from hostctl.history.lineage import trace_lineage
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.model.values import suggestion
 
@@ -21,14 +22,23 @@ class EventSubject(NamedTuple):
 
 
 def find_subjects(fleet: Fleet, events: list[Event], name: str) -> set[EventSubject]:
-    """Return the host, or the services, that a user means. One that has left the inventory still has its history."""
-    known = {EventSubject(*pair) for pair in {(event.host, event.service) for event in events}}
+    """Return the host, or the services, that a user means.
+
+    One that has left the inventory still has its history, and a name that a service has left still leads to it.
+    """
+    lineage = trace_lineage(events)
+    pairs = {lineage.heirs.get(event.id) or (event.host, event.service) for event in events}
+    known = {EventSubject(*pair) for pair in pairs}
     known |= {EventSubject(service.host, service.name) for service in fleet.services()}
     hosts = {*fleet.hosts, *(subject.host for subject in known)}
     if name in hosts:
         return {EventSubject(name)}
     host, _, service = name.removesuffix(".service").rpartition("/")
     found = {subject for subject in known if subject.service == service and host in ("", subject.host)}
+    if not found:
+        found = {
+            EventSubject(*new) for old, new in lineage.moved.items() if old.name == service and host in ("", old.host)
+        }
     if found:
         return found
     names = hosts | {subject.label if host else subject.service for subject in known if subject.service}
@@ -43,13 +53,22 @@ def one_subject(fleet: Fleet, events: list[Event], name: str) -> EventSubject:
     return found[0]
 
 
+def events_about(events: list[Event], subjects: set[EventSubject]) -> list[Event]:
+    """Return the events of these hosts and services, with those from before a service's renames and moves."""
+    heirs = trace_lineage(events).heirs
+    return [
+        event
+        for event in events
+        if (event.host, None) in subjects or heirs.get(event.id, (event.host, event.service)) in subjects
+    ]
+
+
 def select(fleet: Fleet, events: list[Event], name: str | None, first: date | None, last: date | None) -> list[Event]:
     """Return the events of a host or a service, from the first day to the last. None sets no limit."""
     if first and last and first > last:
         raise InvalidInput(f"--since {first} is after --until {last}; swap them")
     if name is not None:
-        chosen = find_subjects(fleet, events, name)
-        events = [event for event in events if (event.host, None) in chosen or (event.host, event.service) in chosen]
+        events = events_about(events, find_subjects(fleet, events, name))
     earliest = (first or date.min).isoformat()
     latest = (last or date.max).isoformat()
     return [event for event in events if earliest <= event.day <= latest]

@@ -8,7 +8,9 @@ from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.flags import FlagQuery
 from hostctl.agent.messages.gateway import GatewayChange, GatewayPayload
+from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import ChangeResult
+from hostctl.agent.messages.relocation import Relocation
 from hostctl.agent.messages.service import Manifest, Receiver, ServiceRecord, ServiceSecrets, State
 
 
@@ -61,6 +63,12 @@ class ChangeStep:
     was_loading: bool = False
     retirement: Retirement | None = None
     flag_query: FlagQuery | None = None
+    formerly: str | None = None
+    """The HOST/NAME of the service that arrives here by a rename or a move."""
+    inherited: tuple[Generation, ...] = ()
+    """Its generations from there, which the commit makes its own."""
+    becomes: str | None = None
+    """The HOST/NAME under which it goes on. Its unit is removed as in a retirement, but it is not retired."""
 
     @property
     def name(self) -> str:
@@ -102,6 +110,7 @@ class Change:
     """For hosts that change together: each waits at the barriers, and this long for the decision to commit."""
     gateway: GatewayChange | None = None
     """It is carried out first, and like the agent's update it is not rolled back."""
+    relocation: Relocation | None = None
 
     @property
     def changes_with_others(self) -> bool:

@@ -47,6 +47,10 @@ class Event(NamedTuple):
     revision: str | None = None
     memory_mib: dict[str, int | None] | None = None
     successor: str | None = None
+    formerly: str | None = None
+    """The HOST/NAME that its service had until this rename or move. That one's history is now this one's."""
+    becomes: str | None = None
+    """The HOST/NAME under which its service goes on, after this rename or move has removed it here."""
     date: str | None = None
     unit: str | None = None
     details: dict[str, Any] | None = None

@@ -6,6 +6,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.failure import Failure, describe_failures
+from hostctl.agent.messages.relocation import Relocation
 from hostctl.agent.messages.service import State
 
 
@@ -51,6 +52,8 @@ class ChangeResult(Attempt):
     """For each service, the state that it had and the one that was tried."""
     unrecorded: tuple[Event, ...] = ()
     """The events that the host could not store, since its disk is full. The controller keeps them."""
+    relocation: Relocation | None = None
+    """The rename or the move that it is a part of."""
 
     @property
     def error(self) -> str | None:

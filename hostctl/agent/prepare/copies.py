@@ -135,7 +135,7 @@ def _checksum(context: Context, stream: BinaryIO) -> str:
 
 
 def _give_owner_and_mode(descriptor: int, original: FileFacts) -> None:
-    """Where this host lacks the original's user, the file stays root's, and the service must still be able to read it."""
+    """Where this host lacks the original's user, the file stays root's, and the service must still read it."""
     try:
         user = pwd.getpwnam(original.owner or "")
     except KeyError:

@@ -1,5 +1,6 @@
 """Each service's last ten generations, one file for each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,10 +31,20 @@ def add_generation(paths: Paths, generation: Generation) -> None:
         remove(file)
 
 
+def replace_generations(paths: Paths, service: str, generations: Sequence[Generation]) -> None:
+    """Make these a service's only generations, when it has come from another place or gone to one."""
+    for file in _files(paths, service):
+        remove(file)
+    make_folder(paths.generations, 0o700)
+    for generation in generations:
+        write_document(paths.generations / service / f"{generation.number}.json", generation, 0o600)
+
+
 def _what_was_asked(record: ServiceRecord) -> tuple[object, ...]:
     return (record.state, record.ownership, record.launch, record.template_digest, record.entry)
 
 
 def _files(paths: Paths, service: str) -> list[Path]:
-    files = [file for file in (paths.generations / service).glob("*.json") if file.stem.isdigit()]
+    # Those that came from another host have negative numbers, which no commit of this one has.
+    files = [file for file in (paths.generations / service).glob("*.json") if file.stem.removeprefix("-").isdigit()]
     return sorted(files, key=lambda file: int(file.stem))

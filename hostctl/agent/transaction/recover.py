@@ -15,7 +15,7 @@ from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import ServiceRecord, State
 from hostctl.agent.services.bystanders import recheck_bystanders
 from hostctl.agent.services.lifecycle import start_and_prove, stop_and_release
-from hostctl.agent.state.generations import add_generation, read_generations
+from hostctl.agent.state.generations import add_generation, read_generations, replace_generations
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.systemd import Unit, is_running
@@ -144,7 +144,12 @@ def _queue(context: Context, verb: str, steps: Sequence[ChangeStep]) -> None:
 def _keep_generations(context: Context, journal: Journal) -> None:
     paths = context.paths
     committed = read_committed(paths)
+    for step in journal.steps:
+        if step.inherited or step.becomes:
+            replace_generations(paths, step.name, step.inherited)
     for step in journal.steps_of(StepKind.START, StepKind.INSTALL, *STOPPING):
+        if step.becomes:
+            continue
         if step.old and not read_generations(paths, step.name):
             # It was adopted, or deployed in format 1. There would otherwise be nothing to go back to.
             add_generation(paths, Generation(number=journal.commit_number, record=step.old))

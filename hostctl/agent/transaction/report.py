@@ -82,6 +82,7 @@ def _result(context: Context, journal: Journal, outcome: Outcome, failures: Sequ
         duration_s=round(context.clock.time() - journal.began, 2),
         downtime_s=_downtime_s(entries, outcome),
         states={step.name: (step.old_state, step.manifest.state) for step in journal.steps},
+        relocation=journal.relocation,
     )
 
 
@@ -149,7 +150,7 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
         event = shared._replace(
             id=_event_id(journal, step.name),
             service=step.name,
-            step=step.kind,
+            step="remove" if step.becomes else step.kind,
             changes=list(step.changes) or None,
             gpus=[gpu.name for gpu in step.manifest.gpus],
             revision=step.manifest.revision,
@@ -164,7 +165,9 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             event = event._replace(downtime_s=result.downtime_s, requests_cut=requests_cut.get(step.name))
         if is_done and step.kind in STARTING:
             event = event._replace(memory_mib=records[step.name].measured_mib)
-        if is_done and step.kind is StepKind.RETIRE:
+        if is_done and (step.formerly or step.becomes):
+            event = event._replace(formerly=step.formerly, becomes=step.becomes)
+        elif is_done and step.kind is StepKind.RETIRE:
             event = event._replace(unit=_archived_text(context, journal, step) or None)
         events.append(event)
     return events

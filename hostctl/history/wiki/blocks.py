@@ -147,3 +147,12 @@ def replace(note: str, blocks: list[Block], bodies: Mapping[str, str], newline: 
         else:
             note = before + after.removeprefix(newline).removeprefix(newline)
     return note
+
+
+def rename(note: str, old: str, new: str) -> str:
+    """Return the note with another name for one of its blocks."""
+    for marker in find_markers(note):
+        found = _BEGIN.fullmatch(note, marker.start, marker.end)
+        if found and found[1] == old:
+            return note[: found.start(1)] + new + note[found.end(1) :]
+    return note

@@ -101,9 +101,18 @@ class WikiContext:
     def service_link(self, key: ServiceKey, with_host: bool = False) -> str:
         if (key, with_host) not in self._links:
             full = layout.default_title(key)
-            heading = None if self.has_own_note(key) or text(full) != full else full
-            self._links[key, with_host] = self.link(layout.service_block(key), full if with_host else key.name, heading)
+            label = full if with_host else key.name
+            self._links[key, with_host] = self._link_to_service(self._follow(key), label)
         return self._links[key, with_host]
+
+    def _follow(self, key: ServiceKey) -> ServiceKey:
+        """Return what a service is called today, unless another has its old name."""
+        return key if key in self.services else self.timeline.moved.get(key, key)
+
+    def _link_to_service(self, key: ServiceKey, label: str) -> str:
+        full = layout.default_title(key)
+        heading = None if self.has_own_note(key) or text(full) != full else full
+        return self.link(layout.service_block(key), label, heading)
 
     def service_links(self, keys: Iterable[ServiceKey], seen_from: str) -> str:
         return ", ".join(self.service_link(key, with_host=key.host != seen_from) for key in keys)
@@ -129,7 +138,8 @@ class WikiContext:
         named_host, _, name = reference.rpartition("/")
         anywhere = [key for key in self.services if key.name == name and named_host in ("", key.host)]
         here = [key for key in anywhere if key.host == host]
-        candidates = here or anywhere
+        gone = [key for key in self.timeline.moved if key.name == name and named_host in ("", key.host)]
+        candidates = here or anywhere or [self._follow(key) for key in gone]
         return candidates[0] if len(candidates) == 1 else None
 
     @cached_property

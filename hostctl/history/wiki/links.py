@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
+from hostctl.agent.frozen import frozen
 from hostctl.history.problems import EditConflict, WikiProblem, line_at
 from hostctl.history.wiki import blocks, properties
-from hostctl.history.wiki.note_index import NoteIndex, fold
+from hostctl.history.wiki.note_index import NoteIndex, fold, title
 
 # What is escaped, inline code and comments come first, so that a link inside them is passed over.
 _LINK = re.compile(
@@ -54,6 +55,42 @@ def check(notes: Mapping[str, str], vault: NoteIndex, generated: Collection[str]
     return problems
 
 
+@frozen
+class Retarget:
+    """A note that gets another title, and one of whose headings changes."""
+
+    path: str
+    title: str
+    old_heading: str
+    heading: str
+
+
+def retarget(note: str, path: str, vault: NoteIndex, change: Retarget) -> str:
+    """Return the note at `path` with its owner's links following the change. No other byte differs."""
+    for found in reversed(list(_link_matches(note))):
+        parts = _split_link(found)
+        if parts is None or _resolve(vault, path, parts[0]) != change.path or _is_generated(note, found.start()):
+            continue
+        assert found.lastgroup is not None
+        start, end = found.span(found.lastgroup)
+        note = note[:start] + _retargeted(note[start:end], found.lastgroup, change) + note[end:]
+    return note
+
+
+def _retargeted(link: str, kind: str, change: Retarget) -> str:
+    """A Markdown link spells its spaces as %20, and one between [[ and ]] may end in the words to show."""
+    target, *shown = re.split(r"(\\?\|)", link, maxsplit=1) if kind == "wiki" else [link]
+    spell: Callable[[str], str] = quote if kind == "url" else str
+    file, *headings = target.split("#")
+    folder, slash, name = file.rpartition("/")
+    if name.strip() and change.title != title(change.path):
+        suffix = ".md" if name.strip().lower().endswith(".md") else ""
+        file = folder + slash + spell(change.title) + suffix
+    old = _anchor(change.old_heading)
+    headings = [spell(change.heading) if _anchor(unquote(heading)) == old else heading for heading in headings]
+    return "#".join([file, *headings]) + "".join(shown)
+
+
 def _resolve(vault: NoteIndex, path: str, target: str) -> str | None:
     """Return the file that a link in the note at `path` leads to. One in the note's own folder comes first."""
     if not target:
@@ -72,21 +109,29 @@ def _duplicates(vault: NoteIndex, generated: Collection[str]) -> Iterator[WikiPr
 
 def _links(note: str) -> Iterator[tuple[int, str, list[str]]]:
     """Yield each link's offset, file and headings."""
+    for found in _link_matches(note):
+        if parts := _split_link(found):
+            yield found.start(), *parts
+
+
+def _link_matches(note: str) -> Iterator[re.Match[str]]:
     if "[[" not in note and "](" not in note:
         return
     body = properties.body_start(note)
-    for found in _PROPERTY_LINK.finditer(note, 0, body):
-        target, *headings = found["wiki"].partition("|")[0].split("#")
-        yield found.start(), target.strip(), headings
-    for found in _LINK.finditer(_without_code(note), body):
+    yield from _PROPERTY_LINK.finditer(note, 0, body)
+    yield from _LINK.finditer(_without_code(note), body)
+
+
+def _split_link(found: re.Match[str]) -> tuple[str, list[str]] | None:
+    """Return the file and the headings of a link, or None for a match that is no link within the vault."""
+    if found["wiki"]:
+        target, *headings = re.split(r"\\?\|", found["wiki"])[0].split("#")
+    else:
         url = found["bracketed"] or found["url"]
-        if found["wiki"]:
-            target, *headings = re.split(r"\\?\|", found["wiki"])[0].split("#")
-        elif url and not _EXTERNAL.match(url):
-            target, *headings = (unquote(part, errors="surrogateescape") for part in url.split("#"))
-        else:
-            continue
-        yield found.start(), target.strip(), [heading for heading in headings if heading.strip()]
+        if not url or _EXTERNAL.match(url):
+            return None
+        target, *headings = (unquote(part, errors="surrogateescape") for part in url.split("#"))
+    return target.strip(), [heading for heading in headings if heading.strip()]
 
 
 def _without_code(note: str) -> str:

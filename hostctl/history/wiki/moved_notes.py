@@ -6,12 +6,12 @@ Each step can be repeated, so the next rewrite of the wiki finishes what was cut
 import posixpath
 from pathlib import Path
 
-from hostctl.history.lineage import ServiceKey
 from hostctl.history.problems import EditConflict, WikiProblem
 from hostctl.history.vault_files import read_note, replace_file, unwritable
 from hostctl.history.wiki import blocks, layout, links, properties
 from hostctl.history.wiki.markdown import text
 from hostctl.history.wiki.note_index import NoteIndex, fold, is_note, portable, title
+from hostctl.history.wiki.timeline import ServiceKey
 
 _BLOCK_KINDS = ("service", "retired")
 

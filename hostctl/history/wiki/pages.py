@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from hostctl.agent.messages.collect import Hardware
 from hostctl.agent.messages.events import Event
+from hostctl.history.lineage import follow_moves
 from hostctl.history.wiki import banner, fleet_pages, host_page, layout, service_page
 from hostctl.history.wiki.context import WikiContext
 from hostctl.history.wiki.layout import NoteLayout
@@ -17,9 +18,11 @@ from hostctl.inventory.model.fleet import Fleet
 def build_context(
     fleet: Fleet, events: list[Event], hardware: Mapping[str, Hardware], places: NoteLayout
 ) -> WikiContext:
-    """Replay the events and place the blocks. Whatever has ever had a note keeps it."""
+    """Replay the events and place the blocks. Whatever has ever had a note keeps it, or takes it along."""
     timeline = replay(events)
+    follow_moves(timeline)
     noted_hosts, noted_services = layout.named_in(places.homes)
+    noted_services -= timeline.moved.keys()
     listed_services = [ServiceKey(service.host, service.name) for service in fleet.services()]
     services = sorted({*listed_services, *timeline.services, *noted_services})
     hosts = sorted({*fleet.hosts, *timeline.by_host, *noted_hosts, *(key.host for key in services)})

@@ -49,6 +49,8 @@ class Timeline:
     """By host and GPU, the free-gpu that nothing has restored."""
     by_host: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
     ended_spans: list[GpuSpan] = field(default_factory=list)
+    moved: dict[ServiceKey, ServiceKey] = field(default_factory=dict)
+    """What each service that was renamed or moved is called today."""
 
     def running_on(self, host: str, gpu: str) -> list[ServiceKey]:
         return [

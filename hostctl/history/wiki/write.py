@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from hostctl.agent.frozen import frozen
+from hostctl.agent.messages.events import Event
 from hostctl.history.hardware import read_hardware
+from hostctl.history.lineage import trace_lineage
 from hostctl.history.measurements import with_measurements
 from hostctl.history.problems import EditConflict, WikiProblem, line_at
 from hostctl.history.record_files import read_events, wiki_folder
@@ -22,9 +24,9 @@ from hostctl.history.vault_files import (
     unwritable,
     vault_root,
 )
-from hostctl.history.wiki import blocks, links, notes, pages
+from hostctl.history.wiki import blocks, links, moved_notes, notes, pages
 from hostctl.history.wiki import stamp as wiki_stamp
-from hostctl.history.wiki.layout import NoteLayout
+from hostctl.history.wiki.layout import NoteLayout, service_block
 from hostctl.history.wiki.markdown import text
 from hostctl.history.wiki.note_index import NoteIndex, is_note, title
 from hostctl.inventory.model.fleet import Fleet
@@ -57,7 +59,7 @@ def rewrite(fleet: Fleet, overwrite: bool = False) -> WikiReport:
         with locked(wiki), ThreadPoolExecutor(WRITERS) as pool:
             root = vault_root(wiki)
             stamp = wiki_stamp.compute_stamp(fleet, wiki)
-            edits = _plan_edits(fleet, root, list_files(root), report, overwrite)
+            edits = _plan_edits(fleet, root, list_files(root), report, overwrite, moves_notes=True)
             for path, failure in pool.map(partial(_write, root), edits):
                 if failure:
                     report.problems.append(failure)
@@ -94,8 +96,13 @@ def check(fleet: Fleet) -> WikiReport:
     return report
 
 
-def _plan_edits(fleet: Fleet, root: Path, files: list[str], report: WikiReport, overwrite: bool) -> Iterator[NoteEdit]:
-    """Yield an edit for each note that is out of date, and add to the report whatever stands in the way."""
+def _plan_edits(
+    fleet: Fleet, root: Path, files: list[str], report: WikiReport, overwrite: bool, moves_notes: bool = False
+) -> Iterator[NoteEdit]:
+    """Yield an edit for each note that is out of date, and add to the report whatever stands in the way.
+
+    With `moves_notes`, it first brings the notes of renamed and moved services to their new names.
+    """
     fleet = with_measurements(
         fleet, headers=False
     )  # A page must be the same on every laptop, whatever models lie there.
@@ -105,11 +112,11 @@ def _plan_edits(fleet: Fleet, root: Path, files: list[str], report: WikiReport, 
     report.problems += event_problems + hardware_problems
     if any(problem.code in BLOCKING for problem in report.problems):
         return
-    homes: dict[str, list[str]] = defaultdict(list)
-    for path, note in _read_notes(root, files):
-        for name in blocks.names(note):
-            homes[name].append(path)
-    places = NoteLayout(NoteIndex(files), "/".join(wiki.relative_to(root).parts), dict(homes))
+    homes = _find_homes(root, files)
+    if moves_notes and _move_notes(fleet, root, events, homes, report):
+        files = list_files(root)
+        homes = _find_homes(root, files)
+    places = NoteLayout(NoteIndex(files), "/".join(wiki.relative_to(root).parts), homes)
     context = pages.build_context(fleet, events, hardware, places)
     report.problems += [replace(problem, file=short_path(root / problem.file)) for problem in places.problems]
 
@@ -125,6 +132,28 @@ def _plan_edits(fleet: Fleet, root: Path, files: list[str], report: WikiReport, 
         else:
             if new != old:
                 yield NoteEdit(path, old, new)
+
+
+def _find_homes(root: Path, files: list[str]) -> dict[str, list[str]]:
+    """Return the notes in which each block is."""
+    homes = defaultdict(list)
+    for path, note in _read_notes(root, files):
+        for name in blocks.names(note):
+            homes[name].append(path)
+    return dict(homes)
+
+
+def _move_notes(fleet: Fleet, root: Path, events: list[Event], homes: dict[str, list[str]], report: WikiReport) -> bool:
+    """Return whether any note was still under a name that its service has left, by the record and the inventory."""
+    listed = {(service.host, service.name) for service in fleet.services()}
+    moved = trace_lineage(events).moved
+    left_behind = [
+        old for old, new in moved.items() if old != new and old not in listed and service_block(old) in homes
+    ]
+    for old in left_behind:
+        for path in homes[service_block(old)]:
+            report.problems += moved_notes.carry_note(root, list_files(root), path, old, moved[old])
+    return bool(left_behind)
 
 
 def _read_notes(root: Path, files: list[str]) -> Iterator[tuple[str, str]]:
