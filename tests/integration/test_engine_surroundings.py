@@ -36,7 +36,7 @@ def test_a_venv_nvidias_image_tls_and_a_prefix_all_deploy(lab, project):
     venv_args = COMPILES | {"trust-remote-code": True, "ssl-certfile": PEM}
     services = {
         "venv": shared | {"runtime": "venv", "port": 8000, "args": venv_args, "env": {"STANDIN_TASK": "transcribe"}},
-        "image": shared | {"runtime": "image", "port": 8001, "args": COMPILES},
+        "image": shared | {"runtime": "image", "port": 8001, "args": COMPILES, "api_key": "s3cret"},
         "llama": llama_service(
             8002, args={"ctx-size": 512, "api-prefix": "/llm", "ssl-key-file": PEM, "ssl-cert-file": PEM}
         ),
@@ -58,3 +58,4 @@ def test_a_venv_nvidias_image_tls_and_a_prefix_all_deploy(lab, project):
         "llama": ("ready", "https://127.0.0.1:8002/llm"),
     }
     assert host.output("journalctl -u image -o cat").count("Compiling kernels") == 1
+    assert host.output("curl -s -o /dev/null -w %{http_code} --json {} 127.0.0.1:8001/invocations") == "401"

@@ -151,7 +151,7 @@ def test_a_systemd_older_than_the_oldest_that_is_supported_heals_too(lab, projec
     start_receiver(host)
     host.write("/etc/systemd/system/mnt.mount", "[Mount]\nWhat=tmpfs\nWhere=/mnt\nType=tmpfs\n")
     host.run(f"touch {GO}; systemctl daemon-reload; systemctl start /mnt")
-    services = {"chat": llama_service(8000, ["rtx3090"], watchdog=2), "job": NEEDS_GO}
+    services = {"chat": llama_service(8000, ["rtx3090"], watchdog=2), "job": NEEDS_GO | {"secret_env": {"A": "hush"}}}
     shared = {"hostctl_mounts": ["/mnt"], "hostctl_notify": {"url": URL, "format": "json"}}
     declare(project, host, services, ansible_python_interpreter="/opt/python/bin/python3", **shared)
     project.hostctl("deploy")
@@ -193,6 +193,24 @@ def test_a_listen_address_that_comes_late_is_waited_for(host, project):
     host.change_address("add", address)
     hurry_until(host, lambda: runs_anew(host, "chat", "0"), "chat to be healed")
     assert host.succeeds(f"curl -sf {address}:8000/health")
+
+
+@pytest.mark.exhaustive
+def test_a_cdi_specification_that_comes_late_is_waited_for(lab, project):
+    host = lab.host("dankserver", variant="full")
+    host.run("/opt/lab/bin/make-image podman localhost/box:1")
+    runtime = {"engine": "command", "image": "localhost/box:1", "container_engine": "podman"}
+    service = {"state": "enabled", "runtime": "box", "gpus": ["rtx3090"], "args": ["hold", "1000"]}
+    project.inventory({host: {"job": service}}, hostctl_runtimes={"box": runtime})
+    project.hostctl("deploy")
+    host.run("mv /etc/cdi/nvidia.json /srv/; sync")
+
+    host.power_cut()
+
+    hurry_until(host, lambda: host.unit("job")["ActiveState"] in ("inactive", "failed"), "the start to fail")
+    assert "CDI" in project.hostctl("status", "--check", expect=1).stdout
+    host.run("mv /srv/nvidia.json /etc/cdi/")
+    hurry_until(host, lambda: any(host.holders().values()), "job to hold its card again")
 
 
 @pytest.mark.exhaustive
