@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.editing import yaml_edit
+from hostctl.inventory.editing import yaml_edit, yaml_values
 from hostctl.inventory.editing.text_file import TextFile
 from hostctl.inventory.reading.paths import short_path
 
@@ -43,6 +43,12 @@ class PendingEdit:
 
     def remove_key(self, path: Path, keys: Sequence[str]) -> None:
         self._file(path).text = yaml_edit.without_key(self.text(path), keys)
+
+    def set_value(self, path: Path, keys: Sequence[str], value: Any, *, order: Sequence[str] = ()) -> None:
+        self._file(path).text = yaml_values.with_value(self.text(path), keys, value, order=order)
+
+    def remove_value(self, path: Path, keys: Sequence[str]) -> None:
+        self._file(path).text = yaml_values.without_value(self.text(path), keys)
 
     def require_writable(self) -> None:
         """Raise if `save` would be refused for a read-only file, so that the user hears of it before a plan."""

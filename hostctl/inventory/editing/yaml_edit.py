@@ -11,7 +11,7 @@ from hostctl.errors import InvalidInput
 from hostctl.inventory.editing.yaml_text import block, flow
 
 
-class _AliasNode(yaml.Node):
+class AliasNode(yaml.Node):
     """An alias at its own position in the text. Its value is the node that it repeats."""
 
 
@@ -23,7 +23,7 @@ class _AliasKeepingLoader(yaml.SafeLoader):
         is_alias = isinstance(event, yaml.AliasEvent)
         node = super().compose_node(parent, index)
         if is_alias:
-            return _AliasNode(node.tag, node, event.start_mark, event.end_mark)
+            return AliasNode(node.tag, node, event.start_mark, event.end_mark)
         return node
 
 
@@ -33,7 +33,7 @@ class YamlPair(NamedTuple):
 
     @property
     def is_alias(self) -> bool:
-        return isinstance(self.value, _AliasNode)
+        return isinstance(self.value, AliasNode)
 
     @property
     def target(self) -> yaml.Node:
@@ -113,7 +113,7 @@ def without_key(text: str, path: Sequence[str]) -> str:
     if pair is None or len(path) > 1:
         return text
     if mapping.flow_style:
-        rest = text[_end_index(pair.value) :].lstrip(" ").removeprefix(",").lstrip(" ")
+        rest = text[end_index(pair.value) :].lstrip(" ").removeprefix(",").lstrip(" ")
         return text[: pair.key.start_mark.index] + rest
     return _replace_lines(text, pair, "")
 
@@ -142,12 +142,12 @@ def _innermost_mapping(mapping: yaml.MappingNode, path: Sequence[str]) -> tuple[
 
 def _replace_pair(text: str, mapping: yaml.MappingNode, pair: YamlPair, entry: dict[str, Any]) -> str:
     if mapping.flow_style:
-        return text[: pair.key.start_mark.index] + _without_braces(entry) + text[_end_index(pair.value) :]
+        return text[: pair.key.start_mark.index] + _without_braces(entry) + text[end_index(pair.value) :]
     return _replace_lines(text, pair, block(entry, _indent(mapping)))
 
 
 def _insert_after(text: str, mapping: yaml.MappingNode, sibling: YamlPair, entry: dict[str, Any]) -> str:
-    end = _end_index(sibling.value)
+    end = end_index(sibling.value)
     if mapping.flow_style:
         return f"{text[:end]}, {_without_braces(entry)}{text[end:]}"
     # The new lines end as the sibling's does, since a file may mix the kinds.
@@ -159,12 +159,12 @@ def _insert_after(text: str, mapping: yaml.MappingNode, sibling: YamlPair, entry
 
 def _append(text: str, mapping: yaml.MappingNode, entry: dict[str, Any]) -> str:
     if not mapping.value:
-        closing_brace = _end_index(mapping) - 1
+        closing_brace = end_index(mapping) - 1
         return text[:closing_brace] + _without_braces(entry) + text[closing_brace:]
     last = YamlPair(*mapping.value[-1])
     if mapping.flow_style:
         return _insert_after(text, mapping, last, entry)
-    _, end = _line_span(text, last)
+    _, end = line_span(text, last)
     indent = _indent(mapping)
     empty_line = "\n" if indent == 0 else ""
     return _with_line_end(text[:end]) + empty_line + block(entry, indent) + text[end:]
@@ -172,36 +172,39 @@ def _append(text: str, mapping: yaml.MappingNode, entry: dict[str, Any]) -> str:
 
 def _replace_lines(text: str, pair: YamlPair, new_lines: str) -> str:
     """The comments among the old lines stay, each on a line of its own."""
-    start, end = _line_span(text, pair)
+    start, end = line_span(text, pair)
     margin = " " * pair.key.start_mark.column
-    comments = "".join(f"{margin}#{comment}\n" for comment in _comments(text[start:end]))
+    comments = "".join(f"{margin}#{comment}\n" for comment in find_comments(text[start:end]))
     return text[:start] + comments + new_lines + text[end:]
 
 
-def _comments(lines: str) -> list[str]:
+def find_comments(lines: str) -> list[str]:
+    """Return the text after the # of each comment."""
     # The scalars are cut out first, since a # inside one starts no comment.
     for token in reversed(list(yaml.scan(lines.replace("\t", " "), Loader=yaml.SafeLoader))):
         if isinstance(token, yaml.ScalarToken):
-            lines = lines[: token.start_mark.index] + lines[token.end_mark.index :]
+            start, end = token.start_mark.index, token.end_mark.index
+            header = lines[start:end].partition("\n")[0] + "\n" if token.style in ("|", ">") else ""
+            lines = lines[:start] + header + lines[end:]
     return [line.partition("#")[2] for line in lines.splitlines() if "#" in line]
 
 
-def _line_span(text: str, pair: YamlPair) -> tuple[int, int]:
+def line_span(text: str, pair: YamlPair) -> tuple[int, int]:
     """Return where the pair's first line starts, and where its last one ends."""
     start = text.rfind("\n", 0, pair.key.start_mark.index) + 1
-    newline = text.find("\n", max(_end_index(pair.key), _end_index(pair.value)) - 1)
+    newline = text.find("\n", max(end_index(pair.key), end_index(pair.value)) - 1)
     if newline < 0:
         return start, len(text)
     return start, newline + 1
 
 
-def _end_index(node: yaml.Node) -> int:
+def end_index(node: yaml.Node) -> int:
     """Return where a node's own text ends. A block's end mark lies past the comments that follow it."""
     if isinstance(node, yaml.MappingNode) and not node.flow_style:
         key, value = node.value[-1]
-        return max(_end_index(key), _end_index(value))
+        return max(end_index(key), end_index(value))
     if isinstance(node, yaml.SequenceNode) and not node.flow_style:
-        return _end_index(node.value[-1])
+        return end_index(node.value[-1])
     return int(node.end_mark.index)
 
 

@@ -4,6 +4,7 @@ import codecs
 import shlex
 import socket
 import warnings
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ from hostctl.inventory.model.fleet import Connection, Fleet, Host
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.inventory.reading.origins import find_location
+from hostctl.inventory.reading.origins import find_location, with_origin
 from hostctl.inventory.reading.read import address_only, byte_order_mark_error, fleet_members, read_fleet
 from hostctl.inventory.reading.vars_files import check_vars_files, load_file
 
@@ -39,6 +40,21 @@ class WatchedPassword(VaultSecret):  # type: ignore[misc]
     def bytes(self) -> Any:
         self.used = True
         return self._bytes
+
+
+class UnsavedFilesLoader(DataLoader):  # type: ignore[misc]
+    """Reads these texts in place of the files at their real paths."""
+
+    def __init__(self, unsaved: Mapping[Path, str]) -> None:
+        super().__init__()
+        self._unsaved = unsaved
+
+    def _get_file_contents(self, file_name: str) -> Any:
+        path = self.path_dwim(file_name)
+        text = self._unsaved.get(Path(path).resolve())
+        if text is None:
+            return super()._get_file_contents(file_name)
+        return with_origin(text.encode(errors="surrogateescape"), path), True
 
 
 class StrictInventory(InventoryManager):  # type: ignore[misc]
@@ -89,14 +105,20 @@ def read_only_plain_files() -> bool:
     return list(constants.VARIABLE_PLUGINS_ENABLED) == ["host_group_vars"]
 
 
-def read(options: InventoryOptions, sources: tuple[str, ...], *, with_secrets: bool) -> Fleet:
+def read(
+    options: InventoryOptions,
+    sources: tuple[str, ...],
+    *,
+    with_secrets: bool,
+    unsaved: Mapping[Path, str] | None = None,
+) -> Fleet:
     """Return the fleet of these sources. With none, the fleet is this machine alone."""
     if not sources:
         name = socket.gethostname()
         connection = Connection(address="localhost", kind="local", become_password=options.become_password)
         return Fleet(hosts={name: Host(name=name, connection=connection)})
     try:
-        hostvars, groups, loader = open_inventory(options, sources)
+        hostvars, groups, loader = open_inventory(options, sources, unsaved)
         connect = partial(read_connection, options, with_secrets)
         names = fleet_members(hostvars, groups)
         return read_fleet(names, hostvars, loader, sources, with_secrets=with_secrets, read_connection=connect)
@@ -107,14 +129,14 @@ def read(options: InventoryOptions, sources: tuple[str, ...], *, with_secrets: b
 
 
 def open_inventory(
-    options: InventoryOptions, sources: tuple[str, ...]
+    options: InventoryOptions, sources: tuple[str, ...], unsaved: Mapping[Path, str] | None = None
 ) -> tuple[HostVars, dict[str, list[str]], DataLoader]:
     _load_plugins()
     # Ansible remembers which vars files exist, and one may have been written since.
     host_group_vars.FOUND.clear()
     host_group_vars.NAK.clear()
     host_group_vars.CANONICAL_PATHS.clear()
-    loader = DataLoader()
+    loader = UnsavedFilesLoader(unsaved) if unsaved else DataLoader()
     loader.set_vault_secrets(_unlock_vault(options))
     inventory = StrictInventory(loader=loader, sources=list(sources))
     groups = inventory.get_groups_dict()

@@ -30,6 +30,11 @@ class TemplateInputs(NotifiableAccessContextBase):  # type: ignore[misc]
             self.values.append(value)
 
 
+def with_origin(content: bytes, file: str) -> Any:
+    """Return the content tagged as Ansible tags what it reads from that file."""
+    return Origin(path=file).tag(content)
+
+
 def find_location(value: Any) -> Location | None:
     origin = value if isinstance(value, Origin) else Origin.get_tag(value)
     if origin is None or not origin.path:
