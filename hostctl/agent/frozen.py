@@ -2,7 +2,7 @@
 
 A dataclass compiles its own methods as it is defined, which takes about a millisecond. hostctl has hundreds, and starts
 anew for each command, call, guard and proof. So here the standard library only collects the fields, and all classes
-share one set of methods. `fields`, `replace` and `asdict` work as usual, but `__post_init__` is not run.
+share one set of methods. `fields`, `replace` and `asdict` work as usual, but only pydantic runs `__post_init__`.
 """
 
 from collections.abc import Callable

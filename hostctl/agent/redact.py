@@ -9,34 +9,31 @@ from hostctl.agent.messages.failure import Failure
 
 MASK = "********"
 SURE_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|API_?KEY)$", re.IGNORECASE)
-_LIKELY_NAME = re.compile(
-    r"(^|_)(KEYS?|SECRET(_\w+)?|PASS|PASSWD|PASSPHRASE|PAT|CREDENTIALS?|AUTH|(TOKEN|PASSWORD|API_?KEY)_?\d+)$",
-    re.IGNORECASE,
-)
 SECRET_FLAG = re.compile(
     r"-hft|--[\w-]*(?:api[-_]?keys?|(?:hf|hub|api|auth|access|admin)[-_]token|password|secret)|--token", re.IGNORECASE
 )
 # A shorter secret, such as "none", is masked only where it stands alone: it may be part of any other word.
 SHORTEST_DISTINCT = 6
-_BY_SHAPE = re.compile(
+
+# These are compiled when they are first used, since `status` imports this module and needs none of them.
+_LIKELY_NAME = (
+    r"(?i)(^|_)(KEYS?|SECRET(_\w+)?|PASS|PASSWD|PASSPHRASE|PAT|CREDENTIALS?|AUTH|(TOKEN|PASSWORD|API_?KEY)_?\d+)$"
+)
+_BY_SHAPE = (
     r"""\b(hf_[A-Za-z0-9]{20,}|sk-[\w-]{16,}|gh[pousr]_\w{30,}|nvapi-[\w-]{20,})|://[^/\s:@]*:([^/\s@]+)@"""
     r"""|Bearer ([\w.~+/=-]+)|"(?:api_?key|token|password|secret)": *"([^"]+)\""""
     r"""|(?i:api-key): *([\w.~+/=-]+)|\bcurl\b[^\n|;&]{0,300}? (?:-u|--user)[ =]["']?[^\s:"']+:([^\s"']+)"""
 )
-_ASSIGNMENT = re.compile(r"""\b([A-Z_][A-Z0-9_]*)=["']?([^\s"']+)""")
+_ASSIGNMENT = r"""\b([A-Z_][A-Z0-9_]*)=["']?([^\s"']+)"""
 _VALUE = r"""(?!\$)(?:"[^"\n]*"|'[^'\n]*'|[^\s"']+)"""
 _GAP = r"[ \t]+(?:\\\n\s*)?"
-_LABELLED = re.compile(
-    rf"""(?P<label>(?<![\w-])(?:{SECRET_FLAG.pattern})["']?(?:{_GAP}|=)(?!-)"""
-    rf"|(?<![a-z])(?:token|secret|password|api[-_]?key)=|Bearer ){_VALUE}|(?<=://)(?!git@)[^/@\s]+(?=@)",
-    re.IGNORECASE,
+_LABELLED = (
+    rf"""(?i)(?P<label>(?<![\w-])(?:{SECRET_FLAG.pattern})["']?(?:{_GAP}|=)(?!-)"""
+    rf"|(?<![a-z])(?:token|secret|password|api[-_]?key)=|Bearer ){_VALUE}|(?<=://)(?!git@)[^/@\s]+(?=@)"
 )
 # Some servers take several keys after one flag.
-_MORE_KEYS = re.compile(
-    rf"""(--api[-_]keys?["']?{_GAP}{re.escape(MASK)})(?:{_GAP}["']?[\w.~+=][\w.~+=-]*["']?(?!\S))+"""
-)
+_MORE_KEYS = rf"""(--api[-_]keys?["']?{_GAP}{re.escape(MASK)})(?:{_GAP}["']?[\w.~+=][\w.~+=-]*["']?(?!\S))+"""
 
-# These are compiled when they are first used, since `status` imports this module and needs none of them.
 _OTHER_SECRET_FLAG = r"(?i)--[\w.-]*(passwd|passphrase|password|(secret|access)[-_]key|(\.|bot[-_]|bearer[-_])token)"
 # This spares a path, a list of numbers, a word in capitals, and whatever is too short to be a key.
 _OPAQUE_VALUE = r"""(\b\w+=["']?)(?![/%$]|[\d.,]+(?![^\s"'])|[A-Z_]+(?![^\s"']))[^\s"']{8,}"""
@@ -45,7 +42,7 @@ _IN_URL = r"(?i)://[^/\s:@]*:([^/\s@]+)@|://([^/\s:@]{32,})@|[?&](?:[\w-]+[-_])?
 
 
 def is_secret_name(name: str) -> bool:
-    return bool(SURE_NAME.search(name) or _LIKELY_NAME.search(name))
+    return bool(SURE_NAME.search(name) or re.search(_LIKELY_NAME, name))
 
 
 def is_switch(value: str) -> bool:
@@ -55,8 +52,8 @@ def is_switch(value: str) -> bool:
 
 def secrets_shown_by(text: str) -> set[str]:
     """Return the secrets that their own shape gives away, or the name that they are assigned to."""
-    assigned = {value for name, value in _ASSIGNMENT.findall(text) if is_secret_name(name)}
-    return assigned | {value for groups in _BY_SHAPE.findall(text) for value in groups if value}
+    assigned = {value for name, value in re.findall(_ASSIGNMENT, text) if is_secret_name(name)}
+    return assigned | {value for groups in re.findall(_BY_SHAPE, text) for value in groups if value}
 
 
 def credentials_in(text: str) -> list[str]:
@@ -108,13 +105,13 @@ def mask_likely_secrets(text: str, *, prose: bool = False) -> str:
             return found[0]
         return label + MASK
 
-    text = _LABELLED.sub(mask, text)
+    text = re.sub(_LABELLED, mask, text)
     for credential in credentials_in(text):
         if not (prose and re.fullmatch("[a-z]{1,10}", credential)):
             text = text.replace(credential, MASK)
     if prose:
         return text
-    return _MORE_KEYS.sub(r"\1", text)
+    return re.sub(_MORE_KEYS, r"\1", text)
 
 
 def mask_unit(text: str) -> str:

@@ -93,15 +93,20 @@ def _decoder(kind: Any) -> _Decoder:
 
 def _message_decoder(kind: Any) -> _Decoder:
     field_types = _field_types(kind)
+    # Each is made when its field is first met, since a message may hold others of its own kind.
+    decoders: dict[str, _Decoder] = {}
 
     def decode_message(value: Any) -> Any:
         fields = {}
         for name, item in _expect(dict, value).items():
-            if name in field_types:
-                try:
-                    fields[name] = _decoder(field_types[name])(item)
-                except Malformed as error:
-                    raise Malformed(f"{name}: {error}") from None
+            if name not in field_types:
+                continue
+            if name not in decoders:
+                decoders[name] = _decoder(field_types[name])
+            try:
+                fields[name] = decoders[name](item)
+            except Malformed as error:
+                raise Malformed(f"{name}: {error}") from None
         try:
             return kind(**fields)
         except TypeError as error:

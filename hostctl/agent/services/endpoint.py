@@ -1,13 +1,14 @@
-"""Talking to a service from its own host, as its manifest says to."""
+"""Talking to a service from its own host, as its manifest says to.
+
+`http.client` and `ssl` take a sixth of a host's time for `status` to import, so they are imported only when needed.
+"""
 
 import errno
-import http.client
 import json
 import re
 import socket
-import ssl
 from contextlib import closing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hostctl.agent.errors import AgentError
 from hostctl.agent.frozen import frozen
@@ -15,7 +16,11 @@ from hostctl.agent.messages.codec import Json
 from hostctl.agent.messages.service import Manifest, ProofRequest, ServiceRecord
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import api_key
+from hostctl.agent.system.bare_http import answers_200
 from hostctl.agent.system.containers import address_of
+
+if TYPE_CHECKING:
+    from http.client import HTTPConnection
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _LARGEST_REPLY = 1 << 23
@@ -64,6 +69,10 @@ def metric_values(text: str, names: tuple[str, ...]) -> list[float]:
     return [float(value) for name, value in _METRIC_SAMPLE.findall(text) if name in names]
 
 
+def _silence(timeout: float) -> HttpReply:
+    return HttpReply(None, f"no answer within {timeout:.0f} s")
+
+
 class Endpoint:
     def __init__(self, service: Manifest, key: str | None) -> None:
         self.service = service
@@ -95,7 +104,10 @@ class Endpoint:
             return listen
         raise ConnectionError(errno.EHOSTUNREACH, "its container has no address")
 
-    def connection(self, timeout: float) -> http.client.HTTPConnection:
+    def connection(self, timeout: float) -> "HTTPConnection":
+        import http.client
+        import ssl
+
         if not self.service.probe.tls:
             return http.client.HTTPConnection(self.address(), self.service.port, timeout=timeout)
         # Its certificate is for the name that clients use. Here the kernel says who listens, and the proof asks it.
@@ -106,6 +118,8 @@ class Endpoint:
 
     def request(self, path: str, timeout: float, body: Json | None = None, *, with_audio: bool = False) -> HttpReply:
         """GET a path, or POST a body to it. This never raises."""
+        from http.client import HTTPException
+
         try:
             with closing(self.connection(timeout)) as connection:
                 if body is None:
@@ -119,8 +133,8 @@ class Endpoint:
                 response = connection.getresponse()
                 return HttpReply(response.status, response.read(_LARGEST_REPLY).decode(errors="replace"))
         except TimeoutError:
-            return HttpReply(None, f"no answer within {timeout:.0f} s")
-        except (OSError, http.client.HTTPException) as error:
+            return _silence(timeout)
+        except (OSError, HTTPException) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
             return HttpReply(None, cause.lower())
 
@@ -130,7 +144,7 @@ class Endpoint:
         if port is None:
             return None
         if path := self.service.probe.health:
-            reply = self.request(path, timeout)
+            reply = self._request_health(path, timeout)
             return None if reply.status == 200 else f"{path} on port {port} gives {reply.describe()}"
         try:
             address = self.address()
@@ -171,6 +185,18 @@ class Endpoint:
         if any(value > 0 for value in metric_values(text, metrics.signs)):
             return max(1, round(sum(counts)))
         return round(sum(counts))
+
+    def _request_health(self, path: str, timeout: float) -> HttpReply:
+        """Try a bare request first. Anything but a plain 200 is asked for again, and judged by `http.client`."""
+        if not self.service.probe.tls and self.service.port:
+            try:
+                if answers_200((self.address(), self.service.port), path, self.headers, timeout):
+                    return HttpReply(200, "")
+            except TimeoutError:
+                return _silence(timeout)
+            except OSError:
+                pass
+        return self.request(path, timeout)
 
     def _served_name(self, timeout: float) -> str | None:
         models = self.request(f"{self.service.probe.prefix}/v1/models", timeout).field("data")
