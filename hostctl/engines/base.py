@@ -1,7 +1,7 @@
 """What every engine declares about how it is run. The defaults suit a program that hostctl knows nothing about."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from hostctl.agent.frozen import frozen
@@ -34,6 +34,18 @@ class KeyFile:
     name: str
     template: str
     """The file's text, as a format for printf."""
+    variable: str
+    """The secret variable whose value goes into that text."""
+
+
+@frozen
+class KeyList:
+    """How an engine gets several API keys, of which it accepts any."""
+
+    variable: str
+    join: Callable[[list[str]], str]
+    """Makes the variable's value of the keys."""
+    file: KeyFile | None = None
 
 
 @frozen
@@ -65,6 +77,8 @@ class Engine:
     key_variable: str | None = None
     """The environment variable that takes the API key."""
     key_file: KeyFile | None = None
+    key_list: KeyList | None = None
+    """It is None for an engine that takes only one key."""
 
     needs_gpu_index = False
     """Whether some release of it fails on a UUID in CUDA_VISIBLE_DEVICES."""

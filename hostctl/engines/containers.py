@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from hostctl.engines import engine_of
+from hostctl.engines.api_keys import key_file
 from hostctl.engines.base import InvalidKey
 from hostctl.engines.models import hf_home
 from hostctl.engines.runtimes import container_engine, gpu_vendors, place_name
@@ -117,7 +118,7 @@ def _keys_that_need_arguments(service: Service, runtime: Runtime) -> Iterator[In
         yield InvalidKey("args", message)
     if service.pipeline:
         yield InvalidKey("pipeline", message)
-    if service.api_key and engine_of(service).key_file:
+    if key_file(service):
         yield InvalidKey("api_key", message)
 
 

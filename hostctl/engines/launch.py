@@ -12,6 +12,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.service import SERVICE_USER, ContainerLaunch, Launch
 from hostctl.engines import containers, engine_of
+from hostctl.engines.api_keys import key_file, key_variables
 from hostctl.engines.flags import secret_word
 from hostctl.engines.host_choices import with_host_choices
 from hostctl.engines.models import model_environment, model_path, projector_path
@@ -43,7 +44,7 @@ def service_revision(fleet: Fleet, service: Service) -> str | None:
     """Return a hash of what the inventory asks of the process, or None if hostctl starts none."""
     if not _has_launch(service):
         return None
-    return _hash(replace(_assemble(fleet, service, Additions()), ranks=_rank_revisions(fleet, service)))
+    return _hash(replace(_as_revised(fleet, service), ranks=_rank_revisions(fleet, service)))
 
 
 def secret_variables(fleet: Fleet, service: Service) -> dict[str, Secret]:
@@ -53,9 +54,7 @@ def secret_variables(fleet: Fleet, service: Service) -> dict[str, Secret]:
     if token and service.model and service.model.hf:
         variables["HF_TOKEN"] = token
     variables.update(service.secret_env)
-    key_variable = engine_of(service).key_variable
-    if key_variable and service.api_key:
-        variables[key_variable] = service.api_key
+    variables.update(key_variables(service))
     return variables
 
 
@@ -116,7 +115,14 @@ def _hash(launch: Launch) -> str:
 def _rank_revisions(fleet: Fleet, service: Service) -> list[str]:
     if service.pipeline is None:
         return []
-    return [_hash(_assemble(fleet, member, Additions())) for member in fleet.members(service) if _has_launch(member)]
+    return [_hash(_as_revised(fleet, member)) for member in fleet.members(service) if _has_launch(member)]
+
+
+def _as_revised(fleet: Fleet, service: Service) -> Launch:
+    """Return what the revision counts. Directives merged in through `extends` are compared apart from it."""
+    if service.nearest_unit is not None:
+        service = replace(service, unit=service.nearest_unit)
+    return _assemble(fleet, service, Additions())
 
 
 def _assemble(fleet: Fleet, service: Service, additions: Additions) -> Launch:
@@ -139,16 +145,16 @@ def _assemble(fleet: Fleet, service: Service, additions: Additions) -> Launch:
 
 def _with_key_file(launch: Launch, service: Service) -> tuple[Launch, str | None]:
     """Return the launch of an engine that reads its API key from a file, and that file's path."""
-    engine = engine_of(service)
-    if not (engine.key_file and service.api_key):
+    file = key_file(service)
+    if file is None:
         return launch, None
     folder = f"hostctl-keys/{containers.container_name(service)}"
-    path = f"/run/{folder}/{engine.key_file.name}"
+    path = f"/run/{folder}/{file.name}"
     # A container's own user must read what root wrote. The folder still keeps the host's users out.
     umask = "022" if service.user and service.runtime and service.runtime.image else "077"
     # printf is the shell's own, so the key is in no process's arguments.
-    write = ["/bin/sh", "-c", f'umask {umask}; printf "$0" "${engine.key_variable}" >"$1"', engine.key_file.template]
-    argv = [*launch.argv, engine.key_file.flag, path]
+    write = ["/bin/sh", "-c", f'umask {umask}; printf "$0" "${file.variable}" >"$1"', file.template]
+    argv = [*launch.argv, file.flag, path]
     return replace(launch, argv=argv, before=[[*write, path]], private_folder=folder), path
 
 

@@ -1,10 +1,10 @@
 """What makes an inventory invalid for its engines, so that no command will use it."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from hostctl.agent.redact import SECRET_FLAG
 from hostctl.engines import engine_of
+from hostctl.engines.api_keys import invalid_api_keys
 from hostctl.engines.base import InvalidKey
 from hostctl.engines.containers import invalid_container_keys
 from hostctl.engines.launch import secret_variables
@@ -12,8 +12,6 @@ from hostctl.engines.pipelines import ranks_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 from hostctl.inventory.model.problems import Problem
 from hostctl.inventory.model.values import secret_references
-
-_HEADER_VALUE = re.compile("[!-~]([ -~]*[!-~])?")
 
 
 def fleet_problems(fleet: Fleet, *, whole: bool = True) -> list[Problem]:
@@ -24,7 +22,7 @@ def fleet_problems(fleet: Fleet, *, whole: bool = True) -> list[Problem]:
     problems = []
     for service in fleet.services():
         for key, message in _invalid_keys(fleet, service, whole=whole):
-            subject = f"{service.name}.{key}" if key else service.name
+            subject = f"{service.name}.{key.partition('.')[0]}" if key else service.name
             problems.append(Problem(message, subject, service.where(key), service.host))
     return problems
 
@@ -45,9 +43,7 @@ def _invalid_keys(fleet: Fleet, service: Service, *, whole: bool) -> Iterator[In
     yield from _undefined_secrets(fleet, service)
     if engine.serves_a_model and len({gpu.vendor for gpu in service.gpus}) > 1:
         yield InvalidKey("gpus", "mixes vendors, and an engine is built for one; choose cards of one vendor")
-    if service.api_key and service.api_key.value and not _HEADER_VALUE.fullmatch(service.api_key.value):
-        message = "cannot be sent in an HTTP header; use one line of ASCII, with no space at either end"
-        yield InvalidKey("api_key", message)
+    yield from invalid_api_keys(service)
     if whole:
         yield from _invalid_pipeline_keys(fleet, service)
 
@@ -75,10 +71,20 @@ def _flags_that_hostctl_decides(service: Service) -> Iterator[InvalidKey]:
         written |= dict.fromkeys(engine.pipeline_flags, "pipeline")
     for flag in engine.user_flags(service):
         if flag.name in written:
-            yield InvalidKey("args", f"hostctl writes {flag.spelling} itself; {_use_instead(written[flag.name])}")
+            message = f"hostctl writes {flag.spelling} itself; {_use_instead(written[flag.name])}"
+            yield InvalidKey(_key_for_flag(service, flag.name), message)
         elif flag.name == "revision" and engine.serves_a_model and service.model and service.model.hf:
             message = f"hostctl downloads the model, so {flag.spelling} would do nothing; give the model a revision"
-            yield InvalidKey("args", message)
+            yield InvalidKey(_key_for_flag(service, flag.name), message)
+
+
+def _key_for_flag(service: Service, name: str) -> str:
+    """Return the key by which the service finds a flag's line, which may be in what it inherits."""
+    if isinstance(service.args, Mapping):
+        for key in service.args:
+            if engine_of(service).flags.usual_name(key) == name:
+                return f"args.{key}"
+    return "args"
 
 
 def _use_instead(key: str) -> str:

@@ -7,11 +7,14 @@ from typing import Any
 from hostctl.agent.messages.events import StoredEvent
 from hostctl.agent.redact import MASK, SECRET_FLAG, credentials_in, mask_likely_secrets, mask_values, secrets_in_command
 from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.values import Secret
 
 
 def known_secrets(fleet: Fleet) -> list[str]:
     """Return the inventory's secrets, longest first. There are none if it was read without them."""
-    secrets = [secret for service in fleet.services() for secret in (service.api_key, *service.secret_env.values())]
+    secrets: list[Secret | None] = []
+    for service in fleet.services():
+        secrets += [*service.api_keys, *service.secret_env.values()]
     secrets += [host.settings.hf_token for host in fleet.hosts.values()]
     secrets += [key for host in fleet.hosts.values() if host.gateway for key in host.gateway.api_keys.values()]
     secrets += [host.settings.notify.url for host in fleet.hosts.values() if host.settings.notify]

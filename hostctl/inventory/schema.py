@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from hostctl import engines
 from hostctl.inventory.model.build import GATEWAY, SETTINGS, SPLIT_TABLES, TABLES
+from hostctl.inventory.model.defaults import DEFAULTS
 from hostctl.inventory.model.fleet import Gateway, HostSettings, Strict
 from hostctl.inventory.model.values import PREFIX
 from hostctl.inventory.reading.variables import RUN_VARIABLE
@@ -27,12 +28,13 @@ def json_schema() -> dict[str, Any]:
     settings = definitions.pop("HostSettings")["properties"]
     tables = {table: _table(kind.__name__) for table, kind in TABLES.items()}
     gateway = {GATEWAY: _or_template({"$ref": "#/$defs/Gateway"})}
-    known = "|".join([*SETTINGS, GATEWAY, *TABLES, RUN_VARIABLE, *(f"{table}_.*" for table in SPLIT_TABLES)])
+    defaults = {DEFAULTS: _or_template({"$ref": "#/$defs/Service"})}
+    known = "|".join([*SETTINGS, GATEWAY, DEFAULTS, *TABLES, RUN_VARIABLE, *(f"{table}_.*" for table in SPLIT_TABLES)])
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "hostctl variables, in a file of group_vars or host_vars",
         "type": "object",
-        "properties": {**{PREFIX + key: value for key, value in settings.items()}, **gateway, **tables},
+        "properties": {**{PREFIX + key: value for key, value in settings.items()}, **gateway, **defaults, **tables},
         "patternProperties": {f"^{table}_": tables[table] for table in SPLIT_TABLES},
         "propertyNames": {"pattern": f"^(?!{PREFIX})|^({known})$"},
         "$defs": definitions,

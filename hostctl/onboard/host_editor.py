@@ -86,13 +86,22 @@ class HostEditor:
         return all(yaml_edit.with_key(text, [*path, key], plain_values(entry[key])) == text for key in keys)
 
     def rewrite(self, service: Service, keys: Mapping[str, Any]) -> None:
-        """Set these keys of an entry where it stands. The value None removes a key."""
+        """Set these keys of an entry where it stands. None removes a key, or is a null where there is a default."""
         file, path = self._find_entry(service)
+        defaults = {setting[0] for setting in self.host.default_settings}
         for key, value in keys.items():
-            if value is None:
+            if value is None and key not in defaults:
                 self.edit.remove_key(file, [*path, key])
             else:
                 self.edit.set_key(file, [*path, key], plain_values(value))
+
+    def written_keys(self, service: Service) -> list[str]:
+        """Return the keys that stand in the service's own entry."""
+        file, path = self._find_entry(service)
+        root = self.edit.parse(file)
+        places = {key: where.line for key, where in service.origins.items() if where.line}
+        found = [each for key, line in places.items() for each in yaml_edit.find_keys(root, key, line)]
+        return [each.path[-1] for each in found if each.path[:-1] == path]
 
     def encrypt(self, references: Sequence[VaultReference]) -> list[VaultReference]:
         """Put the secrets into Vault, and return those left undefined for want of a value or a Vault password."""

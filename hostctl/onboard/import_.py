@@ -8,6 +8,7 @@ from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing.yaml_text import VaultReference, block
 from hostctl.inventory.model.fleet import DISABLED, ENABLED, Host, Service
 from hostctl.onboard.entries import on_demand
+from hostctl.onboard.entries.defaults import describe_shielding, shield_entry
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.downloads import settle_with_host
 from hostctl.onboard.entries.draft import Draft
@@ -102,6 +103,7 @@ def _add_draft(entries: ImportedEntries, draft: Draft, host: Host | None) -> Non
         entries.tables.host_variables |= settle_with_host(draft, host, entries.tables.host_variables)
         # A proxy's models go on being offered, and take no room until they are asked for.
         entries.tables.add(draft, state=ENABLED if entries.proxy else DISABLED)
+        draft.warnings += describe_shielding(entries.tables.services[draft.name], host)
     if not draft.unknowns:
         faults = draft_problems(draft, host)
         entries.faults += faults
@@ -136,7 +138,9 @@ def _runs_alike(listed: Service, entry: dict[str, object]) -> bool:
     if listed.runtime is None or listed.model is None or not listed.managed:
         return False
     flags = engine_named(listed.runtime.engine).flags
-    args = entry.get("args", ())
+    args = entry.get("args") or ()
+    if isinstance(args, dict):
+        args = {flag: value for flag, value in args.items() if value is not None}
     assert isinstance(args, dict | list | tuple)
     has_same_parts = (listed.runtime.name, listed.model.name) == (entry["runtime"], entry.get("model"))
     return has_same_parts and sorted(flags.words(listed.args)) == sorted(flags.words(args))
@@ -190,6 +194,6 @@ def write_entries(entries: ImportedEntries, editor: "HostEditor") -> list[VaultR
 def _disable_unit(name: str, editor: "HostEditor") -> None:
     listed = editor.host.services.get(name)
     if listed is None:
-        editor.add(Tables(services={name: {"state": DISABLED, "managed": False}}))
+        editor.add(Tables(services={name: shield_entry({"state": DISABLED, "managed": False}, editor.host)}))
     elif listed.enabled:
         editor.rewrite(listed, {"state": DISABLED})

@@ -207,6 +207,8 @@ class Manifest:
     launch: Launch | None = None
     revision: str | None = None
     """A hash of what the inventory asks of the process. Only a new revision, secret or template restarts it."""
+    merges_unit: bool = False
+    """Whether its launch has every directive that it inherits through `extends`, which its revision leaves out."""
     program: str | None = None
     files: tuple[str, ...] = ()
     """The model comes first."""
@@ -302,6 +304,14 @@ class ServiceRecord(Manifest):
         """The record that stands for a unit which hostctl has not written, and knows only from the inventory."""
         return cls(**{**vars(manifest), "ownership": Ownership.HAND_WRITTEN})
 
+    def has_settings_of(self, manifest: Manifest) -> bool:
+        """Whether the inventory still asks for the process that was committed."""
+        if self.revision != manifest.revision:
+            return False
+        if self.merges_unit and self.launch and manifest.launch:
+            return self.launch.directives == manifest.launch.directives
+        return True
+
     def with_manifest(self, manifest: Manifest) -> "ServiceRecord":
         """The same installation, described by another manifest."""
         return ServiceRecord(**{**vars(self), **vars(manifest)})
@@ -311,6 +321,8 @@ class ServiceRecord(Manifest):
 class ServiceSecrets:
     env: dict[str, str] = field(repr=False)
     api_key: str | None = field(repr=False)
+    """The key that the host itself sends."""
+    other_api_keys: tuple[str, ...] = field(default=(), repr=False)
 
 
 @frozen(kw_only=True)

@@ -238,7 +238,7 @@ def _compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | N
         return None
     if record.ownership is Ownership.ADOPTED:
         return "adopted: its hand-written unit is what runs and boots, until the next restart or change"
-    if manifest.enabled and manifest.revision not in (None, record.revision):
+    if manifest.enabled and manifest.revision and not record.has_settings_of(manifest):
         return "its settings have changed in the inventory. Run `hostctl deploy`"
     if _is_pending(manifest, record):
         return f"pending: this hostctl would start or prove it differently, and will at `hostctl restart {record.name}`"
@@ -249,7 +249,7 @@ def _is_pending(manifest: Manifest | None, record: ServiceRecord | None) -> bool
     """Whether the inventory is as it was, and only a newer hostctl makes something else of it."""
     if manifest is None or record is None or not (record.is_own and manifest.enabled):
         return False
-    if manifest.revision != record.revision:
+    if not record.has_settings_of(manifest):
         return False
     if manifest.footprint and record.footprint is None:
         return True

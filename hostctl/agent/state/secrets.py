@@ -64,7 +64,7 @@ def _secret_lines(paths: Paths, folder: str) -> set[str]:
     secrets = read_secrets(paths, folder)
     if secrets is None:
         return set()
-    values = [secrets.api_key or "", *secrets.env.values()]
+    values = [secrets.api_key or "", *secrets.other_api_keys, *secrets.env.values()]
     return {line for value in values for line in value.splitlines() if line.strip()}
 
 

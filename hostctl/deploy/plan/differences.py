@@ -27,11 +27,12 @@ _MANIFEST_FIELDS_IN_WORDS = {
 }
 # These are estimates, which get better after each start. They are no reason to touch a host.
 _ESTIMATES = ("need_mib", "footprint")
+_BOOKKEEPING = ("merges_unit",)
 
 
 def changed_fields(old: Manifest, new: Manifest) -> list[str]:
     """Return the names of the manifest's fields that differ."""
-    names = [field.name for field in fields(Manifest) if field.name not in _ESTIMATES]
+    names = [field.name for field in fields(Manifest) if field.name not in (*_ESTIMATES, *_BOOKKEEPING)]
     return [name for name in names if getattr(old, name) != getattr(new, name)]
 
 

@@ -8,7 +8,7 @@ from hostctl.inventory.model.fleet import Entry, Service
 
 _SIZES = ("memory", "size", "shm_size")
 _SECRETS = ("api_key", "secret_env")
-_NOT_SETTINGS = ("origins", "host", "evidence", "extends", "port_is_picked")
+_NOT_SETTINGS = ("origins", "host", "evidence", "extends", "port_is_picked", "nearest_unit")
 
 
 def resolved_entry(service: Service) -> dict[str, Any]:

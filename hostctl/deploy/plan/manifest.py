@@ -53,6 +53,7 @@ def build_manifest(fleet: Fleet, service: Service) -> Manifest:
         manifest,
         launch=launch,
         revision=service_revision(fleet, service),
+        merges_unit=True,
         program=None if launch.container else launch.argv[0],
         files=required_files(service, host),
         model_caches=model_caches(service, host),
@@ -120,7 +121,8 @@ def secrets_by_service(fleet: Fleet, host: Host) -> dict[str, ServiceSecrets]:
     for service in host.services.values():
         if has_secrets(fleet, service):
             env = {name: secret.reveal() for name, secret in secret_variables(fleet, service).items()}
-            found[service.name] = ServiceSecrets(env, service.api_key.reveal() if service.api_key else None)
+            keys = tuple(key.reveal() for key in service.api_keys)
+            found[service.name] = ServiceSecrets(env, keys[0] if keys else None, keys[1:])
     return found
 
 

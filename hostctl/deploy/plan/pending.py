@@ -10,7 +10,7 @@ from hostctl.agent.messages.service import Manifest, Probe, ServiceRecord
 
 def as_last_proved(wanted: Manifest, record: ServiceRecord | None) -> Manifest:
     """Return the manifest with the record's launch and proof, unless the inventory itself asks for others."""
-    if record is None or record.revision != wanted.revision:
+    if record is None or not record.has_settings_of(wanted):
         return wanted
     probe = wanted.probe
     if _models_asked_for(probe) == _models_asked_for(record.probe) and probe.prefix == record.probe.prefix:
@@ -18,11 +18,16 @@ def as_last_proved(wanted: Manifest, record: ServiceRecord | None) -> Manifest:
     return replace(
         wanted,
         launch=record.launch,
+        merges_unit=wanted.merges_unit and _directives(record) == _directives(wanted),
         program=record.program,
         pin_by_index=record.pin_by_index,
         probe=probe,
         footprint=record.footprint,
     )
+
+
+def _directives(manifest: Manifest) -> dict[str, dict[str, list[str]]]:
+    return manifest.launch.directives if manifest.launch else {}
 
 
 def _models_asked_for(probe: Probe) -> set[str | None]:

@@ -174,7 +174,7 @@ def _start(wanted: Manifest, observed: ObservedService, options: PlanOptions, re
     only_heals = record is not None and record.enabled and not (reasons or options.renew or _is_adopted(observed))
     if only_heals:
         return Step(kind, as_last_proved(wanted, record), observed, tuple(changes))
-    if record and record.revision == wanted.revision:
+    if record and record.has_settings_of(wanted):
         changes += launch_differences(record.launch, wanted.launch)
     return Step(kind, wanted, observed, tuple(changes), renews=True)
 
@@ -231,7 +231,7 @@ def _reasons_to_restart(wanted: Manifest, observed: ObservedService, options: Pl
     if not record.managed:
         return ["it is no longer managed: false"]
     reasons = []
-    if record.revision != wanted.revision:
+    if not record.has_settings_of(wanted):
         reasons += launch_differences(record.launch, wanted.launch) or ["changed its settings"]
     has_same_secret_names = record.launch is not None and record.launch.secret_names == wanted.launch.secret_names
     if has_same_secret_names and not observed.secrets_match:

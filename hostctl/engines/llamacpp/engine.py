@@ -7,7 +7,16 @@ from dataclasses import replace
 from itertools import pairwise
 
 from hostctl.agent.messages.service import Probe
-from hostctl.engines.base import Engine, HelpOption, InvalidKey, Version, bind_address, openai_probe, served_name
+from hostctl.engines.base import (
+    Engine,
+    HelpOption,
+    InvalidKey,
+    KeyList,
+    Version,
+    bind_address,
+    openai_probe,
+    served_name,
+)
 from hostctl.engines.flags import FLAG, Flag, FlagRules
 from hostctl.engines.pipelines import Rank, Ranks, is_worker
 from hostctl.inventory.model.fleet import VULKAN, Service
@@ -78,6 +87,7 @@ class LlamaCpp(Engine):
     title = "llama.cpp"
     serves_a_model = True
     key_variable = "LLAMA_API_KEY"
+    key_list = KeyList(key_variable, ",".join)
     flags = FlagRules(
         short=SHORT,
         aliases={"n-gpu-layers": "gpu-layers", "n-gpu-layers-draft": "gpu-layers-draft", "embedding": "embeddings"},
@@ -175,7 +185,10 @@ class LlamaCpp(Engine):
             yield from _invalid_worker_keys(service)
             return
         yield from super().invalid_keys(service)
-        if service.api_key and "," in (service.api_key.value or ""):
+        keys = [key.value or "" for key in service.api_keys]
+        if len(keys) > 1 and any('"' in key for key in keys):
+            yield InvalidKey("api_key", "llama.cpp reads a list of keys as CSV, where a quote is special; leave it out")
+        if any("," in key for key in keys):
             yield InvalidKey("api_key", "llama.cpp would read a comma as the start of a second key; choose another")
 
     def build_query(self, program: str | None) -> list[str]:

@@ -60,7 +60,7 @@ class Sglang(PytorchEngine):
     # SGLang reads no such variable. The unit copies it into a file for --config, to keep it out of the arguments.
     key_variable = "SGLANG_API_KEY"
     # Before 1.0 it logs its key at the level info. A level in `args` wins over the file's.
-    key_file = KeyFile(flag="--config", name="key.yaml", template="log-level: warning\\napi-key: |2-\\n  %s\\n")
+    key_file = KeyFile("--config", "key.yaml", "log-level: warning\\napi-key: |2-\\n  %s\\n", key_variable)
     flags = FlagRules(
         aliases=ALIASES, lists_follow=True, negatable=frozenset(NEGATABLE), abbreviates=True, size_suffixes=True
     )
@@ -129,13 +129,6 @@ class Sglang(PytorchEngine):
         yield from super().invalid_keys(service)
         if service.model and ":" in served_name(service):
             yield InvalidKey("served_name", "SGLang keeps the colon for naming LoRA adapters; leave it out")
-        if service.api_key is None:
-            return
-        if self.has_user_flag(service, "config"):
-            message = "SGLang takes one --config, which carries api_key; move that file's settings into args"
-            yield InvalidKey("args", message)
-        if (service.api_key.value or "").startswith("-"):
-            yield InvalidKey("api_key", "SGLang would read a key that starts with - as a flag; choose another")
 
     def build_query(self, program: str | None) -> list[str]:
         if program and not is_python(program):

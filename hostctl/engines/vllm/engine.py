@@ -7,7 +7,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostctl.agent.messages.service import Probe, ProofRequest
-from hostctl.engines.base import HelpOption, InvalidKey, bind_address, model_field, openai_probe, served_name
+from hostctl.engines.base import (
+    HelpOption,
+    InvalidKey,
+    KeyFile,
+    KeyList,
+    bind_address,
+    model_field,
+    openai_probe,
+    served_name,
+)
 from hostctl.engines.flags import FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.engines.pytorch.engine import (
@@ -36,6 +45,7 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
+KEYS_VARIABLE = "HOSTCTL_API_KEYS"
 # Only the cache grows while a long prompt is read.
 PROGRESS_METRICS = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
 # NVIDIA's and AMD's own images run whatever command they are given.
@@ -53,6 +63,8 @@ class Vllm(PytorchEngine):
     name = "vllm"
     title = "vLLM"
     key_variable = "VLLM_API_KEY"
+    # That variable is always one key. Only the flag takes several, and a file keeps them out of the arguments.
+    key_list = KeyList(KEYS_VARIABLE, json.dumps, KeyFile("--config", "keys.yaml", "api-key: %s\\n", KEYS_VARIABLE))
     flags = FlagRules(
         short=SHORT, lists_follow=True, list_exceptions=frozenset({"middleware"}), abbreviates=True, size_suffixes=True
     )

@@ -8,9 +8,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from hostctl.inventory.model import extends, rules
+from hostctl.inventory.model.defaults import DEFAULTS, setting_paths
 from hostctl.inventory.model.fleet import (
+    DISABLED,
     FORMAT_VERSION,
     Connection,
+    Directives,
     Entry,
     Gateway,
     Gpu,
@@ -29,6 +32,8 @@ TABLES = {"hostctl_runtimes": Runtime, "hostctl_models": Model, "hostctl_gpus": 
 SPLIT_TABLES = ("hostctl_runtimes", "hostctl_models", "hostctl_services")
 SETTINGS = [PREFIX + setting.name for setting in fields(HostSettings)]
 GATEWAY = "hostctl_gateway"
+# Whether one of these is right depends on the host, and on the service that gets it.
+_JUDGED_WITH_A_SERVICE = ("runtime", "model", "draft", "gpus", "managed")
 
 AnyEntry = TypeVar("AnyEntry", bound=Entry)
 Rule = Callable[[str, Mapping[str, Any]], rules.Faults]
@@ -45,7 +50,7 @@ def table_for_variable(variable: str) -> str | None:
 
 
 def is_known_variable(variable: str) -> bool:
-    return variable in SETTINGS or variable == GATEWAY or table_for_variable(variable) is not None
+    return variable in SETTINGS or variable in (GATEWAY, DEFAULTS) or table_for_variable(variable) is not None
 
 
 def _bare_flag_for_any_engine(engine: str, spelling: str) -> str:
@@ -63,6 +68,7 @@ class HostBuilder:
     problems: list[Problem] = field(default_factory=list)
     _defined: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What a Reference may name, by kind. An entry that has errors is there as None."""
+    _defaults: dict[str, Any] = field(default_factory=dict)
 
     def build(self, connection: Connection) -> Host:
         """Return the host without its faulty entries, each of which is then in `problems`."""
@@ -78,12 +84,14 @@ class HostBuilder:
         for gpu in gpus.values():
             for key, message in rules.identity_faults(gpu, gpus):
                 self._report([("hostctl_gpus", gpu.name)], _path_to(key), message)
+        self._defaults = self._read_defaults()
         services = self._build_table("hostctl_services", "service", Service, rules.service_faults)
         return Host(
             name=self.name,
             connection=connection,
             settings=settings,
             gateway=self._build_gateway(),
+            default_settings=setting_paths(self._defaults),
             gpus=gpus,
             runtimes=runtimes,
             models=models,
@@ -98,7 +106,7 @@ class HostBuilder:
                 given[variable.removeprefix(PREFIX)] = value
             elif not is_known_variable(variable):
                 self._report_variable(
-                    variable, f"unknown variable; {suggestion(variable, [*SETTINGS, GATEWAY, *TABLES])}"
+                    variable, f"unknown variable; {suggestion(variable, [*SETTINGS, GATEWAY, DEFAULTS, *TABLES])}"
                 )
         try:
             settings: HostSettings = validator(HostSettings).validate_python(given, context={})
@@ -127,6 +135,30 @@ class HostBuilder:
             self._report([()], (GATEWAY, key), message)
         return gateway
 
+    def _read_defaults(self) -> dict[str, Any]:
+        """A faulty key is reported here, and reaches no service."""
+        given = self.variables.get(DEFAULTS)
+        if given is None:
+            return {}
+        if not isinstance(given, dict):
+            self._report_variable(DEFAULTS, f"expected a mapping of a service's keys, found {describe(given)}")
+            return {}
+        defaults = extends.flatten([], {}, given)
+        mistakes: list[tuple[KeyPath, str]] = []
+        for key in (*extends.NEVER_INHERITED, "extends"):
+            if defaults.pop(key, None) is not None:
+                mistakes.append(((key,), "is not inherited; set it on each service"))
+        alone = {key: value for key, value in defaults.items() if key not in _JUDGED_WITH_A_SERVICE}
+        mistakes += [((key,), message) for key, message in rules.environment_faults(alone)]
+        try:
+            validator(Service).validate_python(alone | {"state": DISABLED}, context={})
+        except ValidationError as error:
+            mistakes += explain_errors(error, Service)
+        for path, message in mistakes:
+            self._report([()], (DEFAULTS, *path), message)
+        faulty = {path[0] for path, _ in mistakes}
+        return {key: value for key, value in defaults.items() if key not in faulty}
+
     def _gather_entries(self, table: str) -> tuple[dict[str, Any], dict[str, KeyPath]]:
         """Return the table's entries from all its variables, and the path of each, both by name."""
         entries: dict[str, Any] = {}
@@ -151,32 +183,40 @@ class HostBuilder:
     def _build_table(self, table: str, noun: str, kind: type[AnyEntry], rule: Rule) -> dict[str, AnyEntry]:
         entries, paths = self._gather_entries(table)
         built: dict[str, AnyEntry | None] = dict.fromkeys(entries)
+        defaults = self._defaults if kind is Service else {}
         for name, entry in entries.items():
             if not isinstance(entry, dict):
                 self._report([paths[name]], (), f"expected a mapping of settings, found {describe(entry)}")
                 continue
             try:
                 chain = extends.lineage(name, entries) if kind is Service else [name]
-                settings = self._inherited_settings(chain, entries)
+                settings = self._inherited_settings(chain, entries, defaults)
             except extends.BrokenLink as error:
                 self._report([paths[error.service]], ("extends",), str(error))
                 # Its own values can still be judged. The rule cannot, since it would miss what the entry inherits.
-                self._build_entry(kind, name, extends.flatten([name], entries), [paths[name]], faults=())
+                self._build_entry(kind, name, extends.flatten([name], entries, {}), [paths[name]], faults=())
                 continue
             bases = [paths[link] for link in chain]
-            built[name] = self._build_entry(kind, name, settings, bases, rule(name, settings))
+            if defaults:
+                bases.append((DEFAULTS,))
+            result = self._build_entry(kind, name, settings, bases, rule(name, settings))
+            if isinstance(result, Service) and len(chain) > 1:
+                result = replace(result, nearest_unit=_part_of(result, extends.nearest_unit(chain, entries, defaults)))
+            built[name] = result
         self._defined[noun] = built
         return {name: entry for name, entry in built.items() if entry is not None}
 
-    def _inherited_settings(self, chain: list[str], entries: dict[str, Any]) -> dict[str, Any]:
-        settings = extends.flatten(chain, entries)
-        if len(chain) == 1:
+    def _inherited_settings(
+        self, chain: list[str], entries: dict[str, Any], defaults: dict[str, Any]
+    ) -> dict[str, Any]:
+        settings = extends.flatten(chain, entries, defaults)
+        if len(chain) == 1 and not defaults:
             return settings
         # Only the engine knows which spellings are one flag, and only the first pass tells which engine that is.
         runtime = self._defined["runtime"].get(str(settings.get("runtime")))
         if runtime is None:
             return settings
-        return extends.flatten(chain, entries, partial(self.flag_name, runtime.engine))
+        return extends.flatten(chain, entries, defaults, partial(self.flag_name, runtime.engine))
 
     def _build_entry(
         self,
@@ -186,7 +226,7 @@ class HostBuilder:
         bases: list[KeyPath],
         faults: Iterable[tuple[str, str]],
     ) -> AnyEntry | None:
-        """Return the entry, or report its mistakes. `bases` is its own path, then that of each entry it extends."""
+        """Return the entry, or report its mistakes. `bases` is its own path, then each that it inherits from."""
         mistakes = [(_path_to(key), message) for key, message in faults]
         if isinstance(settings.get("gpus"), str):
             settings = settings | {"gpus": [settings["gpus"]]}
@@ -200,10 +240,12 @@ class HostBuilder:
         if entry is None or mistakes:
             return None
         origins = {key: self._locate(bases, _path_to(key)) for key in (rules.WHOLE_ENTRY, *settings)}
+        if len(bases) > 1 and isinstance(settings.get("args"), dict):
+            origins |= {f"args.{flag}": self._locate(bases, ("args", flag)) for flag in settings["args"]}
         return replace(entry, name=name, origins={key: where for key, where in origins.items() if where})
 
     def _locate(self, bases: list[KeyPath], path: KeyPath) -> Location | None:
-        """Find the deepest part of the path that was written down, in the entry itself or in one that it extends."""
+        """Find the deepest part of the path that was written down, in the entry itself or in what it inherits."""
         if path and path[0] in extends.NEVER_INHERITED:
             bases = bases[:1]
         for length in range(len(path), -1, -1):
@@ -218,6 +260,12 @@ class HostBuilder:
 
     def _report_variable(self, variable: str, message: str) -> None:
         self._report([()], (variable,), message)
+
+
+def _part_of(service: Service, unit: Any) -> Directives:
+    """Return those of the service's directives that this `unit` names."""
+    sections = {name: lines for name, lines in service.unit.items() if name in unit}
+    return {name: {key: lines[key] for key in lines if key in unit[name]} for name, lines in sections.items()}
 
 
 def _path_to(key: str) -> KeyPath:

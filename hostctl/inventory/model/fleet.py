@@ -19,6 +19,7 @@ from hostctl.inventory.model.values import (
     DERIVED,
     STRING,
     VARIABLE,
+    ApiKeys,
     Arguments,
     Environment,
     HostPath,
@@ -32,6 +33,7 @@ from hostctl.inventory.model.values import (
     SecondsOrOff,
     Secret,
     SecretText,
+    SeveralSecrets,
     SizeMib,
     Text,
     Word,
@@ -42,7 +44,7 @@ from hostctl.inventory.model.values import (
 )
 
 FORMAT_VERSION = 1
-DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked")
+DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked", "nearest_unit")
 MAIN_MODEL = ""
 # These stand for the paths of a projector and a draft that the inventory names, and are their names in the evidence.
 PROJECTOR = "its projector"
@@ -111,8 +113,8 @@ class Entry(Strict):
     origins: Annotated[dict[str, Location], DERIVED] = field(default_factory=dict, compare=False, repr=False)
 
     def where(self, key: str = "") -> Location | None:
-        """Return the line that sets this key, or else the entry's own."""
-        return self.origins.get(key) or self.origins.get("")
+        """Return the line that sets this key, or else the entry's own. A flag's key is like args.jinja."""
+        return self.origins.get(key) or self.origins.get(key.partition(".")[0]) or self.origins.get("")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -285,7 +287,8 @@ class Service(Entry):
     """Behind a gateway, hostctl picks one if this is left out."""
     port_is_picked: Annotated[bool, DERIVED] = False
     listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
-    api_key: SecretText | None = None
+    api_key: ApiKeys | None = None
+    """What clients must send, or a list of keys that are all accepted."""
     args: Arguments = ()
     """A mapping of flags, or a list of words that are passed as they are."""
     env: Environment = field(default_factory=dict)
@@ -306,6 +309,8 @@ class Service(Entry):
     container: Container | None = None
     unit: Directives = field(default_factory=dict)
     """Extra systemd directives, by section."""
+    nearest_unit: Annotated[Directives | None, DERIVED] = field(default=None, compare=False, repr=False)
+    """With `extends`, its `unit` less what was merged in from other services. Its revision counts only this."""
     managed: bool = True
     """False for a hand-written unit, which hostctl starts, stops and guards, and never rewrites."""
     page: Line | None = None
@@ -325,6 +330,13 @@ class Service(Entry):
     @property
     def on_demand(self) -> bool:
         return self.start == ON_DEMAND
+
+    @property
+    def api_keys(self) -> tuple[Secret, ...]:
+        """Every key that it accepts. hostctl itself sends the first."""
+        if isinstance(self.api_key, SeveralSecrets):
+            return self.api_key.each
+        return (self.api_key,) if self.api_key else ()
 
     @property
     def uses_host_network(self) -> bool:
@@ -434,6 +446,8 @@ class Host:
     templates: Path | None = None
     """The folder for the user's unit templates, which need not exist."""
     gateway: Gateway | None = None
+    default_settings: tuple[tuple[str, ...], ...] = ()
+    """The path of each setting in its hostctl_service_defaults, like ("user",) or ("args", "jinja")."""
 
     def gateway_url(self) -> str | None:
         """Return where clients reach its gateway, without /v1. A loopback address works on the host alone."""

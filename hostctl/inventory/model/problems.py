@@ -40,8 +40,8 @@ class InvalidInventory(InvalidInput):
 
 
 def describe_key_path(path: KeyPath) -> str:
-    """Return a problem's subject. The variable's name is left out, unless that is all there is."""
-    keys = path[1:] if len(path) > 1 else path
+    """Return a problem's subject. The variable's name is left out, unless no entry's name follows it."""
+    keys = path[1:] if len(path) > 1 and path[0] != "hostctl_service_defaults" else path
     return ".".join(map(str, keys))
 
 

@@ -31,7 +31,7 @@ def runtime_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     yield from _name_faults(name)
     yield from _exactly_one(entry, RUNTIME_SOURCES)
     yield from _only_with(entry, RUNTIME_KEY_REQUIRES)
-    yield from _environment_faults(entry)
+    yield from environment_faults(entry)
     if "program" in entry and "pip" not in entry and "git" not in entry:
         yield "program", "has no effect without pip or git; remove it"
     if "backend" in entry and ("pip" in entry or "git" in entry):
@@ -95,7 +95,7 @@ def service_faults(name: str, entry: Mapping[str, Any]) -> Faults:
     if isinstance(gpus, list) and len(set(map(str, gpus))) < len(gpus):
         yield "gpus", "names a GPU twice; name each once"
     yield from _only_with(entry, {"draft": "model"})
-    yield from _environment_faults(entry)
+    yield from environment_faults(entry)
 
 
 def identity_faults(gpu: Gpu, gpus: Mapping[str, Gpu]) -> Faults:
@@ -133,7 +133,7 @@ def _only_with(entry: Mapping[str, Any], needs: Mapping[str, str]) -> Faults:
             yield key, f"has no effect without {needed}; add that, or remove this"
 
 
-def _environment_faults(entry: Mapping[str, Any]) -> Faults:
+def environment_faults(entry: Mapping[str, Any]) -> Faults:
     env = entry["env"] if isinstance(entry.get("env"), dict) else {}
     for variable in DEVICE_VARIABLES:
         if variable in env:

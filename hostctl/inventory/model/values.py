@@ -38,6 +38,13 @@ class Secret:
 
 
 @dataclass(frozen=True)
+class SeveralSecrets(Secret):
+    """Secrets of which any will do. Its own value is that of the first."""
+
+    each: tuple[Secret, ...] = ()
+
+
+@dataclass(frozen=True)
 class Location:
     file: str
     line: int | None = None
@@ -273,6 +280,15 @@ def secret(value: Any) -> Secret:
     return Secret(str(value).rstrip("\r\n"))
 
 
+def one_or_more_secrets(value: Any) -> Secret:
+    if not isinstance(value, list):
+        return secret(value)
+    if not value:
+        raise ValueError("lists no key; give it one, or write null to leave the service open")
+    each = tuple(secret(item) for item in value)
+    return each[0] if len(each) == 1 else SeveralSecrets(each[0].value, each)
+
+
 def plain_variable(value: Any) -> str:
     name: str = VARIABLE.parse(value)
     if SURE_NAME.search(name):
@@ -361,6 +377,7 @@ SecondsOrOff = Annotated[
     float, Parsed(seconds_or_off, {"type": ["string", "number", "boolean"], "examples": ["2 min", "off"]})
 ]
 SecretText = Annotated[Secret, Parsed(secret, STRING)]
+ApiKeys = Annotated[Secret, Parsed(one_or_more_secrets, {"type": ["string", "array"], "items": STRING})]
 Environment = dict[Annotated[str, Parsed(plain_variable, STRING)], Word]
 Arguments = Annotated[
     dict[str, Any] | tuple[Any, ...],

@@ -130,14 +130,15 @@ def _read_host(
 def _yaml_traps(readings: list[HostReading], loader: Any) -> list[Problem]:
     """Look through the text of every file that gave a value to hostctl."""
     borrowed = {}
-    files: set[str] = set()
+    default_keys: dict[str, set[str]] = defaultdict(set)  # By file, those of the hosts that read it.
     for reading in readings:
         borrowed.update(reading.variables.borrowed)
-        files.update(location.file for location in reading.variables.origins.values())
-    files.update(location.file for location, _ in borrowed)
+        for file in {location.file for location in reading.variables.origins.values()}:
+            default_keys[file].update(path[0] for path in reading.host.default_settings)
+    files = default_keys.keys() | {location.file for location, _ in borrowed}
     problems = []
     for file in sorted(files):
-        problems += traps_in(file, read_text(str(Path(file).absolute()), loader), borrowed)
+        problems += traps_in(file, read_text(str(Path(file).absolute()), loader), borrowed, default_keys[file])
     return problems
 
 

@@ -10,6 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.parsing.vault import EncryptedString
 from ansible.template import Templar
 
+from hostctl.inventory.model.defaults import keys_within_entry
 from hostctl.inventory.model.problems import KeyPath, Problem, describe_key_path
 from hostctl.inventory.model.values import Location, Secret, is_secret_text
 from hostctl.inventory.reading.origins import (
@@ -40,11 +41,12 @@ def is_ours(variable: object) -> bool:
 
 def is_secret(path: KeyPath) -> bool:
     match path:
-        case ("hostctl_hf_token",) | (_, _, "api_key") | (_, _, "secret_env", _):
-            return True
-        case ("hostctl_gateway", "api_keys", _):
+        case ("hostctl_hf_token",) | ("hostctl_gateway", "api_keys", _):
             return True
         case ("hostctl_notify", "url") | ("hostctl_notify", "command", _):
+            return True
+    match keys_within_entry(path):
+        case ("api_key",) | ("api_key", _) | ("secret_env", _):
             return True
         case _:
             return False
@@ -111,6 +113,9 @@ class HostVariables:
         for source in inputs.values:
             if isinstance(source, int | float) and (position := find_position(source)):
                 self.borrowed[position] = path
+        if is_secret(path) and isinstance(value, list | tuple):
+            # Without the secrets, such a template would be taken for one key.
+            return self._report(path, "gives a list; write the list itself, with a template for each key"), []
         if is_secret(path):
             # Null would remove the key, and leave the service open.
             return ("" if value is None else value), []

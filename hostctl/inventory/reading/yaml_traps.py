@@ -2,12 +2,13 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import yaml
 
+from hostctl.inventory.model.defaults import keys_within_entry
 from hostctl.inventory.model.problems import KeyPath, Problem, describe_key_path
 from hostctl.inventory.model.values import PREFIX, Location
 from hostctl.inventory.reading.origins import Position
@@ -24,8 +25,13 @@ AS_TYPED = "write that, or put it in quotes to keep it as typed"
 Trap = tuple[KeyPath, yaml.Node, str]
 
 
-def traps_in(file: str, text: str, borrowed: Mapping[Position, KeyPath]) -> list[Problem]:
-    """Return the traps in hostctl's variables, and in the numbers that their templates have `borrowed` from others."""
+def traps_in(
+    file: str, text: str, borrowed: Mapping[Position, KeyPath], defaults: Collection[str] = ()
+) -> list[Problem]:
+    """Return the traps in hostctl's variables, and in the numbers that their templates have `borrowed` from others.
+
+    `defaults` are the keys that its services inherit even without `extends`.
+    """
     try:
         root = yaml.compose(text, Loader=LOADER)
     except (yaml.YAMLError, UnicodeError):
@@ -34,7 +40,7 @@ def traps_in(file: str, text: str, borrowed: Mapping[Position, KeyPath]) -> list
         return []
     return [
         Problem(message, describe_key_path(path), Location(file, node.start_mark.line + 1))
-        for path, node, message in _TrapFinder(file, borrowed).traps(root, ())
+        for path, node, message in _TrapFinder(file, borrowed, defaults).traps(root, ())
     ]
 
 
@@ -63,6 +69,7 @@ def _ini_traps(file: str, text: str) -> Iterator[Problem]:
 class _TrapFinder:
     file: str
     borrowed: Mapping[Position, KeyPath]
+    defaults: Collection[str]
     seen: set[tuple[int, bool]] = field(default_factory=set)
 
     def traps(self, node: yaml.Node, path: KeyPath) -> Iterator[Trap]:
@@ -89,8 +96,10 @@ class _TrapFinder:
     def _mapping_traps(self, node: yaml.MappingNode, path: KeyPath) -> Iterator[Trap]:
         lines: dict[str, int] = {}
         extends = any(key.value == "extends" for key, _ in node.value)
+        is_service = bool(path) and str(path[0]).startswith("hostctl_services")
         for key, value in node.value:
             name = str(key.value)
+            inherits = extends or (is_service and name in self.defaults)
             inner = _path_below(path, name)
             is_empty = value.tag.endswith(":null") and value.value == ""
             if inner and name in lines and name != MERGE_KEY:
@@ -98,7 +107,7 @@ class _TrapFinder:
             elif inner and is_empty:
                 if node.flow_style and _follows_closely(node, key):
                     yield inner, key, f"YAML read this as a key with no value; {COMMA}"
-                elif advice := _advice_for_empty(inner, extends=extends, in_flow=bool(node.flow_style)):
+                elif advice := _advice_for_empty(inner, inherits=inherits, in_flow=bool(node.flow_style)):
                     yield inner, key, f"has no value; {advice}"
             lines[name] = key.start_mark.line
             yield from self.traps(value, inner)
@@ -112,16 +121,18 @@ def _path_below(path: KeyPath, key: str) -> KeyPath:
     return ()
 
 
-def _advice_for_empty(path: KeyPath, *, extends: bool, in_flow: bool) -> str | None:
+def _advice_for_empty(path: KeyPath, *, inherits: bool, in_flow: bool) -> str | None:
     """Say what to write for a key with no value, or return None where that is harmless.
 
     YAML reads nothing as null, which removes the key. That is seldom what a forgotten value meant.
     """
-    keys = path[2:]  # These are below the table and the entry's name.
+    keys = keys_within_entry(path)
     if len(keys) == 2 and keys[0] == "args":
         return "write true for a bare flag, or null to leave it out"
-    if extends and len(keys) == 1:
+    if inherits and len(keys) == 1:
         return "remove the line to inherit it, or write null to drop what it inherits"
+    if len(keys) == 3 and keys[0] == "unit":
+        return 'give it one, or write "" to reset the directive, or null to leave it out'
     if in_flow or is_secret(path) or (len(keys) == 2 and keys[0] == "env"):
         return "give it one, or write null to leave it out"
     return None

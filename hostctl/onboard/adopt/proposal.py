@@ -14,6 +14,7 @@ from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.onboard.adopt.difference import DiffLine, compare, is_edited_since_start
 from hostctl.onboard.adopt.entry import draft_from_unit, stated_service
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, read_units
+from hostctl.onboard.entries.defaults import describe_shielding
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.preview import preview_fleet
@@ -193,8 +194,11 @@ def _with_new_entry(
     state = _choose_state(unit, listed)
     tables = Tables(host)
     tables.add(draft, state=state.value)
+    draft.warnings += describe_shielding(tables.services[unit.name], host)
     if listed:
-        editor.rewrite(listed, _replacement_keys(listed, tables.services.pop(unit.name)))
+        written = editor.written_keys(listed)
+        entry = _without_nulls_over(written, tables.services.pop(unit.name))
+        editor.rewrite(listed, _replacement_keys(listed, entry, inherits_ignore="ignore" not in written))
     editor.add(tables)
     undefined = editor.encrypt(draft.references)
     return Adoption(
@@ -208,10 +212,15 @@ def _with_new_entry(
     )
 
 
-def _replacement_keys(listed: Service, entry: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls_over(written: list[str], entry: dict[str, Any]) -> dict[str, Any]:
+    """A null is there to keep a default off, and must not take the place of what the owner wrote."""
+    return {key: value for key, value in entry.items() if value is not None or key not in written}
+
+
+def _replacement_keys(listed: Service, entry: dict[str, Any], *, inherits_ignore: bool) -> dict[str, Any]:
     """Return the keys to set in a `managed: false` entry, with None for those to remove. The owner's others stay."""
     keys = entry | {key: None for key in _DESCRIBING_KEYS if key not in entry}
-    if "api_key" in entry and listed.ignore == ("open-endpoint",):
+    if entry.get("api_key") and listed.ignore == ("open-endpoint",) and not inherits_ignore:
         keys["ignore"] = None
     return keys
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hostctl.inventory.model.extends import MERGED_KEYS, NEVER_INHERITED
+from hostctl.inventory.model.extends import MERGED_LEVELS, NEVER_INHERITED
 
 Entry = dict[str, Any]
 _FEWEST_SHARED_FLAGS = 2
@@ -37,7 +37,7 @@ def _flags_saved(entry: Entry, parent: Entry) -> int:
 def _difference(entry: Entry, parent: Entry) -> Entry:
     own = {}
     for key, value in _changed_keys(entry, parent).items():
-        if key in MERGED_KEYS and isinstance(value, dict) and isinstance(parent.get(key), dict):
+        if key in MERGED_LEVELS and isinstance(value, dict) and isinstance(parent.get(key), dict):
             own[key] = _changed_keys(value, parent[key])
         elif value is not None or key not in NEVER_INHERITED:
             own[key] = value

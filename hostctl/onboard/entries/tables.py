@@ -8,6 +8,7 @@ from typing import Any
 from hostctl.engines import engine_named
 from hostctl.engines.models import hf_home
 from hostctl.inventory.model.fleet import Host, Model, Runtime
+from hostctl.onboard.entries.defaults import shield_entry
 from hostctl.onboard.entries.draft import Draft, slug
 from hostctl.onboard.entries.names import model_name, unused_name
 
@@ -39,7 +40,7 @@ class Tables:
         default_served_name = draft.model["hf"] if is_whole_repository else service.get("model")
         if service.get("served_name") == default_served_name:
             service.pop("served_name", None)
-        self.services[draft.name] = service
+        self.services[draft.name] = shield_entry(service, self.host, draft.runtime["engine"])
 
     def by_variable(self) -> dict[str, NewEntries]:
         tables = {"hostctl_runtimes": self.runtimes, "hostctl_models": self.models, "hostctl_services": self.services}

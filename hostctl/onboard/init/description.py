@@ -13,6 +13,7 @@ from hostctl.errors import Unreadable
 from hostctl.inventory.model.fleet import Gpu, Host
 from hostctl.inventory.model.rules import service_faults
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, discover, read_units
+from hostctl.onboard.entries.defaults import shield_entry
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.downloads import cache_on_host
 from hostctl.onboard.entries.draft import Draft
@@ -145,7 +146,7 @@ def _add_entry(tables: Tables, host: Host, unit: HandWrittenUnit, keys: dict[str
     certain = ["gpus"]
     if _IP_ADDRESS.fullmatch(keys.get("listen", "127.0.0.1")):
         certain += ["port", "listen", "ignore"]
-    tables.services[unit.name] = first_keys | {key: keys[key] for key in certain if key in keys}
+    tables.services[unit.name] = shield_entry(first_keys | {key: keys[key] for key in certain if key in keys}, host)
 
 
 def _warnings(unit: HandWrittenUnit, service: ImportedService, draft: Draft) -> Iterator[str]:

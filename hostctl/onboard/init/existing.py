@@ -13,6 +13,7 @@ from hostctl import engines
 from hostctl.agent.frozen import frozen
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model.build import HostBuilder, table_for_variable
+from hostctl.inventory.model.defaults import DEFAULTS
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.reading import ansible_loader
 from hostctl.inventory.reading.options import InventoryOptions
@@ -115,7 +116,8 @@ class ExistingInventory:
         templar = Templar(self.loader, {"inventory_hostname": name, **variables})
         # The runtimes and models that it shares with others are used again, and their names avoided.
         shared = HostVariables(name, templar, with_secrets=False)
-        shared.read({key: value for key, value in variables.items() if table_for_variable(key) in _SHARED_TABLES})
+        names = [key for key in variables if table_for_variable(key) in _SHARED_TABLES or key == DEFAULTS]
+        shared.read({key: variables[key] for key in names})
         connection = ansible_loader.read_connection(self.options, False, name, templar)
         return HostBuilder(name, shared.values, {}, engines.NAMES).build(connection)
 

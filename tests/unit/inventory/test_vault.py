@@ -63,7 +63,7 @@ def test_a_file_that_is_encrypted_whole_is_checked_like_any_other():
 
 
 @pytest.mark.parametrize(
-    "line", ["api_key: 'hunter2{{'", "apikey: hunter2", "api_key: [hunter2]", "api_key: '{{ no }}'"]
+    "line", ["api_key: 'hunter2{{'", "apikey: hunter2", "api_key: [[hunter2]]", "api_key: '{{ no }}'"]
 )
 def test_a_faulty_secret_is_an_error_that_does_not_quote_it(line):
     chat_with(line)
