@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE
 SELECT := not exhaustive and not real_gpu
 
-.PHONY: help setup lint test-unit test-lab test test-fast test-all test-gpu test-engines bench bench-gpu demo demo-down clean
+.PHONY: help setup lint test-unit test-lab test test-fast test-all test-gpu test-engines bench bench-gpu soak demo demo-down clean
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -60,6 +60,9 @@ test-engines: setup ## Have the real vLLM and SGLang (30 GB) judge every command
 bench: setup ## Measure speed and memory against their targets; ONLY=deploy runs one, HOSTS=30 a large fleet
 	@$(BIN)/python -m tests.benchmarks $(ONLY) $(if $(HOSTS),--hosts $(HOSTS))
 
+soak: setup ## Put three disposable hosts through changes and faults, under steady clients; SEED=1, MINUTES=20
+	@$(BIN)/python -m tests.soak $(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES))
+
 demo: setup ## Deploy a real model to three disposable hosts, and leave them up to play with
 	@$(BIN)/python -m tests.demo
 
@@ -69,4 +72,4 @@ demo-down: ## Remove the demo's hosts
 
 clean: ## Remove every lab on this machine, the lab's cache, and .venv
 	@test ! -x $(BIN)/python || $(BIN)/python -m tests.lab purge
-	rm -rf .demo .venv .editable .ansible .hypothesis .*_cache dist
+	rm -rf .demo .soak .venv .editable .ansible .hypothesis .*_cache dist

@@ -101,6 +101,11 @@ class Host:
         number = self.address.rpartition(".")[2]
         run(*as_root("ip", "-netns", f"hlab{self.lab}-{number}", "addr", action, f"{address}/32", "dev", "lo"))
 
+    def set_link(self, state):
+        """Sets its port on the lab's bridge `down` or `up`, as if its cable were pulled or put back."""
+        number = self.address.rpartition(".")[2]
+        run(*as_root("ip", "link", "set", f"hlab{self.lab}-{number}", state))
+
     def boot_time(self):
         return self.output("systemctl show -P UserspaceTimestampMonotonic", root=False, check=False)
 

@@ -1,0 +1,6 @@
+from typing import NamedTuple
+
+
+class Violation(NamedTuple):
+    at: float
+    text: str
