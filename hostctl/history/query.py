@@ -27,7 +27,7 @@ def find_subjects(fleet: Fleet, events: list[Event], name: str) -> set[EventSubj
     One that has left the inventory still has its history, and a name that a service has left still leads to it.
     """
     lineage = trace_lineage(events)
-    pairs = {lineage.heirs.get(event.id) or (event.host, event.service) for event in events}
+    pairs = {lineage.heirs.get((event.host, event.id)) or (event.host, event.service) for event in events}
     known = {EventSubject(*pair) for pair in pairs}
     known |= {EventSubject(service.host, service.name) for service in fleet.services()}
     hosts = {*fleet.hosts, *(subject.host for subject in known)}
@@ -59,7 +59,7 @@ def events_about(events: list[Event], subjects: set[EventSubject]) -> list[Event
     return [
         event
         for event in events
-        if (event.host, None) in subjects or heirs.get(event.id, (event.host, event.service)) in subjects
+        if (event.host, None) in subjects or heirs.get((event.host, event.id), (event.host, event.service)) in subjects
     ]
 
 

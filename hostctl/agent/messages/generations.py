@@ -1,6 +1,7 @@
 """A service as it was at an earlier commit."""
 
 from hostctl.agent.frozen import frozen
+from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.service import ServiceRecord
 
 
@@ -16,3 +17,17 @@ class Generation:
     action: str | None = None
     by: str | None = None
     time: str | None = None
+
+
+@frozen
+class GenerationsRequest:
+    services: tuple[str, ...]
+
+
+@frozen
+class GenerationsReply:
+    services: dict[str, tuple[Generation, ...]]
+    """The oldest first."""
+
+
+READ_GENERATIONS = Call("read-generations", "reports.generations", GenerationsRequest, GenerationsReply)

@@ -152,6 +152,8 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             service=step.name,
             step="remove" if step.becomes else step.kind,
             changes=list(step.changes) or None,
+            formerly=step.formerly,
+            becomes=step.becomes,
             gpus=[gpu.name for gpu in step.manifest.gpus],
             revision=step.manifest.revision,
             running=is_running(units[step.unit]),
@@ -165,9 +167,7 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             event = event._replace(downtime_s=result.downtime_s, requests_cut=requests_cut.get(step.name))
         if is_done and step.kind in STARTING:
             event = event._replace(memory_mib=records[step.name].measured_mib)
-        if is_done and (step.formerly or step.becomes):
-            event = event._replace(formerly=step.formerly, becomes=step.becomes)
-        elif is_done and step.kind is StepKind.RETIRE:
+        if is_done and step.kind is StepKind.RETIRE and not step.becomes:
             event = event._replace(unit=_archived_text(context, journal, step) or None)
         events.append(event)
     return events

@@ -45,12 +45,13 @@ def plan_adoption(
     # Managed services that share a card load in order, so the records of its neighbours change too.
     neighbours = {other.label for other in host.services.values() if other.name != service.name}
     their_steps = plan_host(fleet, host.name, observed, renderer, Request(), PlanScope(neighbours)).steps
-    plan = HostPlan(host, observed, [adoption, *filter(_only_reorders, their_steps)])
+    plan = HostPlan(host, observed, [adoption, *filter(only_reorders, their_steps)])
     plan.change = build_change(fleet, plan, renderer, request)
     return FleetPlan(request, {host.name: plan})
 
 
-def _only_reorders(step: Step) -> bool:
+def only_reorders(step: Step) -> bool:
+    """Whether a step changes nothing but the order in which the services of a card load."""
     record = step.observed.record
     if step.kind is not StepKind.UPDATE or record is None:
         return False

@@ -34,6 +34,9 @@ class PendingEdit:
         except (InvalidInput, yaml.YAMLError) as error:
             raise InvalidInput(f"{short_path(str(path))} cannot be edited: {error}") from None
 
+    def set_text(self, path: Path, text: str) -> None:
+        self._file(path).text = text
+
     def set_key(self, path: Path, keys: Sequence[str], value: Any, *, after: str | None = None) -> None:
         self._file(path).text = yaml_edit.with_key(self.text(path), keys, value, after=after)
 

@@ -1,5 +1,6 @@
 """Values as the YAML that a person would write, safe from Ansible's templating."""
 
+import json
 import re
 from dataclasses import field
 from enum import Enum
@@ -11,7 +12,7 @@ from hostctl.agent.frozen import frozen
 
 _WIDEST_FLOW = 100
 _STEP = 2
-_TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
+TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
 
 
 @frozen
@@ -24,6 +25,10 @@ class VaultReference:
 
 class Encrypted(str):
     """Ansible Vault's text for a secret."""
+
+
+class TemplateText(str):
+    """A template that the user wrote, which Ansible is to go on rendering."""
 
 
 def block(mapping: dict[str, Any], indent: int = 0) -> str:
@@ -61,18 +66,20 @@ def _is_small(value: dict[str, Any] | list[Any]) -> bool:
     """A service always gets a line for each key, since people edit it."""
     if isinstance(value, list):
         return True
-    is_flat = not any(isinstance(item, dict | list) for item in value.values())
+    is_flat = not any(isinstance(item, dict | list | Encrypted) for item in value.values())
     return is_flat and "state" not in value
 
 
 def _scalar(value: Any, *, in_flow: bool) -> str:
     if isinstance(value, VaultReference):
         return f'"{{{{ {value.variable} }}}}"'
+    if isinstance(value, TemplateText):
+        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, Enum):
         value = value.value
     if not isinstance(value, str):
         return yaml.safe_dump(value).removesuffix("...\n").strip()
-    is_template = bool(_TEMPLATE.search(value))
+    is_template = bool(TEMPLATE.search(value))
     if not value.isprintable():
         quote = '"'
     elif is_template:

@@ -89,3 +89,15 @@ def test_an_owners_note_of_the_new_name_is_not_overwritten(wiki):
     assert "Plans." in (wiki / "talk on box.md").read_text()
     assert "My own words." in (wiki / "chat on box.md").read_text()
     assert check(fleet).problems == []
+
+
+def test_a_move_that_failed_belongs_to_the_old_place_and_makes_no_note(wiki):
+    attempt = stopped("chat", 3, "move", host="big", step="start", outcome="rolled-back", formerly="box/chat")
+    record_files.append(wiki, "big", [attempt])
+    fleet = fleet_of(wiki, box={"chat": llama()}, big={})
+
+    rewrite(fleet)
+
+    assert [path.name for path in wiki.glob("* on *.md")] == ["chat on box.md"]
+    assert history(fleet, "chat")[-1] == ("big", "chat", "move")
+    assert check(fleet).problems == []
