@@ -23,6 +23,7 @@ PROMISES = {
         history.judge_recorded_changes,
         history.judge_recorded_boots,
         history.judge_recorded_outages,
+        history.judge_missing_outages,
     ),
     "the gateway's memory and open files stay flat": (gateways.judge_gateways,),
     "nothing ends in a traceback": (recovery.judge_crashes,),

@@ -77,6 +77,9 @@ def judge_recorded_outages(record):
     for (host, service), since in down_since.items():
         if _is_down_in_history(record, host, service, record.ended) and _has_settled(record, host, since):
             yield Violation(record.ended, f"the history still has {host}/{service} down")
+
+
+def judge_missing_outages(record):
     for act in record.acts:
         for service in _surely_down(record, act):
             if not _is_down_in_history(record, act.step.host, service, act.began, act.recovered + _LATE_S):
