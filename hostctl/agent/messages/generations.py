@@ -1,8 +1,10 @@
 """A service as it was at an earlier commit."""
 
+from typing import Any
+
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
-from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.messages.service import ServiceRecord, State
 
 
 @frozen(kw_only=True)
@@ -17,6 +19,10 @@ class Generation:
     action: str | None = None
     by: str | None = None
     time: str | None = None
+
+    # An update in place makes no generation, so the one before this may not say what the change found.
+    state_before: State | None = None
+    entry_before: dict[str, Any] | None = None
 
 
 @frozen

@@ -68,12 +68,18 @@ def _append(paths: Paths, lines: str) -> None:
 
 def last_event_id(paths: Paths, *, but_for: tuple[str, ...] = ()) -> str | None:
     """Return the id of the newest event, leaving out those with these actions."""
+    for line in newest_lines(paths):
+        with suppress(ValueError, KeyError, TypeError):
+            event = json.loads(line)
+            if event["action"] not in but_for:
+                return str(event["id"])
+    return None
+
+
+def newest_lines(paths: Paths) -> list[bytes]:
+    """Return the last few hundred lines of the history, the newest first. Any of them may be torn."""
     with suppress(OSError), paths.events.open("rb") as stream:
         size = stream.seek(0, os.SEEK_END)
         stream.seek(max(0, size - _TAIL_BYTES))
-        for line in reversed(stream.read().splitlines()):
-            with suppress(ValueError, KeyError, TypeError):
-                event = json.loads(line)
-                if event["action"] not in but_for:
-                    return str(event["id"])
-    return None
+        return stream.read().splitlines()[::-1]
+    return []

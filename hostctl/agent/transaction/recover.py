@@ -161,5 +161,7 @@ def _keep_generations(context: Context, journal: Journal) -> None:
             action=journal.action,
             by=journal.by,
             time=journal.time,
+            state_before=step.old_state,
+            entry_before=step.old.entry if step.old else None,
         )
         add_generation(paths, generation)
