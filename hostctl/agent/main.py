@@ -29,6 +29,8 @@ UNIT_COMMANDS = {
     "notify": ("monitor.notify", "notify_command"),
     "snapshot": ("reports.snapshot", "snapshot_command"),
     "keep-holds": ("monitor.holds", "keep_holds_command"),
+    "end-loans": ("gpus.loans.end", "end_loans_command"),
+    "borrow": ("gpus.loans.borrow", "borrow_command"),
     "prepare": ("prepare.worker", "run"),
 }
 

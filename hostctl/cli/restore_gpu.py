@@ -7,17 +7,30 @@ from hostctl.cli import options
 from hostctl.gpus.hold_calls import updating_wiki
 from hostctl.gpus.plan_screen import render_restore_plan
 from hostctl.gpus.restore import plan_restore
+from hostctl.gpus.targets import find_only_hold
 from hostctl.inventory.reading.load import load_fleet_with_secrets
 
 
 @click.command()
-@click.argument("target", metavar="HOST[:GPU]", shell_complete=options.complete_gpus)
+@click.argument("target", metavar="[HOST[:GPU]]", required=False, shell_complete=options.complete_gpus)
 @click.option("--no-start", is_flag=True, help="End the hold, and start nothing.")
 @options.dry_run
 @options.yes
-def command(target: str, no_start: bool, dry_run: bool, yes: bool) -> None:
-    """End a hold, and bring back what free-gpu stopped."""
+def command(target: str | None, no_start: bool, dry_run: bool, yes: bool) -> None:
+    """End a hold, and bring back what free-gpu stopped.
+
+    A GPU's name is enough if only one host has it, and no name is needed if the fleet has only one hold.
+    It also ends a loan early. It stops nothing, and keeps the hold if what was stopped would not fit.
+    """
     fleet = load_fleet_with_secrets(options.inventory_options())
+    if target is None:
+        found = find_only_hold(fleet)
+        for warning in found.warnings:
+            output.warn(warning)
+        if found.target is None:
+            click.echo("No host has a hold, so there is nothing to restore.")
+            return
+        target = found.target
     planned = plan_restore(fleet, target, start=not no_start)
     host = planned.host
     if not planned.plan.holds:

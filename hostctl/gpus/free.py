@@ -7,11 +7,13 @@ from hostctl.agent.messages.freeing import FREE, PLAN_FREE, FreePlan, FreeReply,
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.gpus.hold_calls import Say, ask_for_plan, ask_to_act, split_pipelines
 from hostctl.gpus.host_inventory import build_host_inventory
+from hostctl.gpus.targets import with_host
 from hostctl.history.operator import operator
 from hostctl.inventory.model.fleet import Fleet, Host
 from hostctl.inventory.model.targets import parse_target
 
 LONGEST_REASON = 1000
+LONGEST_LOAN_DAYS = 365
 
 
 @frozen
@@ -37,11 +39,22 @@ class PlannedFree:
         return ask_to_act(self.host, FREE, replace(self.request, approved=self.to_approve), say)
 
 
-def plan_free(fleet: Fleet, target: str, *, kill: bool, reason: str | None, timeout_s: float) -> PlannedFree:
+def plan_free(
+    fleet: Fleet,
+    target: str,
+    *,
+    kill: bool,
+    reason: str | None,
+    timeout_s: float,
+    loan_s: float | None = None,
+    for_command: bool = False,
+) -> PlannedFree:
     """Ask the host what freeing HOST or HOST:GPU would stop. It changes nothing."""
     if reason and len(reason) > LONGEST_REASON:
         raise InvalidInput(f"a reason has at most {LONGEST_REASON:,} characters; put more in `hostctl note`")
-    host, gpu = parse_target(fleet, target)
+    if loan_s is not None and loan_s > LONGEST_LOAN_DAYS * 24 * 3600:
+        raise InvalidInput(f"a loan lasts at most {LONGEST_LOAN_DAYS} days; without --for, the hold has no end")
+    host, gpu = parse_target(fleet, with_host(fleet, target))
     request = FreeRequest(
         inventory=build_host_inventory(fleet, host),
         gpu=gpu,
@@ -49,6 +62,8 @@ def plan_free(fleet: Fleet, target: str, *, kill: bool, reason: str | None, time
         reason=reason,
         kill=kill,
         timeout_s=timeout_s,
+        loan_s=loan_s,
+        for_command=for_command,
     )
     plan = ask_for_plan(host, PLAN_FREE, request)
     return PlannedFree(host, request, plan, _pipeline_warnings(fleet, host, plan))

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from hostctl.agent.messages.freeing import FreePlan, RestorePlan
+from hostctl.agent.messages.freeing import FreePlan, FreeRequest, RestorePlan
 from hostctl.agent.messages.holds import Workload
 from hostctl.gpus.wording import describe_hold, format_size
 from hostctl.output import plain, styled
@@ -12,7 +12,7 @@ _MARGIN = _VERB_WIDTH + 3
 _NARROWEST_TEXT = 20
 
 
-def render_free_plan(host: str, plan: FreePlan, width: int) -> str:
+def render_free_plan(host: str, request: FreeRequest, plan: FreePlan, width: int) -> str:
     lines = [styled(host, bold=True)]
     for workload in plan.stop:
         lines.append(_step("stop", _describe_stop(workload), width, "yellow"))
@@ -21,8 +21,16 @@ def render_free_plan(host: str, plan: FreePlan, width: int) -> str:
     for process in plan.leave:
         lines.append(_step("leave", process.label, width))
     for gpu, hold in plan.holds.items():
-        text = f"{gpu} (already {describe_hold(hold)})" if hold else gpu
-        lines.append(_step("hold", text, width, "cyan"))
+        text = gpu
+        if request.for_command:
+            text += " until the command ends"
+        elif request.loan_s is not None:
+            text += f" for {_format_duration(request.loan_s)}, and then until it is free"
+        elif hold and hold.loan:
+            text += " until restore-gpu"
+        if hold:
+            text += f" (already {describe_hold(hold)})"
+        lines.append(_step("lend" if request.is_loan else "hold", text, width, "cyan"))
     return "\n".join(lines)
 
 
@@ -38,6 +46,12 @@ def render_restore_plan(host: str, plan: RestorePlan, width: int) -> str:
         if not workload.run_by:
             lines.append(_step("leave", f"{workload.label} stopped ({reason})", width))
     return "\n".join(lines)
+
+
+def _format_duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min"), (rest, "s")) if count)
 
 
 def _describe_stop(workload: Workload) -> str:

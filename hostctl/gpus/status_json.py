@@ -64,7 +64,7 @@ def _gpu(gpu: GpuStatus, *, named: bool) -> Json:
 
 
 def _hold(hold: Hold) -> Json:
-    return {"by": hold.by, "time": hold.time, "reason": hold.reason, "stopped": hold.stopped}
+    return {"by": hold.by, "time": hold.time, "until": hold.until, "reason": hold.reason, "stopped": hold.stopped}
 
 
 def _holder(process: ProcessStatus) -> Json:

@@ -3,6 +3,7 @@
 import hashlib
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from hostctl.errors import HostctlError, Unreadable
@@ -28,9 +29,22 @@ def command_line(connection: Connection, sockets: Path, *, root: bool) -> list[s
     shell = ["/bin/sh", "-c", _script(connection, root=root)]
     if connection.kind == "local":
         return shell
+    return _over_ssh(connection, _ssh_words(connection, sockets), shell)
+
+
+def attached_command_line(connection: Connection, arguments: Sequence[str]) -> list[str]:
+    """Return the command that runs the host's Python with these arguments, as the user who logs in."""
+    python = [*shlex.split(_python(connection)), "-I", *arguments]
+    if connection.kind == "local":
+        return python
+    # A shared connection would stay open after this client has gone, and the host would not notice.
+    return _over_ssh(connection, [*_ssh_words(connection, None), "-S", "none"], python)
+
+
+def _over_ssh(connection: Connection, ssh: list[str], command: list[str]) -> list[str]:
     if connection.kind not in ("ssh", "smart", "paramiko", "paramiko_ssh"):
         raise Unreachable(f"hostctl cannot use ansible_connection={connection.kind}", "Use ssh or local")
-    return [*_ssh_words(connection, sockets), "--", connection.address, f"exec {shlex.join(shell)}"]
+    return [*ssh, "--", connection.address, f"exec {shlex.join(command)}"]
 
 
 def explain_failure(connection: Connection, status: int, stderr: str) -> HostctlError:
@@ -75,7 +89,7 @@ def _script(connection: Connection, *, root: bool) -> str:
     return "; ".join([*steps, f"exit {_NO_SUDO}" if root else 'exec "$@"'])
 
 
-def _ssh_words(connection: Connection, sockets: Path) -> list[str]:
+def _ssh_words(connection: Connection, sockets: Path | None) -> list[str]:
     """ssh keeps the first value that it meets, so the inventory's own arguments come before the defaults."""
     # The bundle is compressed already.
     words = [connection.ssh_executable, *(word for word in connection.ssh_args if word != "-C"), "-T"]
@@ -93,10 +107,11 @@ def _ssh_words(connection: Connection, sockets: Path) -> list[str]:
         options += ["NumberOfPasswordPrompts=1", "StrictHostKeyChecking=yes"]
     else:
         options.append("BatchMode=yes")
-    # Named by every setting, so that an edit to one never reuses the old connection.
-    socket = sockets / f"hostctl-{hashlib.sha256(repr((words, connection.address)).encode()).hexdigest()[:10]}"
-    if len(bytes(socket)) <= _LONGEST_SOCKET:
-        options += ["ControlMaster=auto", "ControlPersist=60s", f'ControlPath="{str(socket).replace("%", "%%")}"']
+    if sockets:
+        # Named by every setting, so that an edit to one never reuses the old connection.
+        socket = sockets / f"hostctl-{hashlib.sha256(repr((words, connection.address)).encode()).hexdigest()[:10]}"
+        if len(bytes(socket)) <= _LONGEST_SOCKET:
+            options += ["ControlMaster=auto", "ControlPersist=60s", f'ControlPath="{str(socket).replace("%", "%%")}"']
     for option in options:
         words += ["-o", option]
     return words

@@ -80,29 +80,41 @@ class _Session:
     """One agent on a host, and the files that its ssh needs."""
 
     def __init__(self, connection: Connection, *, root: bool) -> None:
-        sockets = Path(os.environ.get("ANSIBLE_SSH_CONTROL_PATH_DIR") or "~/.ansible/cp").expanduser().absolute()
+        sockets = socket_folder()
         words = command_line(connection, sockets, root=root)
         preamble = bundle.preamble()
         if connection.become_password:
             preamble = f"{connection.become_password.reveal()}\n".encode() + preamble
         with ExitStack() as stack:
-            env = None
-            if connection.kind != "local":
-                _make_socket_folder(sockets)
-                if connection.password:
-                    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=sockets))
-                    env = _askpass_environment(Path(folder), connection.password.reveal())
+            env = ssh_environment(connection, sockets, stack)
             try:
                 self.agent = AgentProcess(words, preamble=preamble, env=env)
             except OSError as error:
-                raise Unreachable(
-                    f"{words[0]} could not be run: {error.strerror}", "Install OpenSSH's client"
-                ) from None
+                raise cannot_run(words[0], error) from None
             stack.callback(self.agent.close)
             self._cleanup = stack.pop_all()
 
     def close(self) -> None:
         self._cleanup.close()
+
+
+def socket_folder() -> Path:
+    return Path(os.environ.get("ANSIBLE_SSH_CONTROL_PATH_DIR") or "~/.ansible/cp").expanduser().absolute()
+
+
+def ssh_environment(connection: Connection, sockets: Path, stack: ExitStack) -> dict[str, str] | None:
+    """Make the files that ssh needs, for as long as the stack is open. Return its environment, or None for our own."""
+    if connection.kind == "local":
+        return None
+    _make_socket_folder(sockets)
+    if not connection.password:
+        return None
+    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=sockets))
+    return _askpass_environment(Path(folder), connection.password.reveal())
+
+
+def cannot_run(program: str, error: OSError) -> Unreachable:
+    return Unreachable(f"{program} could not be run: {error.strerror}", "Install OpenSSH's client")
 
 
 def _make_socket_folder(sockets: Path) -> None:

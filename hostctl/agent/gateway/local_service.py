@@ -1,6 +1,7 @@
 """One service of the gateway's own host: whether it is loaded, and the requests that it has."""
 
 import asyncio
+import calendar
 import fcntl
 import os
 import time
@@ -12,6 +13,7 @@ import aiohttp
 from hostctl.agent.errors import Unknown
 from hostctl.agent.gateway.sessions import new_session, own_headers
 from hostctl.agent.gateway.watched_file import WatchedFile
+from hostctl.agent.messages.events import TIME_FORMAT
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.routes import Route
 from hostctl.agent.routing.paths import GatewayPaths
@@ -117,6 +119,16 @@ class LocalService:
                 summary = f"GPU {gpu} is {hold.describe() if hold else 'held'}"
                 return Failure(summary, FailureCode.HELD, hint="`hostctl restore-gpu` ends the hold")
         return None
+
+    def lent_for_s(self) -> float:
+        """Return how long it is until the loans of its GPUs are due, or 0 if none has a time ahead."""
+        holds = {}
+        with suppress(Unknown):
+            holds = read_holds(self._paths)
+        ends = [hold.until for gpu, hold in holds.items() if gpu in self.route.gpus and hold.until]
+        if not ends:
+            return 0
+        return max(0, calendar.timegm(time.strptime(max(ends), TIME_FORMAT)) - time.time())
 
     def why_down(self) -> Failure:
         start = self._current_start()

@@ -73,7 +73,7 @@ class Scheduler:
         if self._routes.is_paused(service):
             return False
         if hold := service.why_held():
-            raise Unavailable.because_of(label, hold)
+            raise Unavailable.because_of(label, hold, service.lent_for_s() or 5)
         if service.route.on_demand and not service.is_loaded():
             self._raise_if_resting(name, label)
             return False

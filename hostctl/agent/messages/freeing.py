@@ -3,7 +3,7 @@
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.failure import Failure
-from hostctl.agent.messages.holds import Hold, Workload
+from hostctl.agent.messages.holds import Hold, Loan, Workload
 from hostctl.agent.messages.status import HostInventory
 
 
@@ -23,6 +23,12 @@ class FreeRequest(GpuRequest):
     """How long the driver may take to give the memory back."""
     approved: tuple[str, ...] = ()
     """The keys of the workloads and processes that the user saw in the plan. Nothing else is ended."""
+    loan_s: float | None = None
+    for_command: bool = False
+
+    @property
+    def is_loan(self) -> bool:
+        return self.loan_s is not None or self.for_command
 
 
 @frozen
@@ -45,6 +51,7 @@ class FreePlan:
 class FreeReply:
     occupied_mib: dict[str, int | None]
     """What is still in use on each GPU that was freed."""
+    loan: Loan | None = None
 
 
 @frozen(kw_only=True)
@@ -68,6 +75,17 @@ class RestoreReply:
     """The enabled services on those GPUs that the hold did not stop, and that do not run."""
 
 
+@frozen
+class HoldsRequest:
+    pass
+
+
+@frozen
+class HoldsReply:
+    gpus: tuple[str, ...]
+
+
+LIST_HOLDS = Call("list-holds", "gpus.freeing.restore", HoldsRequest, HoldsReply)
 PLAN_FREE = Call("plan-free", "gpus.freeing.free", FreeRequest, FreePlan)
 FREE = Call("free", "gpus.freeing.free", FreeRequest, FreeReply)
 PLAN_RESTORE = Call("plan-restore", "gpus.freeing.restore", RestoreRequest, RestorePlan)

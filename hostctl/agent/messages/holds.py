@@ -1,10 +1,12 @@
 """A hold keeps a GPU free from `free-gpu` until `restore-gpu`, and remembers what it stopped."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import field, replace
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.service import State
+from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.service import GpuSpec, State
 
 
 @frozen(kw_only=True)
@@ -54,6 +56,33 @@ class Workload:
         return not self.is_container and self.name.endswith(".socket")
 
 
+@frozen(kw_only=True)
+class Loan:
+    """What a host needs to end a hold by itself. The holds that were lent together have the same one."""
+
+    id: str
+    until: str | None = None
+    for_command: bool = False
+    """It lasts as long as a command runs, and `until` only says what to expect."""
+    declared_gpus: tuple[GpuSpec, ...] = ()
+    """All that the inventory declared on the host, so that each card keeps its name."""
+    bystanders: tuple[str, ...] = ()
+    """The names of the processes that were left on the GPUs, which the loan does not wait for."""
+
+    def is_past(self, now: str) -> bool:
+        return self.until is not None and self.until <= now
+
+    def describe_end(self, now: str, until: str | None) -> str:
+        """Say when it ends. `now` is a timestamp, and `until` is its time as the reader is to see it."""
+        if self.for_command and until:
+            return f"lent until its command ends, which was planned for {until}"
+        if self.for_command:
+            return "lent until its command ends"
+        if self.is_past(now):
+            return f"lent until {until}, and now waiting for the card to be free"
+        return f"lent until {until}"
+
+
 @frozen
 class Hold:
     gpu: str
@@ -63,9 +92,16 @@ class Hold:
     time: str
     reason: str | None
     workloads: tuple[Workload, ...] = ()
+    loan: Loan | None = None
+
+    @property
+    def until(self) -> str | None:
+        return self.loan.until if self.loan else None
 
     def describe(self) -> str:
         text = f"held by {self.by} since {self.time}"
+        if self.loan:
+            text += f", {self.loan.describe_end(time.strftime(TIME_FORMAT, time.gmtime()), self.until)}"
         if self.reason:
             return f"{text}: {self.reason}"
         return text

@@ -7,6 +7,7 @@ from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
 from hostctl.agent.monitor.healing import heal_services
 from hostctl.agent.monitor.holds import watch_holds
+from hostctl.agent.monitor.loans import watch_loans
 from hostctl.agent.monitor.outbox import start_delivery
 from hostctl.agent.monitor.snapshots import refresh_snapshot
 
@@ -15,6 +16,7 @@ from hostctl.agent.monitor.snapshots import refresh_snapshot
 DUTIES: tuple[Callable[[Context], None], ...] = (
     heal_services,
     watch_holds,
+    watch_loans,
     start_delivery,
     refresh_snapshot,
 )

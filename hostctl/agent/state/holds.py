@@ -41,6 +41,8 @@ def save_hold(paths: Paths, hold: Hold) -> None:
     """Write the hold's file. Anyone may read it, since a user's own systemd tests for it."""
     document = {"version": VERSION, **encode(hold)}
     document[_WORKLOADS_KEY] = document.pop("workloads")
+    if hold.loan is None:
+        del document["loan"]
     write_atomically(hold_path(paths, hold.gpu), json.dumps(document, indent=1) + "\n")
 
 

@@ -96,9 +96,11 @@ def install_monitor_for_hold(context: Context) -> None:
 
 
 def remove_monitor_of_holds(context: Context) -> None:
-    """Take it away again once such a host has no hold left."""
+    """Take it away again once such a host has no hold left, and no end of a loan to finish."""
     paths = context.paths
     has_services = paths.committed.exists() or any(paths.units.glob(f"*.service.wants/{wanted_unit('*')}"))
+    if paths.ending_loan.exists():
+        return
     if paths.monitor_link.is_symlink() and not has_services and not read_holds(paths):
         context.systemd.systemctl("stop", "--", MONITOR_TIMER, check=False)
         remove(paths.monitor_link)

@@ -6,7 +6,7 @@ from hostctl.agent.context import Context
 from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.failure import Failure, FailureCode, describe_failures
 from hostctl.agent.messages.freeing import GpuRequest
-from hostctl.agent.messages.holds import Workload
+from hostctl.agent.messages.holds import Loan, Workload
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.state.events import ProvisionalEvents, append_events, new_event
 
@@ -25,6 +25,8 @@ class EventRecorder:
         self._is_held: bool | None = None
         self.requests_cut: dict[str, int] = {}
         """By service."""
+        self.loan: Loan | None = None
+        """The one that the request makes."""
 
     def prepare_for_cut(self, workloads: Sequence[Workload]) -> None:
         """Store the events that go into the history if this request never gets as far as `record`."""
@@ -62,7 +64,8 @@ class EventRecorder:
             else:
                 others.append(f"{workload.label} is stopped")
         if others or not events:
-            events.append(self._new_event(outcome, failures, duration_s)._replace(changes=others or None))
+            event = self._new_event(outcome, failures, duration_s)
+            events.append(event._replace(changes=[*(event.changes or ()), *others] or None))
         append_events(self._context.paths, events)
         if self._provisional:
             self._provisional.withdraw()
@@ -70,8 +73,11 @@ class EventRecorder:
     def _new_event(self, outcome: Outcome, failures: Sequence[Failure], duration_s: float | None) -> Event:
         event = new_event(self._context, action=self._action, by=self._request.by, outcome=outcome)
         event = event._replace(reason=self._request.reason, gpus=self._gpus, duration_s=duration_s)
+        if self.loan and self._is_held:
+            terms = "lent to a command" if self.loan.for_command else f"lent until {self.loan.until}"
+            event = event._replace(changes=[terms], details={"until": self.loan.until})
         if outcome is Outcome.FAILED and self._is_held is not None:
-            event = event._replace(details={"held": self._is_held})
+            event = event._replace(details={**(event.details or {}), "held": self._is_held})
         if failures:
             return event._replace(error=describe_failures(failures), failure=failures[0])
         return event

@@ -13,11 +13,12 @@ from hostctl.agent.gpus.freeing.inhibit import Inhibition, update_inhibitions
 from hostctl.agent.gpus.freeing.kill import terminate
 from hostctl.agent.gpus.freeing.release import confirm_free, wait_for_release
 from hostctl.agent.gpus.freeing.snapshot import GpuSnapshot, read_snapshot
+from hostctl.agent.gpus.loans.begin import await_command, install_monitor_for_loan, loan_refusal, new_loan
 from hostctl.agent.gpus.occupancy import GpuProcess, HostGpu
 from hostctl.agent.handlers import handles
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.freeing import FREE, PLAN_FREE, FreePlan, FreeReply, FreeRequest, PlannedProcess
-from hostctl.agent.messages.holds import Hold, Workload
+from hostctl.agent.messages.holds import Hold, Loan, Workload
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.status import describe_problem
 from hostctl.agent.services.bystanders import recheck_bystanders
@@ -33,6 +34,7 @@ from hostctl.agent.transaction.lock import host_lock
 
 ACTION = "free-gpu"
 _HOLD_STAYS = "The hold stays: `hostctl restore-gpu` brings back what was stopped."
+_LOAN_STAYS = "The loan stays until it is due and the card is free. `hostctl restore-gpu` ends it sooner."
 
 
 @handles(PLAN_FREE)
@@ -44,7 +46,7 @@ def plan_free(context: Context, request: FreeRequest) -> FreePlan:
         stop=tuple(plan.stops),
         kill=_planned(_to_kill(plan, request)),
         leave=_planned(_to_leave(plan, request)),
-        refusal=_loose_process_refusal(snapshot, plan, request),
+        refusal=_refusal(context, snapshot, plan, request),
     )
 
 
@@ -56,27 +58,34 @@ def free(context: Context, request: FreeRequest) -> FreeReply:
         snapshot = read_snapshot(context.paths, request)
         plan = _plan_stops(context, snapshot)
         events = EventRecorder(context, ACTION, request, [gpu.name for gpu in snapshot.targets])
-        refusal = _loose_process_refusal(snapshot, plan, request) or _stale_plan_refusal(plan, request)
+        refusal = _refusal(context, snapshot, plan, request) or _stale_plan_refusal(plan, request)
         if refusal:
             events.record(Outcome.REFUSED, failures=[refusal])
             raise Refused(refusal)
         check_disks(context.paths, "nothing was stopped", only_stops=True)
+        loan = new_loan(context, request, _to_leave(plan, request))
+        if loan:
+            # It comes before the hold, so that there is never a loan that nothing would end.
+            install_monitor_for_loan(context)
+        events.loan = loan
         events.prepare_for_cut(plan.stops)
         try:
             # The hold comes first, so that nothing can start again and an interrupted run can be restored.
-            _place_holds(context, snapshot.targets, list(plan.workloads.values()), request)
+            _place_holds(context, snapshot.targets, list(plan.workloads.values()), request, loan)
             events.note_hold(plan.stops, is_held=True)
             _stop_workloads(context, snapshot, plan.stops, events)
             if any(workload.is_container and workload.lasting for workload in plan.stops):
                 install_monitor_for_hold(context)
             freed = _release_memory(context, snapshot.targets, plan, request)
+            if loan and loan.for_command:
+                await_command(context, snapshot, loan)
         except AgentError as error:
             states = [(workload, control.is_running(context, workload)) for workload in plan.stops]
             events.record(Outcome.FAILED, states, failures=error.failures)
-            raise type(error)(*error.failures, _HOLD_STAYS) from None
+            raise type(error)(*error.failures, _LOAN_STAYS if loan else _HOLD_STAYS) from None
         duration_s = round(context.clock.monotonic() - began, 1)
         events.record(Outcome.DONE, [(workload, False) for workload in plan.stops], duration_s=duration_s)
-        return FreeReply({gpu.name: gpu.card.occupied_mib for gpu in freed if gpu.card})
+        return FreeReply({gpu.name: gpu.card.occupied_mib for gpu in freed if gpu.card}, loan)
 
 
 def _plan_stops(context: Context, snapshot: GpuSnapshot) -> StopPlan:
@@ -115,6 +124,10 @@ def _process_key(process: GpuProcess) -> str:
     return f"{process.holder.pid}@{process.holder.started}"
 
 
+def _refusal(context: Context, snapshot: GpuSnapshot, plan: StopPlan, request: FreeRequest) -> Failure | None:
+    return loan_refusal(context, snapshot, request) or _loose_process_refusal(snapshot, plan, request)
+
+
 def _loose_process_refusal(snapshot: GpuSnapshot, plan: StopPlan, request: FreeRequest) -> Failure | None:
     """Refuse to stop anything if loose processes would keep a GPU busy all the same."""
     in_the_way = [process.describe() for gpu in snapshot.targets for process in plan.in_the_way(gpu)]
@@ -137,10 +150,14 @@ def _stale_plan_refusal(plan: StopPlan, request: FreeRequest) -> Failure | None:
     return Failure(summary, FailureCode.STALE, hint="Run it again")
 
 
-def _place_holds(context: Context, gpus: list[HostGpu], workloads: list[Workload], request: FreeRequest) -> None:
+def _place_holds(
+    context: Context, gpus: list[HostGpu], workloads: list[Workload], request: FreeRequest, loan: Loan | None
+) -> None:
     inhibitions = []
     for gpu in gpus:
         hold = gpu.hold or Hold(gpu.name, gpu.pci, request.by, context.clock.timestamp(), reason=None)
+        # The latest request says how a hold ends, so a loan can be lengthened, or made to last.
+        hold = replace(hold, loan=loan)
         if request.reason:
             hold = replace(hold, reason=request.reason)
         kept_off = [workload for workload in workloads if gpu.name in workload.memory_mib]

@@ -9,7 +9,16 @@ from hostctl.agent.gpus.freeing.restore_plan import StartPlan, plan_starts, why_
 from hostctl.agent.gpus.freeing.snapshot import GpuSnapshot, read_snapshot
 from hostctl.agent.handlers import handles
 from hostctl.agent.messages.failure import Failure, FailureCode
-from hostctl.agent.messages.freeing import PLAN_RESTORE, RESTORE, RestorePlan, RestoreReply, RestoreRequest
+from hostctl.agent.messages.freeing import (
+    LIST_HOLDS,
+    PLAN_RESTORE,
+    RESTORE,
+    HoldsReply,
+    HoldsRequest,
+    RestorePlan,
+    RestoreReply,
+    RestoreRequest,
+)
 from hostctl.agent.messages.holds import Hold, Workload
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import State
@@ -26,10 +35,16 @@ from hostctl.agent.transaction.lock import host_lock
 ACTION = "restore-gpu"
 
 
+@handles(LIST_HOLDS)
+def list_holds(context: Context, request: HoldsRequest) -> HoldsReply:
+    return HoldsReply(tuple(read_holds(context.paths)))
+
+
 @handles(PLAN_RESTORE)
 def plan_restore(context: Context, request: RestoreRequest) -> RestorePlan:
     snapshot = read_snapshot(context.paths, request)
-    ending, plan = _plan(context, snapshot, request)
+    ending = _ending_holds(context, snapshot, request)
+    plan = plan_ending(context, snapshot, ending, request)
     still_held = [(workload, f"it also needs {hold.gpu}, which stays held") for workload, hold in plan.still_held]
     return RestorePlan(holds=tuple(ending), start=tuple(plan.start), leave=(*plan.leave, *still_held))
 
@@ -39,39 +54,45 @@ def restore(context: Context, request: RestoreRequest) -> RestoreReply:
     """End the holds, start what they stopped, and record the outcome. One failed start keeps no other from starting."""
     with host_lock(context, ACTION, request.by):
         snapshot = read_snapshot(context.paths, request)
-        ending, plan = _plan(context, snapshot, request)
-        check_disks(context.paths, "the hold stays")
-        events = EventRecorder(context, ACTION, request, [hold.gpu for hold in ending])
-        events.prepare_for_cut(plan.start)
-        _leave_stopped(context, plan)
-        _end_holds(context, ending, plan)
-        events.note_hold(plan.start, is_held=False)
-        started = []
-        failed = []
-        for workload in _start_order(plan.start):
-            try:
-                _start(context, snapshot, workload)
-                started.append(workload)
-            except AgentError as error:
-                failed.append((workload, error.failures))
-
-        events.record(Outcome.DONE, [(workload, True) for workload in started])
-        all_failures: list[Failure] = []
-        for workload, failures in failed:
-            events.record(Outcome.FAILED, [(workload, False)], failures=failures)
-            all_failures += failures
-        if all_failures:
-            raise AgentError("the hold has ended, but not everything came back.", *all_failures)
-        return RestoreReply(_enabled_but_not_started(context, snapshot, plan))
+        return restore_locked(context, snapshot, _ending_holds(context, snapshot, request), request)
 
 
-def _plan(context: Context, snapshot: GpuSnapshot, request: RestoreRequest) -> tuple[list[Hold], StartPlan]:
-    """Return the holds that end and what comes back, or raise Refused or Unknown if that might not fit."""
-    ending = _ending_holds(context, snapshot, request)
+def restore_locked(
+    context: Context, snapshot: GpuSnapshot, ending: list[Hold], request: RestoreRequest
+) -> RestoreReply:
+    """Do the same to these holds, for a caller that has the host's lock."""
+    plan = plan_ending(context, snapshot, ending, request)
+    check_disks(context.paths, "the hold stays")
+    events = EventRecorder(context, ACTION, request, [hold.gpu for hold in ending])
+    events.prepare_for_cut(plan.start)
+    _leave_stopped(context, plan)
+    _end_holds(context, ending, plan)
+    events.note_hold(plan.start, is_held=False)
+    started = []
+    failed = []
+    for workload in _start_order(plan.start):
+        try:
+            _start(context, snapshot, workload)
+            started.append(workload)
+        except AgentError as error:
+            failed.append((workload, error.failures))
+
+    events.record(Outcome.DONE, [(workload, True) for workload in started])
+    all_failures: list[Failure] = []
+    for workload, failures in failed:
+        events.record(Outcome.FAILED, [(workload, False)], failures=failures)
+        all_failures += failures
+    if all_failures:
+        raise AgentError("the hold has ended, but not everything came back.", *all_failures)
+    return RestoreReply(_enabled_but_not_started(context, snapshot, plan))
+
+
+def plan_ending(context: Context, snapshot: GpuSnapshot, ending: list[Hold], request: RestoreRequest) -> StartPlan:
+    """Return what comes back when these holds end, or raise Refused or Unknown if that might not fit."""
     staying = {gpu.name: gpu.hold for gpu in snapshot.occupancy.gpus if gpu.hold and gpu.hold not in ending}
     plan = plan_starts(ending, staying, snapshot.services, start=request.start)
     _require_room(context, snapshot, plan.start)
-    return ending, plan
+    return plan
 
 
 def _ending_holds(context: Context, snapshot: GpuSnapshot, request: RestoreRequest) -> list[Hold]:

@@ -30,6 +30,8 @@ def plan_starts(
         other_holds = [staying[gpu] for gpu in workload.memory_mib if gpu in staying]
         if not workload.lasting:
             plan.leave.append((workload, "it ceased to exist when it stopped: run it again yourself"))
+        elif workload.managed and service is None:
+            plan.leave.append((workload, "it has been removed since"))
         elif service and service.wanted not in (workload.wanted, State.ENABLED):
             plan.leave.append((workload, f"it has been {service.wanted} since"))
         elif service and service.record.wakes_on_request:

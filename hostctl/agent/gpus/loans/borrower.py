@@ -1,0 +1,97 @@
+"""The record of the command that a GPU is lent to. It is in /run, so after a boot no command counts as running."""
+
+import os
+import pwd
+import shutil
+import signal
+from pathlib import Path
+
+from hostctl.agent.context import Context
+from hostctl.agent.frozen import frozen
+from hostctl.agent.handlers import handles
+from hostctl.agent.messages.loans import SIGNAL_BORROWER, SignalReply, SignalRequest
+from hostctl.agent.state.documents import read_document, write_document
+from hostctl.agent.state.holds import read_holds
+from hostctl.agent.state.paths import Paths
+from hostctl.agent.system.files import make_folder
+from hostctl.agent.system.processes import read_process
+
+START_WITHIN_S = 60
+# A command that was let in at the last moment has this long to record that it runs.
+_MARGIN_S = 10
+
+
+@frozen(kw_only=True)
+class Borrower:
+    start_by: float
+    """On the monotonic clock. The loan lapses if its command has not started by then."""
+    env: dict[str, str]
+    pid: int | None = None
+    started: int | None = None
+    """With the PID, it identifies the process for good."""
+    exit_status: int | None = None
+
+    def is_running(self) -> bool:
+        if self.pid is None or self.exit_status is not None:
+            return False
+        process = read_process(self.pid)
+        return process is not None and process.started == self.started and not process.zombie
+
+
+def read_borrower(paths: Paths, loan: str) -> Borrower | None:
+    return read_document(_record_path(paths, loan), Borrower)
+
+
+def save_borrower(paths: Paths, loan: str, borrower: Borrower) -> None:
+    write_document(_record_path(paths, loan), borrower)
+
+
+def expect_borrower(context: Context, loan: str, env: dict[str, str]) -> None:
+    """Let the user who has logged in start this loan's command, and forget the commands of loans that have ended."""
+    paths = context.paths
+    current = {hold.loan.id for hold in read_holds(paths).values() if hold.loan}
+    for folder in paths.borrowers.glob("*"):
+        if folder.name not in current:
+            shutil.rmtree(folder)
+    make_folder(paths.borrowers / loan)
+    save_borrower(paths, loan, Borrower(start_by=context.clock.monotonic() + START_WITHIN_S, env=env))
+    os.chown(paths.borrowers / loan, _login_uid(), -1)
+
+
+def why_command_keeps_loan(context: Context, loan: str) -> str | None:
+    """Return None if the loan's command has ended, or can no longer start."""
+    borrower = read_borrower(context.paths, loan)
+    if borrower is None:
+        return None
+    if borrower.is_running():
+        return f"its command is still running (pid {borrower.pid})"
+    is_awaited = borrower.pid is None and borrower.exit_status is None
+    if is_awaited and context.clock.monotonic() < borrower.start_by + _MARGIN_S:
+        return f"its command has not started, and has {START_WITHIN_S} s to do so"
+    return None
+
+
+@handles(SIGNAL_BORROWER)
+def signal_borrower(context: Context, request: SignalRequest) -> SignalReply:
+    """Signal the command's process group, as a terminal does. Only the user ever asks for this."""
+    borrower = read_borrower(context.paths, request.loan)
+    if borrower is None or borrower.pid is None or not borrower.is_running():
+        return SignalReply(was_running=False)
+    try:
+        os.killpg(borrower.pid, signal.Signals[request.signal])
+    except ProcessLookupError:
+        return SignalReply(was_running=False)
+    return SignalReply(was_running=True)
+
+
+def _record_path(paths: Paths, loan: str) -> Path:
+    return paths.borrowers / loan / "borrower.json"
+
+
+def _login_uid() -> int:
+    """Return the user who became root to run this agent, or this user if nobody did."""
+    if os.geteuid() == 0 and "SUDO_UID" in os.environ:
+        return int(os.environ["SUDO_UID"])
+    if os.geteuid() == 0 and "DOAS_USER" in os.environ:
+        return pwd.getpwnam(os.environ["DOAS_USER"]).pw_uid
+    return os.geteuid()
