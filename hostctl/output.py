@@ -5,9 +5,8 @@ import os
 import re
 import shutil
 import sys
-import textwrap
 from collections.abc import Mapping
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
@@ -29,53 +28,65 @@ def styled(text: object, colour: str | None = None, *, bold: bool = False) -> st
     return click.style(plain(text), fg=colour)
 
 
+def width() -> int:
+    """Return the terminal's width, or 80 in a pipe. COLUMNS overrides both."""
+    return shutil.get_terminal_size().columns
+
+
+def wrap(text: object, indent: int, columns: int, colour: str | None = None, *, hang: int = 2) -> list[str]:
+    """Return the text as safe lines of one paragraph, of which all but the first are indented by `hang` more."""
+    paragraph = re.sub(r"[\n\t]", " ", plain(text)).rstrip()
+    if not paragraph:
+        return []
+    return [styled(line, colour) for line in _break_line(" " * indent + paragraph, columns, " " * (indent + hang))]
+
+
+def echo(safe_text: str, *, hang: int = 4, err: bool = False) -> None:
+    """Print text from `plain` or `styled`. A line that is too long goes on below, indented by `hang` more."""
+    for line in safe_text.split("\n"):
+        start = line.removesuffix(line.lstrip(" "))
+        margin = start + " " * hang
+        if line.startswith(f"{start}| "):
+            margin = f"{start}|   "
+        click.echo("\n".join(_break_line(line, width(), margin)), err=err)
+
+
+def _break_line(line: str, columns: int, margin: str) -> list[str]:
+    """Break a line between words. A `command` stays whole, so that it can be copied, and colours take no room."""
+    lines = [""]
+    for gap, word in re.findall(r"( *)((?:`[^`]*`|[^ ])+)", line.rstrip()):
+        longer = lines[-1] + gap + word
+        if lines[-1] and len(click.unstyle(longer)) > columns:
+            lines.append(margin + word)
+        else:
+            lines[-1] = longer
+    return lines
+
+
 def say(text: object, colour: str | None = None) -> None:
-    click.echo(styled(text, colour), err=True)
+    """Print a message. An indented line is something to copy, and stays whole."""
+    for line in plain(text).split("\n"):
+        if line.startswith(" "):
+            click.echo(styled(line, colour), err=True)
+        else:
+            echo(styled(line, colour), err=True)
 
 
-def wrap(text: object, indent: int, width: int, colour: str | None = None, *, hang: int = 2) -> list[str]:
-    """Return the text as safe lines, of which all but the first are indented by `hang` more.
-
-    They break between words. A `command` stays whole, so that it can be copied.
-    """
-    # plain() leaves no NUL, so one can stand for a space that must not break.
-    unbroken = re.sub("`[^`\n]*`", lambda match: match[0].replace(" ", "\0"), plain(text))
-    lines = textwrap.wrap(
-        unbroken,
-        width,
-        initial_indent=" " * indent,
-        subsequent_indent=" " * (indent + hang),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return [styled(line.replace("\0", " "), colour) for line in lines]
-
-
-def labelled(label: str, text: object, stream: TextIO) -> str:
-    """Return a label that is already styled, and safe text. On a terminal, the first line breaks between words.
-
-    A `command` stays whole so that it can be copied, and so do later lines, which quote commands and logs.
-    """
-    if not stream.isatty():
-        return f"{label} {plain(text)}"
-    first, newline, rest = plain(text).partition("\n")
-    # plain() leaves no NUL, so one can stand for a space that must not break.
-    first = re.sub("`[^`]*`", lambda match: match[0].replace(" ", "\0"), first)
-    margin = " " * len(click.unstyle(label) + " ")
-    width = shutil.get_terminal_size().columns
-    wrapper = textwrap.TextWrapper(
-        width, initial_indent=margin, subsequent_indent=" " * 4, break_long_words=False, break_on_hyphens=False
-    )
-    lines = wrapper.fill(first).removeprefix(margin).replace("\0", " ")
-    return f"{label} {lines}{newline}{rest}"
+def echo_labelled(label: str, text: object, *, err: bool = False) -> None:
+    """Print a label that is already styled, and text. A line that is indented by four is quoted, and stays whole."""
+    for line in f"{label} {plain(text)}".split("\n"):
+        if line.startswith(" " * 4):
+            click.echo(line, err=err)
+        else:
+            echo(line, err=err)
 
 
 def warn(text: object) -> None:
-    click.echo(labelled(styled("warning:", "yellow"), text, sys.stderr), err=True)
+    echo_labelled(styled("warning:", "yellow"), text, err=True)
 
 
 def error(text: object) -> None:
-    click.echo(labelled(styled("error:", "red", bold=True), text, sys.stderr), err=True)
+    echo_labelled(styled("error:", "red", bold=True), text, err=True)
 
 
 def print_json(document: Mapping[str, Any]) -> None:

@@ -30,7 +30,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
 
     adoption = propose_adoption(options.inventory_options(), unit, as_command=as_command)
     if adoption is None:
-        click.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
+        output.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
         return
     _show_difference(adoption)
     _show_steps(adoption)
@@ -44,7 +44,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
         )
     for warning in adopt(SshTransport(), adoption, output.say):
         output.warn(warning)
-    click.echo(f"{output.plain(adoption.label)}: {output.styled('adopted', 'green')}, and not restarted.")
+    output.echo(f"{output.plain(adoption.label)}: {output.styled('adopted', 'green')}, and not restarted.")
     verb = "restart" if adoption.is_enabled else "enable"
     output.say(f"Your unit stays what boots until `hostctl {verb} {adoption.label}`, or a change, proves hostctl's.")
 
@@ -54,11 +54,11 @@ def _accepts_losses() -> bool:
 
 
 def _show_difference(adoption: "Adoption") -> None:
-    click.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
+    output.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
     for section, lines in groupby(adoption.difference, key=lambda line: line.section):
         for position, line in enumerate(lines):
             _show_row(section if position == 0 else "", line.sign, line.text)
-    _show_row("", "+", "a guard, a probe and defaults, which `hostctl show` prints")
+    _show_row("", "+", "a guard, a probe and defaults, as in `hostctl show --unit`")
 
 
 def _show_row(heading: str, sign: str, text: str) -> None:
@@ -75,7 +75,7 @@ def _show_steps(adoption: "Adoption") -> None:
     if adoption.changes_boot:
         verb = "enable" if adoption.is_enabled else "disable"
         steps.append(f"{verb} it at boot, since its state is {adoption.state}")
-    click.echo(output.plain("\n".join(steps)))
+    output.echo(output.plain("\n".join(steps)))
     for warning in adoption.warnings:
         output.say(f"note: {warning}")
     for loss in adoption.losses:

@@ -26,9 +26,10 @@ def command(as_json: bool) -> None:
         return
     rows = [_COLUMNS, *map(_cells, endpoints)]
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    names_column = min(sum(width + 2 for width in widths[:-1]), output.width() * 2 // 3)
     for row in rows:
         line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        click.echo(output.styled(line.rstrip(), bold=row is _COLUMNS))
+        output.echo(output.styled(line.rstrip(), bold=row is _COLUMNS), hang=names_column)
 
 
 def _cells(endpoint: ModelEndpoint) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ def command(references: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool
 def _print_plan(fetches: list[HostFetch], *, to_stderr: bool) -> None:
     for fetch in fetches:
         for artifact in fetch.unmet:
-            click.echo(output.plain(f"{fetch.host.name}: {artifact.label}: {describe_work(artifact)}"), err=to_stderr)
+            output.echo(output.plain(f"{fetch.host.name}: {artifact.label}: {describe_work(artifact)}"), err=to_stderr)
 
 
 def _run_with_progress(fetches: list[HostFetch]) -> None:
@@ -127,9 +127,9 @@ def _print_ready_services(fetches: list[HostFetch], services: list[Service]) -> 
     for service in services:
         states = service_states(fetches, service)
         if states <= {FetchState.PRESENT}:
-            click.echo(f"{service.label}: nothing to fetch")
+            output.echo(f"{service.label}: nothing to fetch")
         elif states <= {FetchState.PRESENT, FetchState.DONE}:
-            click.echo(f"{service.label}: fetched")
+            output.echo(f"{service.label}: fetched")
 
 
 def _host_json(fetch: HostFetch) -> Json:

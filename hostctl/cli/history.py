@@ -35,7 +35,7 @@ def command(subject: str | None, since: str | None, until: str | None, as_json: 
     if as_json:
         output.print_json({"events": [encode(event) for event in events]})
     elif events:
-        click.echo("\n".join(_lines(events)))
+        output.echo("\n".join(_lines(events)))
     else:
         output.say("No event matches." if recorded else "Nothing is recorded yet. `hostctl wiki` asks the hosts.")
     for problem in problems:

@@ -53,7 +53,7 @@ def _show(host: "HostDescription") -> None:
     rows += [("left out", f"the integrated GPU at {gpu.get('pci')}") for gpu in host.integrated.values()]
     rows += [("left out", each) for each in host.left_out]
     for label, text in rows:
-        click.echo(output.plain(f"  {label:<9} {text}"))
+        output.echo(output.plain(f"  {label:<9} {text}"), hang=10)
     for warning in host.warnings:
         output.warn(f"{host.name}: {warning}")
     click.echo()

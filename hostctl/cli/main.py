@@ -49,6 +49,18 @@ class Commands(click.Group):
             self.add_command(command, cmd_name)
         return self.commands.get(cmd_name)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        word = args[0]
+        if word not in COMMANDS and not word.startswith("-") and not ctx.resilient_parsing:
+            from hostctl.cli.other_names import advise_on_unknown_command
+
+            advice = advise_on_unknown_command(word, list(COMMANDS))
+            output.error(f"there is no command {word}. {advice}")
+            ctx.exit(Exit.INVALID)
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
     cls=Commands,

@@ -1,4 +1,3 @@
-import shutil
 import sys
 from contextlib import ExitStack
 from typing import NoReturn
@@ -49,7 +48,7 @@ def command(targets: tuple[str, ...], show_all: bool, free: bool, check: bool, w
     if as_json:
         output.print_json(status_json(hosts))
     else:
-        click.echo(render_status(hosts, shutil.get_terminal_size().columns, show_all=show_all))
+        click.echo(render_status(hosts, output.width(), show_all=show_all))
     sys.exit(exit_code(hosts, require_free=free))
 
 
@@ -59,5 +58,5 @@ def _print_attention(hosts: list[HostStatus], as_json: bool) -> NoReturn:
         output.print_json({**status_json(hosts), "attention": lines})
     else:
         for line in lines:
-            click.echo(output.plain(line))
+            output.echo(output.plain(line))
     sys.exit(attention_exit_code(hosts))

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import click
-
 from hostctl import output
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import STARTING
@@ -40,7 +38,7 @@ class Terminal:
                 _show_host_plan(host_plan)
         for edit in edits:
             change = f"{edit.service.name}: {edit.service.state} -> {edit.state}"
-            click.echo(output.plain(f"edit {edit.service.where('state')}  {change}"))
+            output.echo(output.plain(f"edit {edit.service.where('state')}  {change}"))
 
     def agrees(self) -> bool:
         return output.confirm("Go ahead?", yes=self.yes)
@@ -54,7 +52,9 @@ class Terminal:
             output.warn(f"{host}: {warning}")
         if result.succeeded:
             downtime = f", {change.downtime_s:.1f} s of it down" if change.downtime_s else ""
-            click.echo(f"{output.plain(host)}: {output.styled('done', 'green')} in {change.duration_s:.1f} s{downtime}")
+            output.echo(
+                f"{output.plain(host)}: {output.styled('done', 'green')} in {change.duration_s:.1f} s{downtime}"
+            )
             return
         output.error(f"{host}: {result.message}")
         if change.outcome is Outcome.ROLLED_BACK and change.downtime_s:
@@ -73,17 +73,17 @@ class Terminal:
 def _show_host_plan(plan: HostPlan) -> None:
     """Print what will happen on a host, in the order in which it happens."""
     name = output.styled(plan.host.name, bold=True)
-    click.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
+    output.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
     for artifact in plan.artifacts:
-        click.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"))
+        output.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"))
     if plan.gateway:
-        click.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
+        output.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
     elif plan.change and not plan.steps:
-        click.echo("  update   hostctl's agent")
+        output.echo("  update   hostctl's agent")
     for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):
         _show_step(step)
     for note in plan.notes:
-        click.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}")
+        output.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}", hang=6)
 
 
 def _show_step(step: Step) -> None:
@@ -95,6 +95,6 @@ def _show_step(step: Step) -> None:
     subject = step.name
     if step.manifest.gpus:
         subject += f" on {', '.join(gpu.name for gpu in step.manifest.gpus)}"
-    click.echo(f"  {output.styled(step.kind.ljust(7), colour)}  {output.plain(subject)}")
+    output.echo(f"  {output.styled(step.kind.ljust(7), colour)}  {output.plain(subject)}")
     for change in step.changes:
-        click.echo(f"{'':13}{output.plain(change)}")
+        output.echo(f"{'':13}{output.plain(change)}")

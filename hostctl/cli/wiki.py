@@ -48,11 +48,11 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
     else:
         for problem in problems:
             label = output.styled(f"{problem.severity}:", "red" if problem.severity == "error" else "yellow")
-            click.echo(f"{label} {output.plain(problem)}", err=not check)
+            output.echo(f"{label} {output.plain(problem)}", err=not check)
         for host, cause in collection.unreachable.items():
             output.error(collect.not_collected(host, cause))
         for line in _summary(folder, collection.added, report.written, sound=not has_errors):
-            click.echo(output.plain(line))
+            output.echo(output.plain(line))
     if collection.unreachable:
         sys.exit(Exit.UNKNOWN)
     sys.exit(Exit.FAILED if has_errors else Exit.DONE)

@@ -29,16 +29,15 @@ class ModelEndpoint:
 
 def list_endpoints(fleet: Fleet) -> list[ModelEndpoint]:
     """Return one for each enabled service that answers on a port of its host."""
-    endpoints = []
-    for service in fleet.services():
-        host = fleet.hosts[service.host]
-        own_url = service_url(host, service)
-        if service.enabled and own_url and not is_worker(service):
-            endpoints.append(_endpoint(host, service, own_url))
-    return endpoints
+    found = [describe_endpoint(fleet.hosts[service.host], service) for service in fleet.services() if service.enabled]
+    return [endpoint for endpoint in found if endpoint]
 
 
-def _endpoint(host: Host, service: Service, own_url: str) -> ModelEndpoint:
+def describe_endpoint(host: Host, service: Service) -> ModelEndpoint | None:
+    """Return where clients reach the service while it is enabled, or None if it answers on no port of its host."""
+    own_url = service_url(host, service)
+    if own_url is None or is_worker(service):
+        return None
     if host.gateway:
         path = "/v1" if has_model_api(service) else f"/upstream/{service.name}"
         url = f"{host.gateway_url()}{path}"

@@ -47,11 +47,23 @@ def show_service(fleet: Fleet, service: Service) -> ShownService:
     manifest = build_manifest(fleet, service)
     if manifest.launch is None:
         return shown
-    secrets = f"{service.name}.ID" if has_secrets(fleet, service) else None
-    record = ServiceRecord(**vars(manifest), ownership=Ownership.MANAGED, secrets=secrets)
-    renderer = UnitRenderer(Templates(host.templates), _USUAL_PYTHON, _USUAL_GROUPS)
-    unit = renderer.with_unit_text(service, record).unit_text
+    unit = _render_unit(fleet, service, Templates(host.templates))
     return replace(shown, command=manifest.launch.argv, environment=manifest.launch.env, unit=unit)
+
+
+def lines_from_templates(fleet: Fleet, service: Service) -> list[str]:
+    """Return the lines that its unit has only because of the user's templates."""
+    if build_manifest(fleet, service).launch is None:
+        return []
+    built_in = _render_unit(fleet, service, Templates(None)).splitlines()
+    own = _render_unit(fleet, service, Templates(fleet.hosts[service.host].templates)).splitlines()
+    return [line for line in own if line not in built_in and not line.startswith("#")]
+
+
+def _render_unit(fleet: Fleet, service: Service, templates: Templates) -> str:
+    secrets = f"{service.name}.ID" if has_secrets(fleet, service) else None
+    record = ServiceRecord(**vars(build_manifest(fleet, service)), ownership=Ownership.MANAGED, secrets=secrets)
+    return UnitRenderer(templates, _USUAL_PYTHON, _USUAL_GROUPS).with_unit_text(service, record).unit_text
 
 
 def _settings(entry: Any) -> dict[str, Any]:

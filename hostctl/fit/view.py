@@ -1,8 +1,6 @@
 """What `hostctl fit` prints for a person."""
 
-import shutil
 import sys
-import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -67,7 +65,7 @@ def _show_title(fit: Fit) -> None:
     if fit.estimate.request_context not in (None, fit.estimate.context):
         details.append(f"of which one request gets {fit.estimate.request_context:,}")
     title = service.label if service.host else service.name
-    click.echo(f"{output.styled(title, bold=True)}: {output.plain(', '.join(details))}\n")
+    output.echo(f"{output.styled(title, bold=True)}: {output.plain(', '.join(details))}\n")
 
 
 def _show_need(fit: Fit) -> None:
@@ -88,7 +86,7 @@ def _show_need(fit: Fit) -> None:
 
 def _show_figure(label: str, mib: float | None, remark: str = "", *, mark: str = " ") -> None:
     amount = "unknown" if mib is None else f"{mib:,.0f} MiB"
-    click.echo(f"  {mark} {label:<9}{amount:>12}  {remark}".rstrip())
+    output.echo(f"  {mark} {label:<9}{amount:>12}  {remark}".rstrip())
 
 
 def _describe_measurement(fit: Fit) -> str:
@@ -111,7 +109,7 @@ def _show_bars(fit: Fit) -> None:
     for name, on_gpu in zip(names, fit.estimate.per_gpu, strict=True):
         memory = on_gpu.device.memory
         if memory and on_gpu.need.at_least:
-            click.echo(f"  {output.plain(name):<{width}} {_bar(on_gpu, memory)} {_bar_caption(on_gpu, memory)}")
+            output.echo(f"  {output.plain(name):<{width}} {_bar(on_gpu, memory)} {_bar_caption(on_gpu, memory)}")
 
 
 def _bar(on_gpu: GpuEstimate, memory: int) -> str:
@@ -144,7 +142,7 @@ def _bar_caption(on_gpu: GpuEstimate, memory: int) -> str:
 
 def _show_table(placements: list[Placement]) -> None:
     if not placements:
-        click.echo("The inventory declares no GPU to try it on. `hostctl init HOST` writes one that does.")
+        output.echo("The inventory declares no GPU to try it on. `hostctl init HOST` writes one that does.")
         return
     rows = [HEADINGS, *(_row(placement) for placement in placements)]
     colours = [None, *(VERDICT_COLOURS.get(placement.verdict) for placement in placements)]
@@ -154,7 +152,7 @@ def _show_table(placements: list[Placement]) -> None:
     for row, colour in zip(rows, colours, strict=True):
         cells = [output.plain(cell).ljust(width) for cell, width in zip(row, widths, strict=True)]
         cells[verdict_column] = output.styled(cells[verdict_column], colour)
-        click.echo(f"{cells[0] or ' '} {'  '.join(cells[1:])}".rstrip())
+        output.echo(f"{cells[0] or ' '} {'  '.join(cells[1:])}")
 
 
 def _row(placement: Placement) -> tuple[str, ...]:
@@ -186,8 +184,6 @@ def _context_cell(tokens: int | None) -> str:
 def _show_list(heading: str, items: Sequence[str]) -> None:
     if not items:
         return
-    width = max(60, shutil.get_terminal_size((120, 0)).columns)
-    wrapper = textwrap.TextWrapper(width, "  - ", "    ", break_on_hyphens=False, break_long_words=False)
     click.echo(f"\n{heading}:")
     for item in items:
-        click.echo(wrapper.fill(output.plain(item)))
+        output.echo(f"  - {output.plain(item)}", hang=2)

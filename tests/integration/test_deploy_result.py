@@ -131,7 +131,7 @@ def test_logs_prints_the_engines_own_lines(project):
 
 
 def test_show_prints_the_installed_command_and_no_secret(host, project):
-    shown = project.hostctl("show", "spare").stdout
+    shown = project.hostctl("show", "spare", "--all").stdout
     unit = host.output("systemctl cat spare")
     assert next(line for line in unit.splitlines() if line.startswith("ExecStart=")) in shown
     assert "r9700-b" in shown

@@ -70,7 +70,7 @@ def test_each_holder_has_its_owner_and_no_secret_is_shown(hosts, project):
     dankserver.simulate(unattributed_mib=1000)
 
     gpu = gpus(project, "dankserver:rtx3090", "--free", expect=1)["rtx3090"]
-    screen = project.hostctl("status", "--all", env={"NO_COLOR": ""}).stdout
+    screen = project.hostctl("status", "--all", env={"NO_COLOR": "", "COLUMNS": "80"}).stdout
     dankserver.run(f"kill {loose}")
 
     assert [(each["memory_mib"], each["kind"], each["unit"], each["user"]) for each in gpu["holders"]] == [

@@ -46,6 +46,7 @@ class Project:
             "XDG_CACHE_HOME": str(self.folder / ".cache"),
             "XDG_STATE_HOME": str(self.folder / ".state"),
             "NO_COLOR": "1",
+            "COLUMNS": "1000",  # No message is broken into lines, so a test can look for a phrase.
         }
         self.write("ansible.cfg", "[defaults]\ninventory = inventory\n")
 

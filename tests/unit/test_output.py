@@ -1,28 +1,49 @@
-import io
+import click
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from hostctl.output import labelled
+from hostctl import output
 
-MESSAGE = "the card is held by someone else; run `hostctl restore-gpu box` first\n  a line of the engine's own long log"
-
-
-class Terminal(io.StringIO):
-    def isatty(self):
-        return True
+LOG = "a line of the engine's own long log"
 
 
-def test_a_terminal_breaks_a_message_between_words_and_never_in_a_command(monkeypatch):
+@pytest.fixture(autouse=True)
+def narrow(monkeypatch):
     monkeypatch.setenv("COLUMNS", "32")
 
-    assert labelled("\x1b[31merror:\x1b[0m", MESSAGE, Terminal()).splitlines() == [
-        "\x1b[31merror:\x1b[0m the card is held by",
+
+def test_a_message_breaks_between_words_and_never_in_a_command_or_a_quotation(capsys):
+    output.error(f"the card is held by someone else; run `hostctl restore-gpu box` first\n  | {LOG}\n    {LOG}")
+
+    assert capsys.readouterr().err.splitlines() == [
+        "error: the card is held by",
         "    someone else; run",
         "    `hostctl restore-gpu box`",
         "    first",
-        "  a line of the engine's own long log",
+        "  | a line of the engine's own",
+        "  |   long log",
+        f"    {LOG}",
     ]
 
 
-def test_a_pipe_gets_a_message_unbroken(monkeypatch):
-    monkeypatch.setenv("COLUMNS", "32")
+def test_an_indented_line_that_is_said_is_a_command_and_stays_whole(capsys):
+    output.say(f"{LOG}\n  {LOG}")
 
-    assert labelled("error:", MESSAGE, io.StringIO()) == f"error: {MESSAGE}"
+    assert capsys.readouterr().err.splitlines() == ["a line of the engine's own long", "    log", f"  {LOG}"]
+
+
+def test_a_pipe_gets_80_columns(monkeypatch, capfd):
+    monkeypatch.delenv("COLUMNS")
+
+    output.warn("word " * 40)
+
+    assert max(map(len, capfd.readouterr().err.splitlines())) == 78
+
+
+@given(st.lists(st.text("ab-", min_size=1, max_size=20), min_size=1, max_size=20), st.integers(0, 8))
+def test_wrapping_loses_no_word_and_colour_takes_no_room(words, indent):
+    lines = output.wrap(" ".join(words), indent, 32, "red")
+
+    assert click.unstyle(" ".join(lines)).split() == words
+    assert max(len(click.unstyle(line)) for line in lines) <= 32

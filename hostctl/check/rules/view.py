@@ -1,9 +1,5 @@
 """How a finding is printed."""
 
-import sys
-
-import click
-
 from hostctl import output
 from hostctl.check.rules.findings import ERROR, Finding
 
@@ -12,5 +8,5 @@ def show_finding(finding: Finding, *, with_subject: bool = True) -> None:
     label = output.styled(f"{finding.severity}:", "red" if finding.severity == ERROR else "yellow")
     if with_subject:
         label += f" {output.styled(finding.subject, bold=True)}:"
-    click.echo(output.labelled(label, f"{finding.message} [{finding.code}]", sys.stdout))
-    click.echo(output.labelled("  fix:", finding.fix, sys.stdout))
+    output.echo_labelled(label, f"{finding.message} [{finding.code}]")
+    output.echo_labelled("  fix:", finding.fix)
