@@ -1,6 +1,8 @@
 """Which generation a rollback goes back to, and the call that reads them. `prune` keeps what that one needs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
@@ -46,11 +48,12 @@ READ_PAST = Call("read-past", "reports.past", PastRequest, HostPast)
 def one_step_back(generations: Sequence[Generation]) -> Generation | None:
     """Return the generation that `rollback` restores, of one service's, which come oldest first.
 
-    It passes over those that differ from the newest only by a secret, or by what a newer hostctl adds.
+    It passes over changes that concerned only a secret, or what a newer hostctl adds.
     """
-    for generation in reversed(generations):
-        if not asks_the_same(generation.record, generations[-1].record):
-            return generation
+    for earlier, later in reversed(list(pairwise(generations))):
+        found = replace(earlier.record, entry=later.entry_before or earlier.record.entry)
+        if not asks_the_same(found, later.record):
+            return earlier
     return None
 
 
@@ -58,4 +61,6 @@ def asks_the_same(one: ServiceRecord, other: ServiceRecord) -> bool:
     """Whether the inventory gave both records the same state, process and template, secrets apart."""
     if (one.state, one.managed, one.template_digest) != (other.state, other.managed, other.template_digest):
         return False
-    return one.revision == other.revision or (one.entry is not None and one.entry == other.entry)
+    return (one.has_settings_of(other) and other.has_settings_of(one)) or (
+        one.entry is not None and one.entry == other.entry
+    )

@@ -17,7 +17,7 @@ def read_past(context: Context, request: PastRequest) -> HostPast:
     # A change writes its generations after its commit, so they are whole only if none is under way now.
     under_way = recent_changes(context).under_way
     services = {}
-    for name, revision in request.revisions.items():
+    for name in dict.fromkeys([*request.revisions, *(folder.name for folder in paths.generations.glob("*"))]):
         generations = read_generations(paths, name)
         record = committed.services.get(name)
         if record and generations and not asks_the_same(generations[-1].record, record):
@@ -26,6 +26,6 @@ def read_past(context: Context, request: PastRequest) -> HostPast:
         services[name] = ServicePast(
             generations=tuple(generations),
             committed=record,
-            failed_attempt=find_failed_attempt(paths, name, revision),
+            failed_attempt=find_failed_attempt(paths, name, request.revisions.get(name)),
         )
     return HostPast(commit_number=committed.number, services=services, under_way=under_way)

@@ -20,10 +20,11 @@ def resolved_entry(service: Service) -> dict[str, Any]:
     if service.port_is_picked:
         service = replace(service, port=None)
     entries = {"service": service, "runtime": service.runtime, "model": service.model, "draft": service.draft}
-    return {part: _settings(entry) for part, entry in entries.items() if entry is not None}
+    return {part: entry_settings(entry) for part, entry in entries.items() if entry is not None}
 
 
-def _settings(entry: Any) -> dict[str, Any]:
+def entry_settings(entry: Any) -> dict[str, Any]:
+    """Return one service, runtime or model as the inventory would spell it, without defaults and secrets."""
     settings = {}
     for field in fields(entry):
         value = getattr(entry, field.name)
@@ -42,7 +43,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Entry):
         return value.name
     if is_dataclass(value):
-        return _settings(value)
+        return entry_settings(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
