@@ -31,6 +31,9 @@ class Transport(ABC):
         `timeout` is the longest that the host may stay silent. Errors do not name the host.
         """
 
+    def prepare(self, hosts: Iterable[Host], *, root: bool) -> None:  # noqa: B027
+        """Begin to connect to hosts that are about to be asked, if this transport can. It does not wait."""
+
     def ask_all(
         self,
         hosts: Iterable[Host],
@@ -41,6 +44,8 @@ class Transport(ABC):
         timeout: float | None = TIMEOUT_S,
     ) -> dict[str, ReplyType | HostctlError]:
         """Make a call on every host at once. One host's failure is its entry, and keeps no other waiting."""
+        hosts = list(hosts)
+        self.prepare(hosts, root=root)
         requests = [(host, request_for(host)) for host in hosts]
         replies: dict[str, ReplyType | HostctlError] = {}
         bugs: list[Exception] = []

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import os
 import shlex
 import subprocess
 import sys
@@ -30,6 +31,10 @@ run(sys.argv[1:])
 # The threads of all hosts ask for the bundle at once, and one of them builds it.
 _building = threading.Lock()
 
+EMPTY_PREAMBLE = b"0\n"
+"""It stands for the bundle on a host that has this agent installed. On any other the exit status is NOT_INSTALLED."""
+NOT_INSTALLED = 94
+
 # Reads the bundle from stdin into memory, so that nothing is written to the host's disk. It is one line with no
 # single quote, backslash or exclamation mark, so that any login shell passes it on.
 _BOOTSTRAP = (
@@ -37,9 +42,11 @@ _BOOTSTRAP = (
     'sys.version_info<(3,10) and sys.exit("hostctl needs Python 3.10 or later, and found "+sys.version.split()[0]);'
     # The Pythons of uv and conda may be built without os.memfd_create.
     'f=(os if hasattr(os,"memfd_create") else __import__("ctypes").CDLL(None)).memfd_create(b"hostctl",1);'
-    "i=sys.stdin.buffer;os.write(f,i.read(int(i.readline())));"
+    "i=sys.stdin.buffer;n=os.write(f,i.read(int(i.readline())));"
     # A copy that a deploy has installed has bytecode for the host's own Python, which the bundle may not.
-    'sys.path.insert(0,"{installed}" if os.path.isdir("{installed}") else "/proc/self/fd/"+str(f));'
+    'p="{installed}";'
+    f"n or os.path.isdir(p) or sys.exit({NOT_INSTALLED});"
+    'sys.path.insert(0,p if os.path.isdir(p) else "/proc/self/fd/"+str(f));'
     f"from {_PACKAGE}.main import serve;serve()"
 )
 
@@ -109,13 +116,19 @@ def build() -> bytes:
 
 @cache
 def _sources() -> dict[str, bytes]:
-    agent = Path(hostctl.agent.__file__).parent
+    agent = str(Path(hostctl.agent.__file__).parent)
     pynvml = importlib.util.find_spec("pynvml")
     if pynvml is None or pynvml.origin is None:
         raise HostctlError("nvidia-ml-py is missing. Install hostctl again.")
-    # The gateway's process needs libraries, and travels with them when a deploy installs it.
-    files = [path for path in agent.rglob("*.py") if agent / "gateway" not in path.parents]
-    sources = {f"hostctl/agent/{path.relative_to(agent).as_posix()}": path.read_bytes() for path in files}
+    sources = {}
+    # Every command reads these for the digest, and pathlib would take three times as long.
+    for folder, subfolders, names in os.walk(agent):
+        # The gateway's process needs libraries, and travels with them when a deploy installs it.
+        subfolders[:] = [name for name in subfolders if name not in ("gateway", "__pycache__")]
+        for name in names:
+            if name.endswith(".py"):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                    sources[f"hostctl/agent{folder.removeprefix(agent)}/{name}"] = file.read()
     sources |= {
         "hostctl/__init__.py": b"",
         "__main__.py": _MAIN.encode(),

@@ -31,6 +31,9 @@ class AgentProcess:
         self._unsent = bytearray(preamble)
         self._unfinished_line = bytearray()
         self._complaints = b""
+        # As much as the pipe takes goes now, so that the agent can start while its first call is being put together.
+        with suppress(BrokenPipeError):
+            del self._unsent[: os.write(self._stdin.fileno(), self._unsent[:_CHUNK])]
 
     @property
     def has_ended(self) -> bool:

@@ -1,14 +1,16 @@
 """Reaching hosts through the system's ssh, or through a shell for a host that is this machine."""
 
 import os
-import tempfile
 import threading
 from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
 from hostctl.agent.messages.call import Call, ReplyType, RequestType
+from hostctl.agent.protocol import Response
+from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import Connection, Host
 from hostctl.transport import bundle, wire
 from hostctl.transport.base import TIMEOUT_S, Transport
@@ -51,9 +53,7 @@ class SshTransport(Transport):
         line = wire.request_line(call, request, is_last=is_last)
         session = self._take_idle_session(host, root) or _Session(host.connection, root=root)
         try:
-            response = session.agent.exchange(line, is_last=is_last, timeout=timeout, on_progress=on_progress)
-            if response is None:
-                raise explain_failure(host.connection, session.agent.wait(), session.agent.complaints)
+            response = session.exchange(line, is_last=is_last, timeout=timeout, on_progress=on_progress)
         except BaseException:
             session.close()
             raise
@@ -64,13 +64,20 @@ class SshTransport(Transport):
                 self._idle[host.name, root].append(session)
         return wire.unpack_reply(call, response)
 
+    def prepare(self, hosts: Iterable[Host], *, root: bool) -> None:
+        for host in hosts:
+            # A host that cannot be reached says so when it is asked.
+            with self._lock, suppress(HostctlError):
+                if not (self._idle[host.name, root] or self._idle[host.name, True]):
+                    self._idle[host.name, root].append(_Session(host.connection, root=root))
+
     def _take_idle_session(self, host: Host, root: bool) -> "_Session | None":
         with self._lock:
             # An agent that had to be root also serves a call that only prefers it.
             sessions = self._idle[host.name, root] or self._idle[host.name, True]
             while sessions:
                 session = sessions.pop()
-                if not session.agent.has_ended:
+                if not session.has_ended_since_use:
                     return session
                 session.close()
         return None
@@ -80,22 +87,45 @@ class _Session:
     """One agent on a host, and the files that its ssh needs."""
 
     def __init__(self, connection: Connection, *, root: bool) -> None:
-        sockets = socket_folder()
-        words = command_line(connection, sockets, root=root)
-        preamble = bundle.preamble()
+        self._connection = connection
+        self._root = root
+        self._was_used = False
+        # The bundle is most of a call's bytes, and a host that has been deployed to does not need it. But the shell
+        # that passes on a sudo password outlives its agent, and so could not say that it does.
         if connection.become_password:
-            preamble = f"{connection.become_password.reveal()}\n".encode() + preamble
-        with ExitStack() as stack:
-            env = ssh_environment(connection, sockets, stack)
-            try:
-                self.agent = AgentProcess(words, preamble=preamble, env=env)
-            except OSError as error:
-                raise cannot_run(words[0], error) from None
-            stack.callback(self.agent.close)
-            self._cleanup = stack.pop_all()
+            self._start(f"{connection.become_password.reveal()}\n".encode() + bundle.preamble())
+        else:
+            self._start(bundle.EMPTY_PREAMBLE)
+
+    @property
+    def has_ended_since_use(self) -> bool:
+        return self._was_used and self._agent.has_ended
+
+    def exchange(self, line: bytes, *, is_last: bool, timeout: float | None, on_progress: wire.OnProgress) -> Response:
+        self._was_used = True
+        response = self._agent.exchange(line, is_last=is_last, timeout=timeout, on_progress=on_progress)
+        if response is None and self._agent.wait() == bundle.NOT_INSTALLED:
+            self.close()
+            self._start(bundle.preamble())
+            response = self._agent.exchange(line, is_last=is_last, timeout=timeout, on_progress=on_progress)
+        if response is None:
+            raise explain_failure(self._connection, self._agent.wait(), self._agent.complaints)
+        return response
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _start(self, preamble: bytes) -> None:
+        sockets = socket_folder()
+        words = command_line(self._connection, sockets, root=self._root)
+        with ExitStack() as stack:
+            env = ssh_environment(self._connection, sockets, stack)
+            try:
+                self._agent = AgentProcess(words, preamble=preamble, env=env)
+            except OSError as error:
+                raise cannot_run(words[0], error) from None
+            stack.callback(self._agent.close)
+            self._cleanup = stack.pop_all()
 
 
 def socket_folder() -> Path:
@@ -109,6 +139,8 @@ def ssh_environment(connection: Connection, sockets: Path, stack: ExitStack) -> 
     _make_socket_folder(sockets)
     if not connection.password:
         return None
+    import tempfile  # It is slow to import, and only a password needs it.
+
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir=sockets))
     return _askpass_environment(Path(folder), connection.password.reveal())
 

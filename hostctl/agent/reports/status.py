@@ -54,10 +54,12 @@ def report_status(context: Context, inventory: HostInventory) -> StatusReply:
         gateway = None
         changes = None
     services = assign_services(manifests, records, occupancy.gpus).values()
-    revisions = {manifest.name: manifest.revision for manifest in manifests}
+    wanted = {manifest.name: manifest for manifest in manifests}
     reply = StatusReply(
         gpus=tuple(_gpu_status(gpu, services, states) for gpu in occupancy.gpus),
-        services=tuple(_service_status(service, states.get(service.name), revisions) for service in services),
+        services=tuple(
+            _service_status(service, states.get(service.name), wanted.get(service.name)) for service in services
+        ),
         problems=tuple(problems),
         alerts=monitor_alerts(context),
         gateway=gateway,
@@ -70,7 +72,7 @@ def report_status(context: Context, inventory: HostInventory) -> StatusReply:
 
 
 def _observe(context: Context, manifests: Sequence[Manifest]) -> dict[str, ServiceState]:
-    # Its HTTP client takes longer to import than a GPU takes to read, and a host with no services can do without.
+    # A host with no services is spared this import.
     from hostctl.agent.services.observe import observe_services
 
     return observe_services(context, manifests, read_holds(context.paths))
@@ -136,9 +138,7 @@ def _process_status(process: GpuProcess) -> ProcessStatus:
     )
 
 
-def _service_status(
-    service: Assignment, state: ServiceState | None, revisions: Mapping[str, str | None]
-) -> ServiceStatus:
+def _service_status(service: Assignment, state: ServiceState | None, wanted: Manifest | None) -> ServiceStatus:
     status = ServiceStatus(
         name=service.name,
         managed=service.record.managed,
@@ -152,7 +152,7 @@ def _service_status(
         aliases=service.record.aliases,
         model=_deployed_model(service.record),
         has_secrets=service.record.secrets is not None if service.record.is_own else None,
-        is_outdated=service.record.revision != revisions.get(service.name),
+        is_outdated=wanted is None or not service.record.has_settings_of(wanted),
     )
     if state is None:
         return status

@@ -4,7 +4,6 @@ New values get a new folder, so that a rollback still has the old ones.
 """
 
 import re
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -70,6 +69,8 @@ def _secret_lines(paths: Paths, folder: str) -> set[str]:
 
 def prune_secrets(paths: Paths, records: Iterable[ServiceRecord]) -> None:
     """Remove the secrets that none of these records uses. A file that hostctl did not put there stays."""
+    import shutil  # It is slow to import, and `status`, the guard and the proof only read secrets.
+
     used = set()
     for record in records:
         used.add(record.secrets)

@@ -24,6 +24,7 @@ from hostctl.transport.calls import ask, ask_all
 from hostctl.transport.command_line import command_line, explain_failure
 from hostctl.transport.errors import AgentRefused, NeedsRoot, Unreachable
 from hostctl.transport.ssh import SshTransport
+from tests.lab.waiting import wait_until
 
 PREFIX = f"{MARK} {VERSION}"
 ECHO = Call("echo", "handlers", dict[str, str], dict[str, str])
@@ -159,3 +160,30 @@ def test_a_missing_python_and_a_missing_sudo_are_named(tmp_path):
 
     assert "no Python: /no/python was not found" in str(failure("/no/python"))
     assert isinstance(failure(None), NeedsRoot)
+
+
+@pytest.mark.parametrize(("is_installed", "sessions"), [(True, 1), (False, 2)])
+def test_the_bundle_is_sent_only_to_a_host_that_lacks_this_agent(tmp_path, is_installed, sessions):
+    lacks_it = "" if is_installed else f'[ "$size" = 0 ] && exit {bundle.NOT_INSTALLED}'
+    script = f"""read size; echo $size >>{tmp_path}/sizes\n{lacks_it}\necho '{PREFIX} {{"reply": {{}}}}'"""
+
+    assert ask_all([answering(tmp_path, "box", script)], ECHO, lambda _: {}) == {"box": {}}
+
+    assert (tmp_path / "sizes").read_text().split() == ["0", str(len(bundle.bundle()))][:sessions]
+
+
+def test_the_real_bootstrap_asks_for_the_bundle_that_it_lacks():
+    command = bundle.bootstrap_command(sys.executable)
+    assert subprocess.run(command, shell=True, input=bundle.EMPTY_PREAMBLE).returncode == bundle.NOT_INSTALLED
+    assert subprocess.run(command, shell=True, input=bundle.preamble()).returncode == 0
+
+
+def test_a_host_that_refuses_is_tried_only_once(tmp_path):
+    host = answering(tmp_path, "box", f"echo tried >>{tmp_path}/tries; exit 255")
+
+    def wait_for_the_refusal(host):
+        wait_until(lambda: (tmp_path / "tries").exists())
+        return {}
+
+    assert isinstance(ask_all([host], ECHO, wait_for_the_refusal)["box"], Unreachable)
+    assert (tmp_path / "tries").read_text() == "tried\n"
