@@ -31,6 +31,7 @@ UNIT_COMMANDS = {
     "keep-holds": ("monitor.holds", "keep_holds_command"),
     "end-loans": ("gpus.loans.end", "end_loans_command"),
     "borrow": ("gpus.loans.borrow", "borrow_command"),
+    "end-trials": ("trials.end", "end_trials_command"),
     "prepare": ("prepare.worker", "run"),
 }
 

@@ -43,11 +43,19 @@ class RecordedRival:
 
 
 def bench(
-    fleet: Fleet, name: str, against: str | None, chosen: Mapping[str, Any], reason: str | None, show_stage: ShowStage
+    fleet: Fleet,
+    name: str,
+    against: str | None,
+    chosen: Mapping[str, Any],
+    reason: str | None,
+    show_stage: ShowStage,
+    *,
+    listed: Fleet | None = None,
 ) -> BenchReport:
     """Measure and record a service, with the BenchSettings that the user has `chosen`.
 
-    It starts nothing but an enabled on-demand service, as any request would.
+    It starts nothing but an enabled on-demand service, as any request would. Where `fleet` has a command that is
+    on trial, `listed` is the fleet without it, from which the wiki is written.
     """
     service = _answering_service(fleet, fleet.service(name))
     remote = RemoteService(fleet, service)
@@ -71,7 +79,7 @@ def bench(
             report.why_recorded = rival.why
     finally:
         events.append(_bench_event(service, report.result, reason, report.against))
-        report.warnings = collect.update_wiki(fleet, [service.host], events)
+        report.warnings = collect.update_wiki(listed or fleet, [service.host], events)
     return report
 
 

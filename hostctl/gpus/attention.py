@@ -39,13 +39,16 @@ def _faults(host: HostStatus) -> Iterator[str]:
         yield f"{host.name}: {fault}"
     for service in filter(needs_attention, host.services):
         remarks = [remark.rstrip(".") for remark in service.remarks] or [f"run `hostctl deploy {host.name}`"]
-        states = f"{service.wanted or 'not in the inventory'} and {service.actual}"
+        wanted = "on trial" if service.until else service.wanted
+        states = f"{wanted or 'not in the inventory'} and {service.actual}"
         yield f"{host.name}/{service.name} is {states}: {'; '.join(remarks)}"
 
 
 def needs_attention(service: ServiceStatus) -> bool:
     if service.drift or service.state_is_lost:
         return True
-    if service.wanted is State.ENABLED:
+    if service.displaced_by:
+        return False
+    if service.wanted is State.ENABLED or service.until:
         return is_down(service.actual, in_outage=service.in_outage)
     return service.actual in (Actual.READY, Actual.STARTING, Actual.UNHEALTHY)

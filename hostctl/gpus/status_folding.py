@@ -32,7 +32,7 @@ def _gpu_matters(host: HostStatus, gpu: GpuStatus) -> bool:
 
 
 def _service_matters(service: ServiceStatus) -> bool:
-    if service.wanted is not State.DISABLED or needs_attention(service):
+    if service.wanted is not State.DISABLED or service.until or needs_attention(service):
         return True
     return service.actual in (Actual.READY, Actual.STARTING, Actual.UNHEALTHY)
 

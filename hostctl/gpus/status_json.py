@@ -90,6 +90,8 @@ def _service(service: ServiceStatus, url: str | None, view: ClientView) -> Json:
         "actual": service.actual,
         "drift": service.drift,
         "pending": service.pending,
+        "until": service.until,
+        "displaced_by": service.displaced_by,
         "uptime_s": service.uptime_s,
         "remarks": list(service.remarks),
         "url": url,

@@ -73,6 +73,8 @@ def _cells(host: HostStatus, service: ServiceStatus) -> list[str]:
 
 
 def _describe_state(service: ServiceStatus) -> str:
+    if service.until:
+        return f"{service.actual}, on trial"
     if service.wanted is State.ENABLED:
         return service.actual
     if service.wanted and service.actual in (Actual.STOPPED, Actual.ABSENT):

@@ -13,25 +13,25 @@ from hostctl.errors import InvalidInput
 from hostctl.inventory.model.fleet import ENABLED, Fleet, Model, Runtime, Service
 from hostctl.onboard.entries.containers import host_path
 from hostctl.onboard.parsers.argv import HUB_ID, named_model
-from hostctl.onboard.parsers.imported import ImportContext, ImportedService, SourceCommand
+from hostctl.onboard.parsers.imported import ImportContext, ImportedService, ImportResult, SourceCommand
 from hostctl.onboard.parsers.launch import follow
 from hostctl.onboard.parsers.unknown import plain
 
 NAME = "the command"
 
 
+def parse_command(words: Sequence[str], context: ImportContext) -> ImportResult:
+    """Return what a command starts. `words` are those that the shell made of it, or else one, its whole text."""
+    if len(words) > 1:
+        return follow(SourceCommand(("env", *words)), context)
+    from hostctl.onboard.parsers.source import import_text
+
+    return import_text(words[0].replace("\r\n", "\n"), context)
+
+
 def read_command(words: Sequence[str]) -> ImportedService:
-    """Return the one engine that a command starts, or raise InvalidInput.
-
-    `words` are those that the shell made of it, or else one word, which is its whole text.
-    """
-    context = ImportContext(environ=os.environ, folder=str(Path.cwd()))
-    if len(words) == 1:
-        from hostctl.onboard.parsers.source import import_text
-
-        result = import_text(words[0].replace("\r\n", "\n"), context)
-    else:
-        result = follow(SourceCommand(("env", *words)), context)
+    """Return the one engine that a command starts, or raise InvalidInput."""
+    result = parse_command(words, ImportContext(environ=os.environ, folder=str(Path.cwd())))
     servers = [service for service in result.services if engine_named(service.engine).serves_a_model]
     if not servers:
         raise InvalidInput(

@@ -12,6 +12,7 @@ from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import ChangeResult
 from hostctl.agent.messages.relocation import Relocation
 from hostctl.agent.messages.service import Manifest, Receiver, ServiceRecord, ServiceSecrets, State
+from hostctl.agent.messages.trials import TrialTerms
 
 
 class StepKind(StrEnum):
@@ -110,6 +111,10 @@ class Change:
     """For hosts that change together: each waits at the barriers, and this long for the decision to commit."""
     gateway: GatewayChange | None = None
     """It is carried out first, and like the agent's update it is not rolled back."""
+    trial: TrialTerms | None = None
+    """With this, its commit puts the steps in force only until the trial ends, and installs nothing."""
+    keeps_trial: str | None = None
+    """The id of the trial that it commits for good."""
     relocation: Relocation | None = None
 
     @property

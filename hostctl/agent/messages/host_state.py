@@ -10,6 +10,7 @@ from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.outcome import RecentChanges
 from hostctl.agent.messages.service import Manifest, Receiver, ServiceSecrets
+from hostctl.agent.messages.trials import Trial
 
 
 @frozen(kw_only=True)
@@ -52,6 +53,7 @@ class HostState:
     """Whether the host has records, and another agent than the one that answered, no monitor, or another receiver."""
     gateway: InstalledGateway | None = None
     changes: RecentChanges = field(default_factory=RecentChanges)
+    trials: tuple[Trial, ...] = ()
 
 
 OBSERVE = Call("observe", "reports.host_state", ObserveRequest, HostState)

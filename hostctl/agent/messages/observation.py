@@ -55,6 +55,10 @@ class ServiceState:
     """Its guard, its record or its secrets have gone, so it could not start again."""
     in_outage: bool = False
     """It is starting, and has been down since a failure."""
+    until: str | None = None
+    """When its trial ends, if it is on trial."""
+    displaced_by: str | None = None
+    """The service whose trial keeps it off."""
     gpus: tuple[str, ...] = ()
     record: ServiceRecord | None = None
 

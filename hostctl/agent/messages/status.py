@@ -74,6 +74,10 @@ class ServiceStatus:
     pending: bool | None = None
     state_is_lost: bool = False
     in_outage: bool = False
+    until: str | None = None
+    """When its trial ends, if it is on trial."""
+    displaced_by: str | None = None
+    """The service whose trial keeps it off."""
     uptime_s: int | None = None
     timing: RankTiming | None = None
     tls: bool = False

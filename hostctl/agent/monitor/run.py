@@ -10,6 +10,7 @@ from hostctl.agent.monitor.holds import watch_holds
 from hostctl.agent.monitor.loans import watch_loans
 from hostctl.agent.monitor.outbox import start_delivery
 from hostctl.agent.monitor.snapshots import refresh_snapshot
+from hostctl.agent.monitor.trials import watch_trials
 
 # A duty must cost next to nothing while it has nothing to do, imports included, and must not wait for a lock or a load.
 # What takes long goes into a unit of its own, through `background.run_in_background`.
@@ -17,6 +18,7 @@ DUTIES: tuple[Callable[[Context], None], ...] = (
     heal_services,
     watch_holds,
     watch_loans,
+    watch_trials,
     start_delivery,
     refresh_snapshot,
 )

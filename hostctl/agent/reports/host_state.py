@@ -22,6 +22,7 @@ from hostctl.agent.state.monitor_units import monitor_is_running
 from hostctl.agent.state.notify import read_receiver
 from hostctl.agent.state.secrets import read_secrets
 from hostctl.agent.state.store import read_committed
+from hostctl.agent.state.trials import trials_in_force
 from hostctl.agent.system.accounts import gpu_groups
 from hostctl.agent.system.mounts import unmounted
 
@@ -55,6 +56,7 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
         agent_is_outdated=bool(committed.services) and not _agent_is_current(context, request),
         gateway=observe_gateway(context, request.gateway_keys),
         changes=recent_changes(context),
+        trials=tuple(trials_in_force(paths)),
     )
 
 

@@ -18,7 +18,7 @@ from hostctl.agent.services.activate import activate_locked
 from hostctl.agent.services.idle import claim_if_idle
 from hostctl.agent.services.lifecycle import stop_and_release
 from hostctl.agent.services.room import NeighboursAreAnswering
-from hostctl.agent.state.store import read_committed
+from hostctl.agent.state.store import has_trials, read_committed
 from hostctl.agent.transaction.lock import IDLE, LONGEST_WAIT_S, WAKE, host_lock
 
 _BY = "the gateway"
@@ -42,7 +42,13 @@ def helper_command(context: Context, arguments: list[str]) -> int:
 def wake(context: Context, name: str, by: str) -> tuple[str, ...]:
     """Wait for the host's lock, start and prove the service, and return what stopped for it. Raises AgentError."""
     with host_lock(context, WAKE, by, wait_s=LONGEST_WAIT_S):
-        return activate_locked(context, _on_demand_record(context, name), context.say)
+        record = _on_demand_record(context, name)
+        if has_trials(context.paths):
+            # A request is waiting, and a host with no trial is spared this import.
+            from hostctl.agent.services.on_trial import refuse_if_idled
+
+            refuse_if_idled(context, record)
+        return activate_locked(context, record, context.say)
 
 
 def _answer(context: Context, line: bytes) -> HelperReply:

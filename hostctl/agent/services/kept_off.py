@@ -3,6 +3,7 @@
 from hostctl.agent.context import Context
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.state.holds import find_hold, read_holds
+from hostctl.agent.state.store import has_trials
 
 
 def why_kept_off(context: Context, record: ServiceRecord, *, running: bool) -> str | None:
@@ -16,7 +17,19 @@ def why_kept_off(context: Context, record: ServiceRecord, *, running: bool) -> s
         return "it starts on demand"
     if record.name in _services_being_changed(context):
         return "a change to it is under way"
+    if record.name in _services_of_ending_trials(context):
+        return "a trial is ending"
     return None
+
+
+def _services_of_ending_trials(context: Context) -> list[str]:
+    """While a trial runs, what it displaced is disabled by its record. It is enabled again before it has started."""
+    paths = context.paths
+    if not has_trials(paths):
+        return []
+    from hostctl.agent.state.trials import read_ending, read_trials
+
+    return [name for trial in read_trials(paths) if read_ending(paths, trial) for name in trial.records]
 
 
 def _services_being_changed(context: Context) -> list[str]:

@@ -12,7 +12,7 @@ from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.holds import find_hold
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, last_start
-from hostctl.agent.state.store import records_in_force
+from hostctl.agent.state.store import has_trials, records_in_force
 from hostctl.agent.state.unit_files import FILE_PROPERTIES, describe_drift, hand_written_files, is_intact
 from hostctl.agent.system.files import read_text
 from hostctl.agent.system.systemd import Unit, is_running
@@ -57,6 +57,11 @@ def observe_services(
     for name in names:
         if name not in states:
             observe(name)
+    if has_trials(context.paths):
+        # A host with no trial is spared this import.
+        from hostctl.agent.services.on_trial import with_trials
+
+        states = with_trials(context, states, wanted)
     return {name: states[name] for name in names}
 
 
@@ -106,7 +111,7 @@ def _observe(
     if drift:
         remarks.append(f"drift: {drift}")
     remarks += [f"{loss}, so it cannot start again. Run `hostctl deploy`" for loss in losses]
-    if remark := _compare_with_inventory(manifest, record):
+    if remark := compare_with_inventory(manifest, record):
         remarks.append(remark)
 
     return ServiceState(
@@ -231,7 +236,7 @@ def _what_is_checked(service: Manifest) -> str:
     return "health path" if service.probe.health else "port"
 
 
-def _compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
+def compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
     if manifest is None:
         return "orphan: the inventory no longer names it. To remove it, add it with state: retired"
     if record is None:

@@ -1,6 +1,6 @@
 """What was last committed on this host, and what a change is trying in its place."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 
 from hostctl.agent.frozen import frozen
@@ -23,7 +23,31 @@ class Committed:
 
 
 def read_committed(paths: Paths) -> Committed:
+    """Return what has been committed, with the records of each running trial standing in for their own."""
+    committed = read_lasting(paths)
+    if not has_trials(paths):
+        return committed
+    # A host with no trial is spared this import.
+    from hostctl.agent.state.trials import trials_in_force
+
+    services = dict(committed.services)
+    for trial in trials_in_force(paths):
+        services |= trial.records
+    return replace(committed, services=services)
+
+
+def read_lasting(paths: Paths) -> Committed:
+    """Return what a boot would go by. Only this may be written back, or a trial would last."""
     return _read(paths.committed) or Committed()
+
+
+def has_trials(paths: Paths) -> bool:
+    return any(paths.trials.glob("*.json"))
+
+
+def records_in_use(paths: Paths) -> list[ServiceRecord]:
+    """Return the records that run now, and those that come back after a trial."""
+    return [*read_committed(paths).services.values(), *read_lasting(paths).services.values()]
 
 
 def write_committed(paths: Paths, committed: Committed) -> None:

@@ -9,6 +9,7 @@ from hostctl.agent.messages.change import ChangeStep, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.store import read_committed
+from hostctl.agent.state.trials import trials_in_force
 from hostctl.agent.system.files import flush, make_folder, read_text, remove, write_if_changed
 from hostctl.agent.transaction.journal import Journal
 
@@ -17,7 +18,7 @@ def install_candidates(context: Context, steps: Sequence[ChangeStep]) -> None:
     """Make systemd see these services as the change wants them, until the change ends or the host boots."""
     files: dict[Path, str] = {}
     for step in steps:
-        files |= _candidate_files(context.paths, step)
+        files |= candidate_files(context.paths, step)
     written = [path for path, text in files.items() if write_if_changed(path, text)]
     if written:
         context.systemd.systemctl("daemon-reload")
@@ -45,7 +46,8 @@ def archive_folder(paths: Paths, journal: Journal, step: ChangeStep) -> Path:
 
 def restore_committed(context: Context, steps: Sequence[ChangeStep]) -> None:
     """Make the files agree with the last commit again, after a change that was not committed."""
-    _remove_candidates(context.paths, steps)
+    on_trial = {trial.service for trial in trials_in_force(context.paths)}
+    _remove_candidates(context.paths, [step for step in steps if step.name not in on_trial])
     _write_guards(context.paths, steps)
     context.systemd.systemctl("daemon-reload")
 
@@ -71,7 +73,7 @@ def install_committed(context: Context, steps: Sequence[ChangeStep]) -> list[Fai
     return failures
 
 
-def _candidate_files(paths: Paths, step: ChangeStep) -> dict[Path, str]:
+def candidate_files(paths: Paths, step: ChangeStep) -> dict[Path, str]:
     record = step.after
     if not record.is_own:
         # This goes on disk before the commit, or a power cut could leave a hand-written unit to race its successor.

@@ -20,7 +20,7 @@ from hostctl.agent.state.events import append_events, new_event
 from hostctl.agent.state.install import prune_agents
 from hostctl.agent.state.monitor_units import start_monitor
 from hostctl.agent.state.secrets import prune_secrets, stored_values
-from hostctl.agent.state.store import read_committed
+from hostctl.agent.state.store import read_committed, records_in_use
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.change_log import ChangeLog, LogEntry, Stage, prune_change_logs
@@ -120,7 +120,7 @@ def _tell_followers(context: Context, result: ChangeResult) -> None:
 
 
 def _prune(context: Context) -> None:
-    records = read_committed(context.paths).services.values()
+    records = records_in_use(context.paths)
     prune_secrets(context.paths, records)
     prune_agents(context.paths, records)
     prune_change_logs(context)
@@ -165,7 +165,7 @@ def _events(context: Context, journal: Journal, result: ChangeResult) -> list[Ev
             event = event._replace(reason=retirement.reason, successor=retirement.successor, date=retirement.date)
         if step.kind in STARTING + STOPPING:
             event = event._replace(downtime_s=result.downtime_s, requests_cut=requests_cut.get(step.name))
-        if is_done and step.kind in STARTING:
+        if is_done and step.kind in STARTING and step.name in records:
             event = event._replace(memory_mib=records[step.name].measured_mib)
         if is_done and step.kind is StepKind.RETIRE and not step.becomes:
             event = event._replace(unit=_archived_text(context, journal, step) or None)

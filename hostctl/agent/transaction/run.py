@@ -15,7 +15,7 @@ from hostctl.agent.services.lifecycle import raise_if_exited, stop_and_release
 from hostctl.agent.services.read_ahead import read_ahead
 from hostctl.agent.services.readiness import held_memory
 from hostctl.agent.state.start_status import last_start
-from hostctl.agent.state.store import Committed, read_committed, write_candidates, write_committed
+from hostctl.agent.state.store import Committed, read_committed, read_lasting, write_candidates, write_committed
 from hostctl.agent.system.files import remove
 from hostctl.agent.transaction.barriers import pass_barrier
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
@@ -144,7 +144,9 @@ def _commit(context: Context, journal: Journal, log: ChangeLog, records: dict[st
     paths = context.paths
     log.enter(Stage.COMMIT)
     remove(paths.reserve)
-    archive(paths, journal)
+    if journal.trial is None:
+        archive(paths, journal)
+    records = _lasting_records(context, journal, records)
     retired = set(read_committed(paths).retired) | {step.name for step in journal.steps_of(StepKind.RETIRE)}
     committed = Committed(
         number=journal.commit_number + 1,
@@ -153,6 +155,19 @@ def _commit(context: Context, journal: Journal, log: ChangeLog, records: dict[st
         retired=tuple(sorted(retired - records.keys())),
     )
     write_committed(paths, committed)
+
+
+def _lasting_records(context: Context, journal: Journal, records: dict[str, ServiceRecord]) -> dict[str, ServiceRecord]:
+    """Return what to commit. That has nothing of a trial, whether this change begins it or finds it running."""
+    lasting = dict(read_lasting(context.paths).services)
+    if journal.trial:
+        return lasting
+    for step in journal.steps:
+        if step.new:
+            lasting[step.name] = records[step.name]
+        else:
+            lasting.pop(step.name, None)
+    return lasting
 
 
 def _names(records: Sequence[ServiceRecord]) -> str:

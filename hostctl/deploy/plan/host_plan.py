@@ -9,6 +9,7 @@ from hostctl.agent.messages.host_state import HostState
 from hostctl.check.rules.boot import boot_conflicts, boot_units
 from hostctl.check.rules.findings import ERROR, Finding
 from hostctl.deploy.gateway.plan import after_its_port_is_free, plan_gateway
+from hostctl.deploy.plan.around_trials import respect_trials
 from hostctl.deploy.plan.artifacts import missing_artifacts
 from hostctl.deploy.plan.exposed_secrets import keep_secrets_out
 from hostctl.deploy.plan.manifest import build_manifest
@@ -85,7 +86,8 @@ def _decide_service(
         template_changed=record is not None and record.template_digest != renderer.template_digest(service),
         unit_is_outdated=record is not None and renderer.is_outdated(service, record),
     )
-    return decide(wanted, observed, options)
+    verdict = decide(wanted, observed, options)
+    return respect_trials(service.name, verdict, plan.observed.trials, asked_by_name=options.asked_by_name)
 
 
 def _boot_races(plan: HostPlan) -> list[Failure]:

@@ -111,14 +111,18 @@ def read(
     *,
     with_secrets: bool,
     unsaved: Mapping[Path, str] | None = None,
+    added: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Fleet:
-    """Return the fleet of these sources. With none, the fleet is this machine alone."""
+    """Return the fleet of these sources. With none, the fleet is this machine alone.
+
+    `added` has variables that no file defines, by host.
+    """
     if not sources:
         name = socket.gethostname()
         connection = Connection(address="localhost", kind="local", become_password=options.become_password)
         return Fleet(hosts={name: Host(name=name, connection=connection)})
     try:
-        hostvars, groups, loader = open_inventory(options, sources, unsaved)
+        hostvars, groups, loader = open_inventory(options, sources, unsaved, added)
         connect = partial(read_connection, options, with_secrets)
         names = fleet_members(hostvars, groups)
         return read_fleet(names, hostvars, loader, sources, with_secrets=with_secrets, read_connection=connect)
@@ -129,7 +133,10 @@ def read(
 
 
 def open_inventory(
-    options: InventoryOptions, sources: tuple[str, ...], unsaved: Mapping[Path, str] | None = None
+    options: InventoryOptions,
+    sources: tuple[str, ...],
+    unsaved: Mapping[Path, str] | None = None,
+    added: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> tuple[HostVars, dict[str, list[str]], DataLoader]:
     _load_plugins()
     # Ansible remembers which vars files exist, and one may have been written since.
@@ -139,6 +146,9 @@ def open_inventory(
     loader = UnsavedFilesLoader(unsaved) if unsaved else DataLoader()
     loader.set_vault_secrets(_unlock_vault(options))
     inventory = StrictInventory(loader=loader, sources=list(sources))
+    for name, variables in (added or {}).items():
+        for variable, value in variables.items():
+            inventory.get_host(name).set_variable(variable, value)
     groups = inventory.get_groups_dict()
     check_vars_files(sources, groups, loader)
     manager = VariableManager(loader, inventory)

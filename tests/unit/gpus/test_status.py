@@ -104,6 +104,8 @@ def test_the_json_shows_a_pending_service_and_a_host_that_gave_no_answer(monkeyp
             "actual": "ready",
             "drift": False,
             "pending": True,
+            "until": None,
+            "displaced_by": None,
             "uptime_s": 9,
             "remarks": [],
             "url": "http://one:8000",
