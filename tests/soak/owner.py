@@ -20,7 +20,7 @@ class Owner:
         """What had the chat card before its last change, and so what a rollback brings back."""
         self._typed = 0
         self.acceptable = (FIRST_VERSIONS,)
-        self._grant(FIRST_VERSIONS)
+        self._grant(FIRST_VERSIONS, at=record.began)
 
     @property
     def can_roll_back(self):

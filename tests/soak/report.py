@@ -55,7 +55,7 @@ def describe(record, verdict):
 
 def timeline(record, verdict):
     """Times are in UTC, as in the journals."""
-    entries = [(each.at, f"VIOLATION {each.text}") for violations in verdict.values() for each in violations]
+    entries = [(each.at, f"VIOLATION {each.text}") for found in verdict.values() for each in found[:_MOST_SHOWN]]
     for act in record.acts:
         entries.append((act.began, f"BEGIN {act.step} {' '.join(act.services)}"))
         entries.append((act.ended, f"END {act.step.kind}"))
