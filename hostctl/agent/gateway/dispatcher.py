@@ -41,6 +41,8 @@ class Exchange:
     was_answered_by_peer: bool = False
     has_asked_peers: bool = False
     failed_connections: int = 0
+    has_other_replicas: bool = False
+    """Whether any is left to try, besides the one that it last went to."""
     unavailable: dict[str, Unavailable] = field(default_factory=dict)
     """Why each replica that was tried could not take it, by label."""
 
@@ -116,6 +118,7 @@ class Dispatcher:
         untried = [offer for offer in replicas if offer.label not in exchange.unavailable]
         if not untried:
             raise exchange.unavailable[replicas[0].label]
+        exchange.has_other_replicas = len(untried) > 1
         return best_replica(untried, exchange.config.settings.host, self._peers.down)
 
     async def _try_own(self, exchange: Exchange, wanted: ModelRequest, offer: Offer) -> web.StreamResponse | None:
@@ -131,6 +134,7 @@ class Dispatcher:
             url = service.url + wanted.target(name)
             key = bearer(service.route.api_key)
             answer = await proxy.send(service.session, exchange.request, url, wanted.body_for(name), key)
+            _raise_if_another_may_answer(exchange, offer, answer)
             if answer.status == 200 and exchange.request.method == "POST":
                 exchange.meter = AnswerMeter()
             return await proxy.relay(exchange.request, answer, wanted.prefix, exchange.meter)
@@ -172,6 +176,7 @@ class Dispatcher:
             answer = await proxy.send(self._peers.session, exchange.request, url, wanted.body, headers)
             if REFUSAL_HEADER in answer.headers and answer.status in (401, 404, 429, 503):
                 raise await self._read_refusal(exchange, offer, answer)
+            _raise_if_another_may_answer(exchange, offer, answer)
             exchange.was_answered_by_peer = True
             return await proxy.relay(exchange.request, answer)
         except NotConnected:
@@ -195,3 +200,10 @@ class Dispatcher:
         retry_after = answer.headers.get("Retry-After", "")
         retry_after_s = int(retry_after) if retry_after.isdecimal() else None
         return Unavailable(code, f"From the gateway of {offer.host}: {said}", retry_after_s, answer.status)
+
+
+def _raise_if_another_may_answer(exchange: Exchange, offer: Offer, answer: aiohttp.ClientResponse) -> None:
+    """An engine listens while it loads, and says 503. Only the last replica's 503 is for the client."""
+    if answer.status == 503 and exchange.has_other_replicas:
+        answer.close()
+        raise Unavailable("unreachable", f"{offer.label} is not available: it is loading, or takes no more requests.")

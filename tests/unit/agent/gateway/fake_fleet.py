@@ -47,6 +47,7 @@ class Engine:
         self.finish = asyncio.Event()
         self.requests = []
         self.cancelled = 0
+        self.is_loading = False
 
     async def start(self):
         self.http = web.Server(self.handle, handler_cancellation=True)
@@ -63,6 +64,8 @@ class Engine:
     async def handle(self, request):
         body = await request.content.read()
         self.requests.append((request.raw_path, request.headers, body))
+        if self.is_loading:
+            return web.json_response({"error": {"message": "Loading model"}}, status=503)
         if request.path == "/v1/models":
             return web.json_response({"data": [{"id": "its-own-name"}]})
         if request.path == "/crash":

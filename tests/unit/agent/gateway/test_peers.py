@@ -68,6 +68,25 @@ async def test_a_replica_stands_in_for_one_that_fails_to_load(fleet):
     assert await one.ask("chat") == "two/chat"
 
 
+async def test_a_replica_stands_in_for_one_that_is_loading_again(fleet):
+    one, two = await two_hosts(fleet)
+    near = await one.add("chat", model="m")
+    far = await two.add("chat", model="m")
+    await listed(one)
+    long_answer = await one.post("chat", "/slow")
+
+    far.is_loading = True
+    assert await one.ask("chat") == "one/chat"
+    assert len(far.requests) == 1
+    near.finish.set()
+    await long_answer.read()
+
+    near.is_loading = True
+    assert await one.ask("chat") == (503, "Loading model")
+    far.is_loading = False
+    assert await one.ask("chat") == "two/chat"
+
+
 async def test_gateways_that_each_think_the_other_has_a_model_do_not_loop(fleet):
     one, two = await two_hosts(fleet)
     for host in (one, two):
