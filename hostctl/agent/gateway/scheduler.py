@@ -27,6 +27,9 @@ _LONGEST_REST_S = 600.0
 # These cost no load to find out, and may end at any moment.
 _PASSING_FAILURES = (FailureCode.HELD, FailureCode.NO_ROOM, FailureCode.BUSY, FailureCode.NO_RECORD)
 _PASSING_REST_S = 2.0
+# These cost no load either, so their rest does not grow. But each try keeps the host's lock while the guard waits.
+_LATE_DEPENDENCIES = (FailureCode.NOT_MOUNTED, FailureCode.GPU_UNAVAILABLE)
+_LATE_REST_S = 15.0
 
 AskHelper = Callable[[HelperRequest], Awaitable[HelperReply]]
 
@@ -203,7 +206,9 @@ class Scheduler:
         failed_loads = self._wake_states[name].failed_loads
         if reply.failure:
             rest_s = _PASSING_REST_S
-            if reply.failure.code not in _PASSING_FAILURES:
+            if reply.failure.code in _LATE_DEPENDENCIES:
+                rest_s = _LATE_REST_S
+            elif reply.failure.code not in _PASSING_FAILURES:
                 rest_s = min(_FIRST_REST_S * 2 ** min(failed_loads, 10), _LONGEST_REST_S)
                 failed_loads += 1
             state = _WakeState(failure=reply.failure, failed_loads=failed_loads, ask_at=time.monotonic() + rest_s)

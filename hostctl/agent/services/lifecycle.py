@@ -14,6 +14,7 @@ from hostctl.agent.services.clearance import Clearance
 from hostctl.agent.services.load_monitor import is_alive
 from hostctl.agent.services.stop import stop_services
 from hostctl.agent.state.start_status import StartOutcome, forget_start, last_start
+from hostctl.agent.system.mounts import unmounted
 from hostctl.agent.system.owners import owner_of
 from hostctl.agent.system.systemd import StartJob
 
@@ -140,6 +141,9 @@ def _confirm_start(context: Context, record: ServiceRecord, job: StartJob, inter
     """The state is read afterwards, since `systemctl start` exits 0 for a start that the guard refused."""
     unit = context.systemd.show([record.unit], ["ActiveState", "MainPID", "InvocationID", "Result"])[record.unit]
     if unit["ActiveState"] != "active":
+        # If systemd could not mount a disk, the guard has not run, and what it last said is old.
+        if missing := unmounted(record.mounts):
+            raise AgentError(Failure(f"{missing[0]} is not mounted", FailureCode.NOT_MOUNTED))
         status = last_start(context.paths, record.name)
         if status and status.failure:
             raise AgentError(Failure(status.message, status.failure.code))

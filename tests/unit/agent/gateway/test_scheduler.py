@@ -84,6 +84,14 @@ async def test_a_failed_load_is_not_retried_until_a_change_and_the_others_work(f
     assert await host.ask("a") == "box/a"
 
 
+async def test_the_rest_after_a_missing_mount_stays_short(fleet):
+    host = await on_demand(fleet, "a")
+    host.failures["a"] = Failure("/mnt/models is not mounted", FailureCode.NOT_MOUNTED)
+
+    async with host.post("a") as response:
+        assert 1 < int(response.headers["Retry-After"]) <= 15
+
+
 async def test_a_missing_helper_is_an_error_and_not_a_wait(fleet):
     host = await on_demand(fleet, "a")
     host.files.helper_socket.unlink(missing_ok=True)

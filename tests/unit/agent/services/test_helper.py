@@ -204,3 +204,16 @@ def test_one_that_was_idled_since_the_plan_made_it_a_boot_service_is_started(hos
 def test_the_helper_imports_no_http_since_a_request_waits_for_it():
     code = "import sys, hostctl.agent.services.helper; sys.exit('http.client' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_wake_names_the_disk_that_is_gone(host, monkeypatch):
+    missing = []
+    for module in ("obstacles", "lifecycle"):
+        monkeypatch.setattr(f"hostctl.agent.services.{module}.unmounted", lambda mounts: missing)
+    host.broken.add("a")
+    assert ask(host, "wake", "a").failure.code is FailureCode.EXITED
+
+    missing.append("/mnt/models")
+    failure = ask(host, "wake", "a").failure
+
+    assert (failure.code, failure.summary) == (FailureCode.NOT_MOUNTED, "/mnt/models is not mounted")
