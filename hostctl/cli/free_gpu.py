@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import click
@@ -72,7 +71,7 @@ def command(
     host = planned.host
     # A command has stdout to itself.
     to_stderr = has_command and not dry_run
-    width = shutil.get_terminal_size().columns
+    width = output.width()
     click.echo(render_free_plan(host.name, planned.request, planned.plan, width), err=to_stderr)
     for warning in planned.warnings:
         output.warn(warning)
@@ -86,7 +85,7 @@ def command(
         terms = describe_loan(reply.loan) if reply.loan else "held"
         for gpu, mib in reply.occupied_mib.items():
             line = f"{host.name}:{gpu} is free ({format_size(mib)} in use), and {terms}."
-            click.echo(output.styled(line, "green"), err=to_stderr)
+            output.echo(output.styled(line, "green"), err=to_stderr)
         if reply.loan is None:
             output.say(f"To give it back: hostctl restore-gpu {target}")
         elif not has_command:

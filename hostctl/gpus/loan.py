@@ -44,8 +44,10 @@ def run_borrower(host: Host, loan: str, words: Sequence[str], timeout_s: float, 
     try:
         reply = ask_to_act(host, END_LOAN, LoanEndRequest(loan, 0 if is_uncertain else timeout_s), say)
     except HostctlError as error:
-        if is_uncertain and not error.failures:
+        if is_uncertain and isinstance(error, Unreadable):
             raise _link_lost(host) from None
+        if is_uncertain:
+            raise
         return CommandOutcome(status, loan_has_ended=False, warnings=[str(error)])
     if is_uncertain:
         if reply.exit_status is None:

@@ -3,10 +3,14 @@
 import os
 import signal
 
+import openai
 import pytest
 
 from tests.integration.test_free_gpu import RTX, gpu_of, start_unit, wait_for_memory
+from tests.integration.test_page_and_metrics import fetch
+from tests.lab.gateway import GATEWAY, RUNTIMES, answer, install_light_server, light_service, openai_client
 from tests.lab.project import HOLD
+from tests.lab.scenes import hurry_until
 from tests.lab.waiting import wait_until
 
 HOLD_FILE = "/var/lib/hostctl/holds/rtx3090.json"
@@ -32,13 +36,14 @@ def start_borrower(project, script):
 
 
 def wait_for_return(host):
-    """Hurry the monitor, which would otherwise take 15 s to look."""
-
     def is_back():
-        host.run("systemctl start hostctl-monitor", check=False)
         return list(host.holders()[RTX].values()) == [9000] and not host.succeeds(f"test -e {HOLD_FILE}")
 
-    wait_until(is_back)
+    hurry_until(host, is_back, "the end of the loan")
+
+
+def let_the_time_pass(host):
+    host.run(f"""sed -i 's/"until": "[0-9]*/"until": "2001/' {HOLD_FILE}""")
 
 
 def test_a_command_borrows_the_card_and_neither_ctrl_c_nor_a_lost_link_leaves_it_idle(lender, project):
@@ -64,6 +69,8 @@ def test_a_command_borrows_the_card_and_neither_ctrl_c_nor_a_lost_link_leaves_it
     assert "lent until its command ends" in " ".join(project.hostctl("status").stdout.split())
     lender.run("touch /tmp/enough")
     wait_for_return(lender)
+    wait_until(lambda: lender.unit("hostctl-loans")["ActiveState"] == "inactive")
+    project.hostctl("wiki")
     reasons = [event["reason"] for event in project.json("history")["events"] if event["action"] == "restore-gpu"]
     assert reasons == [f"the loan's command ended with status {status}" for status in (255, 9, 0)]
 
@@ -79,7 +86,8 @@ def test_a_loan_waits_for_its_borrower_and_ends_after_a_power_cut(lender, projec
 
     project.hostctl("free-gpu", "dankserver", "--for", "1h", "--yes")
     job = lender.hold(5000)
-    lender.run(f"""sed -i 's/"until": "[0-9]*/"until": "2001/' {HOLD_FILE}; systemctl start hostctl-monitor""")
+    let_the_time_pass(lender)
+    lender.run("systemctl start hostctl-monitor")
     wait_until(lambda: lender.unit("hostctl-loans")["ActiveState"] == "inactive")
     assert "waiting for the card" in " ".join(project.hostctl("status").stdout.split())
     assert lender.holders()[RTX] == {job: 5000}
@@ -88,6 +96,51 @@ def test_a_loan_waits_for_its_borrower_and_ends_after_a_power_cut(lender, projec
 
     running = start_borrower(project, "echo ready; sleep infinity")
     lender.power_cut()
-    assert "outcome is unknown" in running.communicate(timeout=120)[0]
+    assert "journalctl -t hostctl-loan" in running.communicate(timeout=120)[0]
     assert running.returncode == 3
     wait_for_return(lender)
+
+
+@pytest.mark.exhaustive
+def test_clients_are_told_when_a_loan_ends_and_are_answered_again_afterwards(host, project):
+    install_light_server(host)
+    chat = light_service("chat", 8000, gpu_mib=9000, start="boot")
+    project.inventory({host: {"chat": chat}}, hostctl_gateway=GATEWAY, hostctl_runtimes=RUNTIMES)
+    project.hostctl("deploy")
+    client = openai_client(host)
+
+    project.hostctl("free-gpu", "rtx3090", "--for", "90 min", "--yes")
+    until = gpu_of(project)["hold"]["until"]
+    with pytest.raises(openai.InternalServerError, match=f"lent until {until}") as refusal:
+        answer(client, "chat")
+    assert 5000 < int(refusal.value.response.headers["Retry-After"]) <= 5400
+    assert f"lent until {until}" in fetch(f"http://{host.address}:4000/")
+
+    let_the_time_pass(host)
+    wait_for_return(host)
+    wait_until(lambda: host.unit("hostctl-loans")["ActiveState"] == "inactive")
+    assert answer(client, "chat").choices
+
+    missing = project.hostctl("free-gpu", "rtx3090", "--yes", "--", "nothing here", expect=127)
+    assert "could not be run" in missing.stderr
+    assert answer(client, "chat").choices
+
+    running = start_borrower(project, "trap 'echo no' INT TERM; echo ready; while :; do sleep 0.1; done")
+    for _ in ("INT", "TERM"):
+        os.killpg(running.pid, signal.SIGINT)
+        assert "no\n" in running.stdout
+    os.killpg(running.pid, signal.SIGINT)
+    running.communicate(timeout=120)
+    assert running.returncode == 128 + signal.SIGKILL
+    assert answer(client, "chat").choices
+
+
+@pytest.mark.exhaustive
+def test_a_command_is_shown_only_the_card_that_was_lent(lab, project):
+    (twins,) = lab.boot("twins")
+    project.inventory({twins: {}})
+    uuid = gpu_of(project, f"twins:{RTX}")["uuid"]
+
+    done = project.hostctl("free-gpu", f"twins:{RTX}", "--", "printenv", "CUDA_VISIBLE_DEVICES")
+
+    assert done.stdout == f"{uuid}\n"
