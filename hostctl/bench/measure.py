@@ -21,6 +21,7 @@ from hostctl.inventory.model.fleet import Service
 WARM_UP_TOKENS = 16
 # A strict server refuses a request with these, if it has a key that the server does not know or asks for too much.
 BAD_REQUEST = (400, 422)
+KEY_REFUSED = (401, 403)
 
 ShowStage = Callable[[str, int, int], None]
 """Takes what is being done, how many steps of it are finished, and how many there are."""
@@ -46,10 +47,7 @@ class Benchmark:
         short, longer = self._warm_up()
         speeds = self._measure_speed(prompts.TokenCalibration(short.prompt_tokens, longer.prompt_tokens))
         answers = self._ask_questions() if self.settings.sanity else []
-        afterwards = self.remote.read_state().running
-        if afterwards is None or afterwards.invocation_id != self.running.invocation_id:
-            advice = f"Nothing was recorded. See `hostctl logs {service.label}`."
-            raise HostctlError(f"{service.label} stopped or restarted while it was being measured. {advice}")
+        self._require_same_start()
         secrets = scrub.known_secrets(fleet)
         return BenchResult(
             host=service.host,
@@ -66,6 +64,21 @@ class Benchmark:
             sanity=answers,
             other_requests=self.running.in_flight,
         )
+
+    def put_prompts(self, own_prompts: list[str]) -> list[ChatReply]:
+        """Return the reply to each, sampled as for any client. Raises HostctlError if the key is refused."""
+        replies = self._ask_in_turn("prompts", [self._chat_request(prompt) for prompt in own_prompts])
+        if isinstance(replies[0], FailedReply) and replies[0].status in KEY_REFUSED:
+            raise HostctlError(_cannot_chat(self.remote.service, replies[0]))
+        self._require_same_start()
+        return replies
+
+    def _require_same_start(self) -> None:
+        service = self.remote.service
+        afterwards = self.remote.read_state().running
+        if afterwards is None or afterwards.invocation_id != self.running.invocation_id:
+            advice = f"Nothing was recorded. See `hostctl logs {service.label}`."
+            raise HostctlError(f"{service.label} stopped or restarted while it was being measured. {advice}")
 
     def _warm_up(self) -> list[TimedReply]:
         """Return the replies to a prompt of FEW_WORDS, and to one of MORE_WORDS."""
@@ -93,11 +106,15 @@ class Benchmark:
 
     def _ask_questions(self) -> list[GradedAnswer]:
         bodies = [self._chat_request(question.text) | {"temperature": 0} for question in sanity.QUESTIONS]
-        replies = self._send_in_turn("sanity", [body | {"max_tokens": self.settings.answer_tokens} for body in bodies])
+        replies = self._ask_in_turn("sanity", bodies)
+        return [sanity.grade(question, reply) for question, reply in zip(sanity.QUESTIONS, replies, strict=True)]
+
+    def _ask_in_turn(self, stage: str, bodies: list[ChatBody]) -> list[ChatReply]:
+        replies = self._send_in_turn(stage, [body | {"max_tokens": self.settings.answer_tokens} for body in bodies])
         if all(_is_bad_request(reply) for reply in replies):
             # The context is shorter than that allowance, and so is a limit itself.
-            replies = self._send_in_turn("sanity", bodies)
-        return [sanity.grade(question, reply) for question, reply in zip(sanity.QUESTIONS, replies, strict=True)]
+            return self._send_in_turn(stage, bodies)
+        return replies
 
     def _story_request(self, words: int, tokens: int) -> ChatBody:
         body = self._chat_request(prompts.prompt(words, self.random)) | {"max_tokens": tokens}
@@ -134,7 +151,7 @@ def _is_bad_request(reply: ChatReply) -> bool:
 
 
 def _cannot_chat(service: Service, reply: FailedReply) -> str:
-    if reply.status in (401, 403):
+    if reply.status in KEY_REFUSED:
         return f"{service.label} refused the key. Set its api_key in the inventory to the one that it runs with."
     cause = reply.error if reply.status in (None, 200) else f"HTTP {reply.status}, {reply.error}"
     advice = f"bench needs /v1/chat/completions on port {service.port}; see `hostctl logs {service.label}`."

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.bench import RunningService
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.events import Event
 from hostctl.bench.measure import Benchmark, ShowStage
+from hostctl.bench.own_prompts import PromptReport, put_prompts
+from hostctl.bench.services import AbsentRival, RunningRival, answering_service, find_rival, require_running
 from hostctl.bench.target import RemoteService
-from hostctl.check.rules.conflicts import conflict
-from hostctl.errors import HostctlError, InvalidInput, Unreadable
+from hostctl.errors import HostctlError, InvalidInput
 from hostctl.history import collect, query, record_files
 from hostctl.history.benchmarks import tables
 from hostctl.history.benchmarks.results import BenchDetails, BenchResult, BenchSettings, recorded_runs
-from hostctl.history.query import EventSubject
 from hostctl.inventory.model.fleet import Fleet, Service
 
 
@@ -29,17 +28,32 @@ class BenchReport:
 
 
 @frozen
-class RunningRival:
-    remote: RemoteService
-    running: RunningService | None
-    """It is None for an on-demand service, which is woken when its turn comes."""
-
-
-@frozen
 class RecordedRival:
     result: BenchResult
     why: str
     """Why it cannot be measured now."""
+
+
+def run_bench(
+    fleet: Fleet,
+    name: str,
+    against: str | None,
+    chosen: Mapping[str, Any],
+    prompts: list[str] | None,
+    reason: str | None,
+    show_stage: ShowStage,
+    *,
+    listed: Fleet | None = None,
+) -> tuple[BenchReport | None, PromptReport | None]:
+    """Do all that was asked for. Beside the owner's own prompts, only the tests that were `chosen` run."""
+    if prompts is None:
+        return bench(fleet, name, against, chosen, reason, show_stage, listed=listed), None
+    only_chosen: dict[str, Any] = {"decode": (), "prefill": (), "concurrency": (), "sanity": False, **chosen}
+    settings = BenchSettings(**only_chosen)
+    report = None
+    if settings.tests() or settings.sanity:
+        report = bench(fleet, name, against, only_chosen, reason, show_stage, listed=listed)
+    return report, put_prompts(fleet, name, against, prompts, settings, show_stage)
 
 
 def bench(
@@ -57,10 +71,11 @@ def bench(
     It starts nothing but an enabled on-demand service, as any request would. Where `fleet` has a command that is
     on trial, `listed` is the fleet without it, from which the wiki is written.
     """
-    service = _answering_service(fleet, fleet.service(name))
+    service = answering_service(fleet, fleet.service(name))
     remote = RemoteService(fleet, service)
-    running = _require_running(remote)
-    rival = _find_rival(fleet, service, against) if against else None
+    running = require_running(remote)
+    found = find_rival(fleet, service, against) if against else None
+    rival = _last_run(fleet, found) if isinstance(found, AbsentRival) else found
     # A recorded run cannot be taken again, so this one is taken as that one was.
     defaults = rival.result.settings if isinstance(rival, RecordedRival) else BenchSettings()
     settings = replace(defaults, **chosen)
@@ -71,7 +86,7 @@ def bench(
     events = []
     try:
         if isinstance(rival, RunningRival):
-            running = rival.running or _require_running(rival.remote)
+            running = rival.running or require_running(rival.remote)
             report.against = Benchmark(rival.remote, running, settings, show_stage).measure()
             events.append(_bench_event(rival.remote.service, report.against, reason, None))
         elif rival:
@@ -83,61 +98,10 @@ def bench(
     return report
 
 
-def _answering_service(fleet: Fleet, service: Service) -> Service:
-    """Return the service to send requests to, which for a pipeline is its head."""
-    head = fleet.members(service)[0]
-    if head.state == "retired":
-        raise InvalidInput(f"{head.label} is retired. Its last run can still be named with --against.")
-    if head.port is None:
-        raise InvalidInput(f"{head.label} has no port in the inventory, so there is nothing to ask. Give it one.")
-    return head
-
-
-def _require_running(remote: RemoteService) -> RunningService:
-    state = remote.read_state()
-    if state.running is None and remote.can_be_woken:
-        state = remote.wake()
-    if state.running is None:
-        raise HostctlError(_not_running(remote.service, state.active_state))
-    return state.running
-
-
-def _not_running(service: Service, active_state: str) -> str:
-    if active_state == "activating":
-        return f"{service.label} is still starting. Run this again once `hostctl status` says that it is ready."
-    return f"{service.label} is not running, and bench starts nothing. Start it with `hostctl switch {service.label}`."
-
-
-def _find_rival(fleet: Fleet, service: Service, name: str) -> RunningRival | RecordedRival:
-    """Return the service that --against names if it runs too, and otherwise its last recorded run."""
+def _last_run(fleet: Fleet, rival: AbsentRival) -> RecordedRival:
     events = record_files.read_events(fleet.wiki)[0] if fleet.wiki else []
-    subject = query.one_subject(fleet, events, name)
-    if subject.service is None:
-        raise InvalidInput(f"{name} is a host; --against takes a service")
-    host = fleet.hosts.get(subject.host)
-    other = host.services.get(subject.service) if host else None
-    if other is None or other.state == "retired":
-        return _last_run(events, subject, f"{subject.service} is retired")
-
-    other = _answering_service(fleet, other)
-    subject = EventSubject(other.host, other.name)
-    if other is service:
-        return _last_run(events, subject, f"{other.name} is compared with itself")
-    remote = RemoteService(fleet, other)
-    try:
-        running = remote.read_state().running
-    except Unreadable as error:
-        return _last_run(events, subject, f"{other.name} could not be read ({str(error).rstrip('.')})")
-    if remote.can_be_woken:
-        return RunningRival(remote, None)
-    if running:
-        return RunningRival(remote, running)
-    if other.host == service.host and conflict(other, service):
-        return _last_run(events, subject, f"{other.name} cannot run together with {service.name}")
-    return _last_run(events, subject, f"{other.name} is not running")
-
-
-def _last_run(events: list[Event], subject: EventSubject, why: str) -> RecordedRival:
+    subject = rival.subject
+    why = rival.why
     runs = recorded_runs(query.events_about(events, {subject}), limit=1)
     if not runs:
         raise HostctlError(f"{why}, and no run of it is recorded. Run `hostctl bench {subject.label}` while it runs.")

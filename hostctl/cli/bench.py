@@ -1,19 +1,23 @@
 import sys
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from hostctl import output
+from hostctl.bench.answer_screen import answers_document, render_answers
 from hostctl.bench.measure import ShowStage
-from hostctl.bench.workflow import BenchReport, bench
+from hostctl.bench.prompt_file import read_prompts
+from hostctl.bench.workflow import BenchReport, run_bench
 from hostctl.cli import options
 from hostctl.errors import Exit
 from hostctl.history.benchmarks import tables
@@ -42,6 +46,9 @@ def list_option(name: str, least: int, most: int, about: str) -> Callable[[Calla
 @click.command()
 @click.argument("service", shell_complete=options.complete_services)
 @click.option("--against", metavar="SERVICE", shell_complete=options.complete_services, help="Compare it with this.")
+@click.option(
+    "--prompts", "prompt_file", type=click.Path(path_type=Path), metavar="FILE", help="Ask these, and show the answers."
+)
 @list_option("decode", 8, MOST_TOKENS, "How many tokens to have written.")
 @list_option("prefill", 32, MOST_TOKENS, "How many tokens to have read.")
 @list_option("concurrency", 1, 256, "How many requests to send at once.")
@@ -54,25 +61,48 @@ def list_option(name: str, least: int, most: int, about: str) -> Callable[[Calla
     "--answer-tokens",
     type=click.IntRange(1, MOST_TOKENS),
     metavar="N",
-    help=f"The most for one sanity answer, thinking included.  [default: {BenchSettings.answer_tokens}]",
+    help=f"The most for one answer, thinking included.  [default: {BenchSettings.answer_tokens}]",
 )
 @options.reason
 @options.as_json
-def command(service: str, against: str | None, reason: str | None, as_json: bool, **settings: Any) -> None:
-    """Measure and record a running service's speed and sanity."""
-    fleet = load_for_recording(options.inventory_options())
+def command(
+    service: str, against: str | None, prompt_file: Path | None, reason: str | None, as_json: bool, **settings: Any
+) -> None:
+    """Measure and record a running service's speed and sanity, or put your own prompts to it.
+
+    The FILE of --prompts is plain text with one prompt on each line, or with a line of --- between longer ones: at
+    most 100 prompts and 1 MB. Other tests then run only if you name them. --against shows both services' answers side
+    by side. A service's last answers are kept in your cache folder for that, and never in the wiki.
+    """
     chosen = {name: value for name, value in settings.items() if value is not None}
+    prompts = read_prompts(prompt_file) if prompt_file else None
+    fleet = load_for_recording(options.inventory_options())
     with _progress_bar() as progress:
-        report = bench(fleet, service, against, chosen, reason, progress)
-    if report.against and report.why_recorded:
-        output.say(f"{report.why_recorded}, so this uses its last recorded run, of {report.against.time}.")
+        report, answered = run_bench(fleet, service, against, chosen, prompts, reason, progress)
+    document: dict[str, Any] = {}
+    warnings = []
+    has_failed = False
+    if answered:
+        if answered.against and answered.why_recorded:
+            output.say(f"{answered.why_recorded}, so this uses its last answers, of {answered.against.time}.")
+        document |= answers_document(answered)
+        warnings += answered.warnings
+        has_failed = not answered.answers.has_text
+    if report:
+        if report.against and report.why_recorded:
+            output.say(f"{report.why_recorded}, so this uses its last recorded run, of {report.against.time}.")
+        document |= _document(report)
+        warnings += report.warnings
+        has_failed = has_failed or report.result.measured_nothing
     if as_json:
-        output.print_json(_document(report))
-    else:
+        output.print_json(document)
+    if answered and not as_json:
+        Console(width=output.width()).print(Group(*render_answers(answered)))
+    if report and not as_json:
         _print(report)
-    for warning in report.warnings:
+    for warning in warnings:
         output.warn(warning)
-    sys.exit(Exit.FAILED if report.result.measured_nothing else Exit.DONE)
+    sys.exit(Exit.FAILED if has_failed else Exit.DONE)
 
 
 @contextmanager
@@ -110,12 +140,16 @@ def _print(report: BenchReport) -> None:
             lines += [f"Only in {names[0]} (+), and only in {names[1]} (-):", *(f"  {line}" for line in diff)]
     else:
         click.echo(output.styled(result.label, bold=True))
-        click.echo(output.plain("; ".join(f"{name}: {value}" for name, value in tables.conditions(result))))
+        output.echo(output.plain("; ".join(f"{name}: {value}" for name, value in tables.conditions(result))))
         _print_table(tables.speed(result))
         _print_table(tables.sanity(result))
         lines = tables.remarks(result)
     if lines:
-        click.echo(output.plain("\n".join(["", *lines])))
+        click.echo()
+    for line in lines:
+        # A model's path may be longer than a line.
+        wrapped = textwrap.wrap(output.plain(line), output.width(), subsequent_indent=" " * 6, break_on_hyphens=False)
+        click.echo("\n".join(wrapped))
 
 
 def _print_table(source: tables.TextTable) -> None:
@@ -125,4 +159,4 @@ def _print_table(source: tables.TextTable) -> None:
     for row in source.rows:
         table.add_row(*(Text(output.plain(cell)) for cell in row))
     if source.rows:
-        Console(width=None if sys.stdout.isatty() else 200).print("", table)
+        Console(width=output.width()).print("", table)

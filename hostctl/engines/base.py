@@ -164,6 +164,10 @@ class Engine:
     def has_api(self, service: Service) -> bool:
         return self.serves_a_model and not is_worker(service)
 
+    def rules_out_chat(self, flag: Flag) -> bool:
+        """Whether this flag makes it a server that only embeds, reranks or classifies."""
+        return False
+
     def probe(self, service: Service) -> Probe:
         """Return how a host checks the service, in terms that name no engine."""
         return Probe(health=service.health)

@@ -27,12 +27,21 @@ def test_a_keyed_service_on_loopback_is_measured_and_compared_with_the_one_it_re
     assert [bool(answer["answer"]) for answer in result["sanity"]] == [True] * 5
     assert (result["driver"].split()[0], "--ctx-size 512" in result["command"]) == ("NVIDIA", True)
 
+    project.write("prompts.txt", "What is the capital of France?\n")
+    own = ("--prompts", "prompts.txt", "--answer-tokens", "12")
+    (asked,) = project.json("bench", "small", *own)["prompts"]
+    assert 0 < asked["answer"]["completion_tokens"] <= 12
+
     project.hostctl("switch", "long", "--yes")
     compared = project.hostctl("bench", "long", "--against", "small", *ONE_TEST)
 
     assert "small cannot run together with long, so this uses its last recorded run" in compared.stderr
     assert all(words in compared.stdout for words in ("decode 8, tokens/s", "%", "+ --ctx-size 768"))
     assert all(words in project.read("docs/wiki/long on dankserver.md") for words in ("Side by side", result["build"]))
+    both = project.hostctl("bench", "long", "--against", "small", *own, "--decode", "8", env={"COLUMNS": "80"})
+    assert both.stdout.count("tokens in") == 2
+    assert max(map(len, both.stdout.splitlines())) <= 80
+    assert "France" not in project.read("docs/wiki/history/dankserver.jsonl")
     assert KEY not in project.read("docs/wiki/history/dankserver.jsonl")
     assert project.json("wiki", "--check")["problems"] == []
 

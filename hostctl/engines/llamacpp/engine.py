@@ -167,6 +167,10 @@ class LlamaCpp(Engine):
             return []  # It closes them when it falls asleep.
         return [port for _, port in self.peers(ranks)]
 
+    def rules_out_chat(self, flag: Flag) -> bool:
+        is_off = any(value.lower() in ("0", "off", "false", "disabled") for value in flag.values)
+        return flag.name in ("embeddings", "rerank", "reranking") and not is_off
+
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hostctl.agent.messages.service import Metrics, Probe
 from hostctl.engines.base import HelpOption, InvalidKey, KeyFile, bind_address, openai_probe, served_name
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.engines.pytorch.engine import (
     HELP_TIMEOUT_S,
@@ -118,6 +118,9 @@ class Sglang(PytorchEngine):
 
     def draft_arguments(self, service: Service, path: str) -> list[str]:
         return ["--speculative-draft-model-path", path]
+
+    def rules_out_chat(self, flag: Flag) -> bool:
+        return flag.name == "is-embedding"
 
     def probe(self, service: Service) -> Probe:
         if is_worker(service):

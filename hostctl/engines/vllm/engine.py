@@ -17,7 +17,7 @@ from hostctl.engines.base import (
     openai_probe,
     served_name,
 )
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.engines.pytorch.engine import (
     HELP_TIMEOUT_S,
@@ -158,6 +158,10 @@ class Vllm(PytorchEngine):
             config = json.loads(self.flag_text(service, "speculative-config") or "")
             return ["--speculative-config", json.dumps({**config, "model": path})]
         return ["--speculative-config.model", path]
+
+    def rules_out_chat(self, flag: Flag) -> bool:
+        kinds = ("pooling", "embed", "embedding", "classify", "score", "reward")
+        return flag.name in ("runner", "convert", "task") and any(value in kinds for value in flag.values)
 
     def probe(self, service: Service) -> Probe:
         if not self.has_api(service):

@@ -1,8 +1,10 @@
 """Results as rows of plain text, the same for a terminal and for the wiki."""
 
+import shlex
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from hostctl.engines import DEDICATED_ENGINES, engine_named
 from hostctl.history.benchmarks.results import BenchResult, GradedAnswer, SpeedResult, TestKind
 
 HEADLINE = {"decode": "decode_tokens_per_s", "prefill": "prefill_tokens_per_s", "concurrency": "total_tokens_per_s"}
@@ -106,19 +108,46 @@ def side_by_side(ours: BenchResult, theirs: BenchResult) -> TextTable:
     return TextTable(("Test", *names(ours, theirs), "Difference"), rows)
 
 
-def names(ours: BenchResult, theirs: BenchResult) -> tuple[str, str]:
+class ServiceRun(Protocol):
+    @property
+    def host(self) -> str: ...
+
+    @property
+    def service(self) -> str: ...
+
+
+def names(ours: ServiceRun, theirs: ServiceRun) -> tuple[str, str]:
     """Return the shortest names that tell two results apart."""
-    if ours.label == theirs.label:
+    if (ours.host, ours.service) == (theirs.host, theirs.service):
         return "this run", "the run before"
     if ours.host == theirs.host:
         return ours.service, theirs.service
-    return ours.label, theirs.label
+    return f"{ours.host}/{ours.service}", f"{theirs.host}/{theirs.service}"
 
 
 def command_diff(ours: BenchResult, theirs: BenchResult) -> list[str]:
-    """Return a diff from their command to ours."""
-    gone = [f"- {line}" for line in theirs.command if line not in ours.command]
-    return gone + [f"+ {line}" for line in ours.command if line not in theirs.command]
+    """Return a diff from their command to ours. Two spellings of one flag are no difference."""
+    gone = [line for line in theirs.command if line not in ours.command]
+    new = [line for line in ours.command if line not in theirs.command]
+    if gone and new:
+        in_both = _meanings(gone) & _meanings(new)
+        gone = [line for line in gone if in_both.isdisjoint(_meanings([line]))]
+        new = [line for line in new if in_both.isdisjoint(_meanings([line]))]
+    return [*(f"- {line}" for line in gone), *(f"+ {line}" for line in new)]
+
+
+def _meanings(lines: list[str]) -> set[tuple[str, ...]]:
+    """Return each flag's usual name and values, as each engine would read them. A result does not name its engine."""
+    meanings = set()
+    for line in lines:
+        try:
+            words = shlex.split(line)
+        except ValueError:
+            continue
+        for engine in DEDICATED_ENGINES:
+            for flag in engine_named(engine).flags.parse(words):
+                meanings.add((engine, flag.name, *flag.values))
+    return meanings
 
 
 def _compared(ours: dict[str, str], theirs: dict[str, str], missing: str) -> list[tuple[str, ...]]:

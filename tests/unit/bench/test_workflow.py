@@ -1,18 +1,27 @@
 """The whole of bench but SSH and systemd, against a stand-in for servers that the lab cannot run."""
 
+import io
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
+from rich.cells import cell_len
+from rich.console import Console, Group
 
 from hostctl.agent.context import Context
 from hostctl.agent.handlers import dispatch
 from hostctl.agent.messages.bench import DESCRIBE_TARGET, WAKE_TARGET, RunningService, TargetState
 from hostctl.agent.messages.codec import decode, encode
 from hostctl.agent.state.paths import Paths
-from hostctl.bench.workflow import bench
+from hostctl.bench.answer_screen import answers_document, render_answers
+from hostctl.bench.answers import AnswerSet, PromptAnswer, hash_prompt
+from hostctl.bench.own_prompts import PromptReport
+from hostctl.bench.services import require_running
+from hostctl.bench.workflow import bench, run_bench
 from hostctl.errors import HostctlError
+from hostctl.folders import cache_folder
 from hostctl.history import collect, record_files
 from hostctl.history.benchmarks import tables
 from hostctl.history.wiki.write import check
@@ -133,3 +142,75 @@ def test_on_demand_services_that_share_a_card_are_woken_and_measured_in_turn(sta
     outcome = bench(fleet_of(tmp_path, box=entries), "big", "chat", QUICK, None, lambda *_: None)
     assert (outcome.why_recorded, starts) == (None, {"chat": "woken"})
     assert len(outcome.result.runs) == len(outcome.against.runs) == 3
+
+
+def test_own_prompts_are_compared_with_kept_answers_and_stay_out_of_the_wiki(starts, port, tmp_path):
+    fleet = fleet_of(tmp_path, box={name: llama(port=port, api_key=KEY) for name in ("chat", "big")})
+
+    def ask(name, against, *prompts):
+        measured, answered = run_bench(fleet, name, against, {}, list(prompts), None, lambda *_: None)
+        assert measured is None
+        return answers_document(answered)
+
+    first = ask("chat", None, "my diary", "word " * 600)["prompts"]
+    assert [(one["answer"]["text"], one["answer"]["error"]) for one in first] == [
+        ("323", None),
+        (None, "too long for the key ********"),
+    ]
+    starts["big"] = starts.pop("chat")
+    with pytest.raises(HostctlError, match="none of its answers to these prompts"):
+        ask("big", "chat", "new")
+
+    compared = ask("big", "chat", "new", "my diary")
+
+    assert compared["against"]["recorded"]
+    assert [one["against"] for one in compared["prompts"]] == [None, first[0]["answer"]]
+    assert record_files.read_events(tmp_path) == ([], [])
+    kept = list((cache_folder() / "answers").iterdir())
+    assert {(file.stat().st_mode & 0o777, "diary" in file.read_text()) for file in kept} == {(0o600, False)}
+
+
+def test_answers_stay_text_and_within_the_width():
+    prompt = "[red]why\x1b[2J"
+    texts = {"a": "[/bold] :smile: \x1b]0;title\x07", "b": "\u6f22" * 100 + "\n\tx" + "y" * 100}
+    sets = [
+        AnswerSet("box", name, "", {hash_prompt(prompt): PromptAnswer(text=text, completion_tokens=1, duration_s=1)})
+        for name, text in texts.items()
+    ]
+    screen = io.StringIO()
+
+    Console(file=screen, width=80).print(Group(*render_answers(PromptReport([prompt], *sets))))
+
+    lines = screen.getvalue().splitlines()
+    assert lines[0] == "1 of 1: [red]why\\x1b[2J"
+    assert any("[/bold] :smile: \\x1b]0;title\\x07" in line and "\u6f22" in line for line in lines)
+    assert screen.getvalue().count("\u6f22") == 100
+    assert max(map(cell_len, lines)) <= 80
+
+
+def test_two_spellings_of_a_flag_are_no_difference():
+    ours = SimpleNamespace(command=["/opt/server", "-c 2048", "-ngl 99", "--threads=4", "-b 1", "--jinja"])
+    theirs = SimpleNamespace(command=["/opt/server", "--ctx-size 2048", "--n-gpu-layers 99", "-t 4", "--batch-size 2"])
+    assert tables.command_diff(ours, theirs) == ["- --batch-size 2", "+ -b 1", "+ --jinja"]
+
+
+@pytest.mark.parametrize(
+    ("managed", "flags", "env"),
+    [
+        (True, "--embedding", {}),
+        (True, "", {"LLAMA_ARG_EMBEDDINGS": "1"}),
+        (False, "--reranking", {}),
+        (False, "--runner pooling", {}),
+        (False, "--is-embedding", {}),
+    ],
+)
+def test_a_server_that_embeds_is_not_asked_to_chat(tmp_path, managed, flags, env):
+    entry = llama(port=8000) if managed else {"state": "enabled", "managed": False, "port": 8000}
+    service = fleet_of(tmp_path, box={"embed": entry}).service("embed")
+    argv = ["server", *flags.split()]
+    running = RunningService(
+        invocation_id="1", revision=None, argv=argv, env=env, gpus=(), served_names=(), in_flight=0
+    )
+    remote = SimpleNamespace(service=service, read_state=lambda: TargetState("active", running))
+    with pytest.raises(HostctlError, match="embeds or reranks"):
+        require_running(remote)
