@@ -23,6 +23,7 @@ from hostctl.errors import Exit
 from hostctl.history.benchmarks import tables
 from hostctl.history.benchmarks.results import BenchSettings
 from hostctl.history.collect import load_for_recording
+from hostctl.trials.find import with_trial
 
 MOST_TOKENS = 2**21
 
@@ -76,9 +77,11 @@ def command(
     """
     chosen = {name: value for name, value in settings.items() if value is not None}
     prompts = read_prompts(prompt_file) if prompt_file else None
-    fleet = load_for_recording(options.inventory_options())
+    inventory = options.inventory_options()
+    listed = load_for_recording(inventory)
+    fleet = with_trial(inventory, listed, service)
     with _progress_bar() as progress:
-        report, answered = run_bench(fleet, service, against, chosen, prompts, reason, progress)
+        report, answered = run_bench(fleet, service, against, chosen, prompts, reason, progress, listed=listed)
     document: dict[str, Any] = {}
     warnings = []
     has_failed = False

@@ -17,12 +17,14 @@ def command(service: str, follow: bool, lines: int) -> None:
     from hostctl.agent.messages.call import Progress
     from hostctl.agent.messages.logs import LOGS, LogsRequest
     from hostctl.transport.calls import ask
+    from hostctl.trials.find import with_trial
 
     def show(progress: Progress) -> None:
         for line in progress.lines:
             click.echo(output.plain(line))
 
-    fleet = load_fleet(options.inventory_options())
+    inventory = options.inventory_options()
+    fleet = with_trial(inventory, load_fleet(inventory), service)
     chosen = fleet.service(service)
     request = LogsRequest(service=chosen.name, lines=lines, follow=follow)
     try:

@@ -20,6 +20,7 @@ COMMANDS = (
     "disable",
     "restart",
     "switch",
+    "try",
     "retire",
     "endpoints",
     "show",
@@ -42,8 +43,8 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS and cmd_name not in self.commands:
-            # `import` is a keyword, so its module has an underscore after it.
-            module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+            # The module of a command that is a keyword has an underscore after it.
+            module = f"{cmd_name}_" if cmd_name in ("import", "try") else cmd_name.replace("-", "_")
             command = import_module(f"hostctl.cli.{module}").command
             command.params += options.global_options(hidden=True)
             self.add_command(command, cmd_name)

@@ -11,6 +11,7 @@ from hostctl.deploy.show_brief import lay_out_command, list_facts
 from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import Fleet, Service
 from hostctl.inventory.reading.load import load_fleet
+from hostctl.trials.find import with_trial
 
 
 @click.command()
@@ -22,11 +23,13 @@ from hostctl.inventory.reading.load import load_fleet
 def command(reference: str, show_all: bool, only_command: bool, only_unit: bool, as_json: bool) -> None:
     """Print a service's model, address and command.
 
-    It reads only the inventory, and masks secrets. --json has all that --all has.
+    It masks secrets. It reads only the inventory, unless the name is that of a command on trial.
+    --json has all that --all has.
     """
     if [show_all, only_command, only_unit].count(True) > 1:
         raise click.UsageError("Give only one of --all, --command and --unit.")
-    fleet = load_fleet(options.inventory_options())
+    inventory = options.inventory_options()
+    fleet = with_trial(inventory, load_fleet(inventory), reference)
     service = fleet.service(reference)
     shown = show_service(fleet, service)
     if (only_command or only_unit) and shown.command is None:

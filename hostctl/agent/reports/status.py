@@ -164,6 +164,8 @@ def _service_status(service: Assignment, state: ServiceState | None, wanted: Man
         pending=state.pending,
         state_is_lost=state.state_is_lost,
         in_outage=state.in_outage,
+        until=state.until,
+        displaced_by=state.displaced_by,
         uptime_s=state.uptime_s,
         timing=state.timing,
         remarks=state.remarks,

@@ -31,7 +31,7 @@ from hostctl.agent.state.monitor_units import install_monitor
 from hostctl.agent.state.notify import store_receiver
 from hostctl.agent.state.paths import CHANGE_UNIT, RECOVERY_UNIT
 from hostctl.agent.state.secrets import prune_secrets, write_secrets
-from hostctl.agent.state.store import read_committed, write_committed
+from hostctl.agent.state.store import read_committed, read_lasting, records_in_use, write_committed
 from hostctl.agent.state.unit_files import marked
 from hostctl.agent.system.accounts import ensure_system_group, ensure_system_user, own_group
 from hostctl.agent.system.files import make_folder, remove, write_if_changed
@@ -41,6 +41,7 @@ from hostctl.agent.transaction.journal import Journal, UnitBefore, write_journal
 from hostctl.agent.transaction.lock import host_lock, planning_lock
 from hostctl.agent.transaction.on_demand import adjust_for_wakes, find_displaceable
 from hostctl.agent.transaction.report import report_refusal
+from hostctl.agent.transaction.trials import allow_for_trials
 
 _RESERVE_BYTES = 2 << 20
 # A change may take this much longer than its services' own time-outs, to stop them and get their memory back.
@@ -114,6 +115,7 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
             raise _stale(f"{step.name} has been started since")
     updates = [step for step in journal.steps_of(StepKind.UPDATE) if journal.units_before[step.name].active]
     check_updates(context, updates)
+    journal = allow_for_trials(context.paths, journal)
     _make_accounts(context, journal)
 
     starting = journal.steps_of(StepKind.START, StepKind.RESTART)
@@ -181,7 +183,7 @@ def _launch(context: Context, journal: Journal, request: BeginRequest) -> None:
     except (OSError, AgentError) as error:
         remove(paths.journal)
         remove(paths.reserve)
-        prune_secrets(paths, read_committed(paths).services.values())
+        prune_secrets(paths, records_in_use(paths))
         raise Refused(f"the change could not be begun: {error}") from None
 
 
@@ -192,7 +194,7 @@ def _update_agent(context: Context) -> Path:
     link_agent(paths, agent)
     if paths.committed.exists():
         # In today's format, the file also tells an older controller to upgrade before it changes anything.
-        write_committed(paths, read_committed(paths))
+        write_committed(paths, read_lasting(paths))
     text = _RECOVERY_UNIT_TEXT.format(state=paths.state, journal=paths.journal, python=sys.executable, agent=agent)
     recovery_is_enabled = (paths.etc_units / "multi-user.target.wants" / RECOVERY_UNIT).is_symlink()
     if write_if_changed(paths.units / RECOVERY_UNIT, marked(text)) or not recovery_is_enabled:

@@ -1,0 +1,85 @@
+"""Finding a trial by its name. Only its host knows of it."""
+
+from hostctl.agent.frozen import frozen
+from hostctl.agent.messages.call import Nothing
+from hostctl.agent.messages.trials import LIST_TRIALS, TRY, Trial
+from hostctl.errors import HostctlError, InvalidInput, Unreadable
+from hostctl.history.record_files import read_events
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.transport.calls import ask_all
+
+
+@frozen
+class FoundTrial:
+    host: Host
+    trial: Trial
+
+    @property
+    def label(self) -> str:
+        return f"{self.host.name}/{self.trial.service}"
+
+
+def find_trial(fleet: Fleet, reference: str) -> FoundTrial:
+    """Return the trial that a user means by `name` or `host/name`, or raise."""
+    host_name, _ = _split(reference)
+    return _find_on([fleet.host(host_name)] if host_name else list(fleet.hosts.values()), reference)
+
+
+def _find_on(hosts: list[Host], reference: str) -> FoundTrial:
+    _, name = _split(reference)
+    replies = ask_all(hosts, LIST_TRIALS, lambda host: Nothing())
+    running = []
+    unread = []
+    for host in hosts:
+        reply = replies[host.name]
+        if isinstance(reply, HostctlError):
+            unread.append(f"{host.name}: {reply}")
+        else:
+            running += [FoundTrial(host, trial) for trial in reply.trials]
+    matches = [found for found in running if found.trial.service == name]
+    if len(matches) > 1:
+        raise InvalidInput(f"{name} is on trial on several hosts; say which: {_labels(matches)}")
+    if matches:
+        return matches[0]
+    if unread:
+        raise Unreadable(f"no host that answered has a trial of {name}. {'; '.join(unread)}")
+    if running:
+        raise InvalidInput(f"{reference} is not on trial; on trial now: {_labels(running)}")
+    raise InvalidInput(f"{reference} is not on trial. `hostctl history` shows past trials.")
+
+
+def with_trial(options: InventoryOptions, fleet: Fleet, reference: str) -> Fleet:
+    """Return the fleet with the pasted command that is on trial under this name, or else as it is.
+
+    A host is asked only about a name that the inventory lacks, and that the history has a trial of.
+    """
+    host_name, name = _split(reference)
+    if any(service.name == name and host_name in ("", service.host) for service in fleet.services()):
+        return fleet
+    hosts = [host for host in _hosts_that_tried(fleet, name) if host_name in ("", host.name)]
+    if not hosts:
+        return fleet
+    found = _find_on(hosts, reference)
+    if found.trial.entry is None:
+        return fleet
+    # Ansible is slow to import, and a service of the inventory does without it.
+    from hostctl.trials.entry import PastedEntry, read_with_entry
+
+    entry = PastedEntry.from_stored(found.trial.entry)
+    return read_with_entry(options, fleet, found.host.name, entry, with_secrets=False)
+
+
+def _hosts_that_tried(fleet: Fleet, name: str) -> list[Host]:
+    events = read_events(fleet.wiki)[0] if fleet.wiki else []
+    names = {event.host for event in events if event.action == TRY and event.service == name}
+    return [host for host in fleet.hosts.values() if host.name in names]
+
+
+def _split(reference: str) -> tuple[str, str]:
+    host_name, _, name = reference.removesuffix(".service").rpartition("/")
+    return host_name, name
+
+
+def _labels(trials: list[FoundTrial]) -> str:
+    return ", ".join(found.label for found in trials)
