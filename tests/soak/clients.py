@@ -10,11 +10,9 @@ from contextlib import closing, contextmanager
 
 from hostctl.agent.gateway.refusals import REFUSAL_HEADER
 from hostctl.agent.gateway.sessions import notice_dead_peers
-from tests.lab.gateway import KEY
-from tests.soak.fleet import CARDS, ON_DEMAND_CARD
+from tests.soak.fleet import CARDS, KEY, ON_DEMAND_CARD, PORT
 from tests.soak.record import ANSWERED, CUT, ENGINE_ERROR, GARBLED, LOADING, NO_CONNECTION, TIMED_OUT, Request
 
-_PORT = 4000
 _CONNECT_S = 5
 _SILENT_GATEWAY_S = 20
 _PATIENCE_S = 240
@@ -29,7 +27,7 @@ class Client:
     def __init__(self, host, record):
         self._host = host
         self._record = record
-        self._connection = http.client.HTTPConnection(host.address, _PORT, timeout=_CONNECT_S)
+        self._connection = http.client.HTTPConnection(host.address, PORT, timeout=_CONNECT_S)
 
     def close(self):
         self._connection.close()

@@ -7,9 +7,8 @@ from pathlib import Path
 import yaml
 from pydantic import TypeAdapter
 
-from tests.lab.gateway import GATEWAY
 from tests.lab.project import llama_service
-from tests.soak.fleet import BROKEN, CARDS, CHAT_CARD, FIRST_VERSIONS, ON_DEMAND_CARD, Version, cards_on
+from tests.soak.fleet import BROKEN, CARDS, CHAT_CARD, FIRST_VERSIONS, KEY, ON_DEMAND_CARD, PORT, Version, cards_on
 from tests.soak.record import CardSample, GatewaySample
 
 MOUNT = "/mnt/models"
@@ -47,7 +46,7 @@ def set_up(hosts, project):
         host.run("systemctl enable --now recorder.service mnt-models.mount")
     project.inventory(
         {host: _services(host.name) for host in hosts},
-        hostctl_gateway=GATEWAY,
+        hostctl_gateway={"listen": "0.0.0.0", "port": PORT, "api_keys": {"soak": KEY}},
         hostctl_mounts=[MOUNT],
         hostctl_models={"small": {"path": f"{MOUNT}/small.gguf"}},
     )
