@@ -22,6 +22,8 @@ COMMANDS = (
     "switch",
     "try",
     "retire",
+    "rename",
+    "move",
     "endpoints",
     "show",
     "logs",

@@ -80,13 +80,14 @@ def _show_host_plan(plan: HostPlan) -> None:
         output.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
     elif plan.change and not plan.steps:
         output.echo("  update   hostctl's agent")
+    moving_on = [step.name for step in plan.change.steps if step.becomes] if plan.change else []
     for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):
-        _show_step(step)
+        _show_step(step, "remove" if step.name in moving_on else step.kind)
     for note in plan.notes:
         output.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}", hang=6)
 
 
-def _show_step(step: Step) -> None:
+def _show_step(step: Step, verb: str) -> None:
     colour = None
     if step.stops_something:
         colour = "red"
@@ -95,6 +96,6 @@ def _show_step(step: Step) -> None:
     subject = step.name
     if step.manifest.gpus:
         subject += f" on {', '.join(gpu.name for gpu in step.manifest.gpus)}"
-    output.echo(f"  {output.styled(step.kind.ljust(7), colour)}  {output.plain(subject)}")
+    output.echo(f"  {output.styled(verb.ljust(7), colour)}  {output.plain(subject)}")
     for change in step.changes:
         output.echo(f"{'':13}{output.plain(change)}")

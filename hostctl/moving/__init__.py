@@ -1,0 +1,1 @@
+"""`rename` and `move`: a service gets another name, host or card, and stays the same service."""
