@@ -4,7 +4,7 @@ import click
 
 from hostctl import output
 from hostctl.cli import options
-from hostctl.deploy.endpoints import ModelEndpoint, list_endpoints
+from hostctl.engines.endpoints import ModelEndpoint, list_endpoints
 from hostctl.inventory.reading.load import load_fleet
 
 _COLUMNS = ("HOST", "BASE URL", "KEY", "MODEL")

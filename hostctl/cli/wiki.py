@@ -51,23 +51,25 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
             output.echo(f"{label} {output.plain(problem)}", err=not check)
         for host, cause in collection.unreachable.items():
             output.error(collect.not_collected(host, cause))
-        for line in _summary(folder, collection.added, report.written, sound=not has_errors):
+        for line in _summary(folder, collection.added, report, sound=not has_errors):
             output.echo(output.plain(line))
     if collection.unreachable:
         sys.exit(Exit.UNKNOWN)
     sys.exit(Exit.FAILED if has_errors else Exit.DONE)
 
 
-def _summary(folder: str, added: dict[str, int], written: list[str], *, sound: bool) -> list[str]:
+def _summary(folder: str, added: dict[str, int], report: write.WikiReport, *, sound: bool) -> list[str]:
     lines = []
     for host, count in added.items():
         if count:
             noun = "event" if count == 1 else "events"
             lines.append(f"Collected {count} new {noun} from {host}.")
+    written = [path for path in report.written if path not in report.outside]
     if len(written) <= FILES_NAMED:
         lines += [f"Wrote {path}" for path in written]
     else:
         lines.append(f"Wrote {len(written)} notes.")
-    if sound and not written:
+    lines += report.announcements()
+    if sound and not report.written:
         lines.append(f"The pages in {folder} agree with the inventory and the record.")
     return lines

@@ -2,8 +2,8 @@
 
 import shlex
 
-from hostctl.deploy.endpoints import describe_endpoint
 from hostctl.deploy.show import ShownService
+from hostctl.engines.endpoints import describe_endpoint
 from hostctl.engines.names import known_served_name, service_url
 from hostctl.inventory.model.fleet import Fleet, Runtime, Service
 from hostctl.inventory.model.model_names import describe_model

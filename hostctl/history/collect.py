@@ -1,10 +1,11 @@
 """Adding to the record: the hosts' own events, and those that only the controller knows."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from hostctl import output
 from hostctl.agent.messages.collect import COLLECT, CollectReply, CollectRequest
 from hostctl.agent.messages.events import TIME_FORMAT, Event, encode_event
 from hostctl.history import cursors, outbox, record_files, scrub
@@ -47,11 +48,16 @@ def new_event(host: str, service: str | None, action: str, outcome: str = "done"
 
 
 def update_wiki(
-    fleet: Fleet, hosts: Iterable[str], events: Sequence[Event] = (), ask: AskHost = ask_over_ssh
+    fleet: Fleet,
+    hosts: Iterable[str],
+    events: Sequence[Event] = (),
+    ask: AskHost = ask_over_ssh,
+    say: Callable[[str], None] = output.say,
 ) -> list[str]:
     """Add these events, collect from these hosts, rewrite the pages, and return any warnings.
 
     Call it after any change, refusal or failure. It never raises, so that the wiki cannot spoil a change.
+    `say` is told of each note outside the wiki's folder that was written.
     """
     if fleet.wiki is None:
         return []
@@ -61,9 +67,12 @@ def update_wiki(
     try:
         problems = add_events(fleet, events)
         collection = collect(fleet, hosts, ask)
-        collection.problems += problems + rewrite(fleet).problems
+        report = rewrite(fleet)
     except Exception as error:
         return [f"the wiki was not brought up to date ({type(error).__name__}: {error}). Run `hostctl wiki`."]
+    for line in report.announcements():
+        say(line)
+    collection.problems += problems + report.problems
     return collection.warnings()
 
 

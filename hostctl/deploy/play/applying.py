@@ -59,7 +59,7 @@ class RecordAction(FleetAction):
             return transport.ask(host, COLLECT, request)
 
         try:
-            warnings = update_wiki(self.read_fleet(), [*planned.work, *planned.uncollected], ask=collect)
+            warnings = update_wiki(self.read_fleet(), [*planned.work, *planned.uncollected], ask=collect, say=self.warn)
         except HostctlError as error:
             warnings = [f"the wiki was not brought up to date ({error}). Run `hostctl wiki`."]
         for warning in warnings:

@@ -69,7 +69,7 @@ class ObserveAction(FleetAction):
             return
         fleet = self.read_fleet()
         events = unread_host_events(fleet, replace(self.request(), id=run_id), self.host_name, str(error))
-        for warning in update_wiki(fleet, [], events):
+        for warning in update_wiki(fleet, [], events, say=self.warn):
             self.warn(warning)
 
 
@@ -83,7 +83,7 @@ class PlanAction(FleetAction):
         states = {name: each.state for name, each in observed.items()}
         plan = plan_fleet(with_measurements(fleet), states, replace(self.request(), id=run_id))
         if not self.check_mode and (events := refusal_events(plan)):
-            for warning in update_wiki(fleet, [], events):
+            for warning in update_wiki(fleet, [], events, say=self.warn):
                 self.warn(warning)
         if plan.blockers:
             raise HostctlError("\n  ".join(["no host was changed:", *describe_refusals(plan)]))

@@ -12,6 +12,7 @@ from hostctl.agent.redact import mask_likely_secrets
 from hostctl.engines.names import service_url
 from hostctl.history.wiki import layout
 from hostctl.history.wiki.layout import NoteLayout
+from hostctl.history.wiki.local_time import local_time
 from hostctl.history.wiki.markdown import code, text
 from hostctl.history.wiki.note_index import fold, is_note, portable, title
 from hostctl.history.wiki.timeline import ServiceHistory, ServiceKey, Timeline
@@ -69,10 +70,10 @@ class WikiContext:
         if history.retirement and not history.running:
             return f"retired on {history.retirement.day}"
         if history.on_demand_since:
-            return f"on demand {_since(history.on_demand_since)}"
+            return f"on demand {self._since(history.on_demand_since)}"
         if history.since is None:
             return "no start or stop recorded"
-        return f"{self.recorded(key)} {_since(history.since)}"
+        return f"{self.recorded(key)} {self._since(history.since)}"
 
     def gpus(self, key: ServiceKey) -> list[str]:
         """Return the GPUs that the inventory gives it or, once that no longer says, those that it last ran on."""
@@ -171,7 +172,7 @@ class WikiContext:
             parts.append(self.service_links(running, host))
         if hold:
             why = f" ({text(hold.reason)})" if hold.reason else ""
-            parts.append(f"kept free by {text(hold.by or 'someone')} {_since(hold)}{why}")
+            parts.append(f"kept free by {text(hold.by or 'someone')} {self._since(hold)}{why}")
         if on_demand:
             parts.append(f"{self.service_links(on_demand, host)} (on demand)")
         if waiting:
@@ -187,9 +188,12 @@ class WikiContext:
         cards = [card for card in self.hardware[host].cards if card.name == gpu]
         return [holder for card in cards for holder in card.holders if holder not in units]
 
-
-def _since(event: Event) -> str:
-    """Say when the state that an event brought about began. A time that is yet to come cannot be right."""
-    if event.time > (datetime.now(UTC) + CLOCK_DRIFT).strftime(TIME_FORMAT):
-        return "since an unknown time (the host's clock was ahead)"
-    return f"since {event.when}"
+    def _since(self, event: Event) -> str:
+        """Say when the state that an event brought about began. A time that is yet to come cannot be right."""
+        # Around a change of the clocks, a local time that has passed can be an hour ahead.
+        now = datetime.now(UTC) + CLOCK_DRIFT
+        moments = [now, now - timedelta(hours=1)]
+        latest = max(local_time(moment.strftime(TIME_FORMAT), self.fleet.timezone) for moment in moments)
+        if event.time > latest:
+            return "since an unknown time (the host's clock was ahead)"
+        return f"since {event.when}"

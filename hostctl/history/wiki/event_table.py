@@ -1,15 +1,17 @@
 """Events as rows of a table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from hostctl.agent.messages.events import Event
 from hostctl.history.events import LOG_PREFIX, first_failure
 from hostctl.history.wiki.context import WikiContext
-from hostctl.history.wiki.markdown import cell, paragraphs, table, text
-from hostctl.history.wiki.timeline import ServiceKey
+from hostctl.history.wiki.markdown import cell, code, folded, paragraphs, table, text
+from hostctl.history.wiki.timeline import ServiceKey, Timeline
 
+SERVICE_EVENTS = 50
+MINOR_EVENTS = 10
 LONGEST_ERROR = 400
 TROUBLE = re.compile("error|fail|fatal|out of memory", re.IGNORECASE)
 
@@ -81,25 +83,70 @@ def _action_and_author(action: str, step: str | None, outcome: str, by: str | No
     return described, text(by or "")
 
 
-def all_events(events: Sequence[Event]) -> str:
-    """Return a table of one service's events, newest first."""
-    return table(("When (UTC)", "What", "By", "Why, and what changed", "Took"), map(_cells, reversed(events)))
+def service_history(context: WikiContext, key: ServiceKey) -> str:
+    """Return the recent events of one service, newest first."""
+
+    def as_table(events: Sequence[Event]) -> str:
+        heads = (f"When ({context.fleet.timezone})", "What", "By", "Why, and what changed", "Took")
+        return table(heads, map(_cells, events))
+
+    command = f"hostctl history {key.host}/{key.name}"
+    return _recent(context, context.history(key).events, SERVICE_EVENTS, as_table, command)
 
 
 def latest(context: WikiContext, events: Sequence[Event], limit: int, host: str | None = None) -> str:
-    """Return a table of the newest events of one host, or of all."""
-    rows = []
-    for event in reversed(events[-limit:]):
-        when, action, by, details, _ = _cells(event)
-        if event.service is not None:
-            subject = context.service_link(ServiceKey(event.host, event.service), with_host=host is None)
-        elif host is None:
-            subject = context.host_link(event.host)
-        else:
-            subject = ""
-        rows.append((when, cell(subject), action, by, details))
-    older = len(events) - limit
+    """Return the recent events of one host, or of all, newest first."""
+
+    def as_table(events: Sequence[Event]) -> str:
+        heads = (f"When ({context.fleet.timezone})", "Service", "What", "By", "Why, and what changed")
+        return table(heads, (_row_with_subject(context, event, host) for event in events))
+
+    return _recent(context, events, limit, as_table, f"hostctl history {host}" if host else "hostctl history")
+
+
+def _row_with_subject(context: WikiContext, event: Event, host: str | None) -> tuple[str, ...]:
+    when, action, by, details, _ = _cells(event)
+    if event.service is not None:
+        subject = context.service_link(ServiceKey(event.host, event.service), with_host=host is None)
+    elif host is None:
+        subject = context.host_link(event.host)
+    else:
+        subject = ""
+    return when, cell(subject), action, by, details
+
+
+def _recent(
+    context: WikiContext,
+    events: Sequence[Event],
+    limit: int,
+    as_table: Callable[[Sequence[Event]], str],
+    command: str,
+) -> str:
+    """Return the last `limit` events that matter, the minor ones among them folded away, and where the rest are."""
+    if not events:
+        return "Nothing is recorded yet."
+    major: list[Event] = []
+    minor: list[Event] = []
+    for event in reversed(events):
+        if len(major) == limit:
+            break
+        if not _is_minor(event, context.timeline):
+            major.append(event)
+        elif len(minor) < MINOR_EVENTS:
+            minor.append(event)
+    left_out = len(events) - len(major) - len(minor)
     return paragraphs(
-        table(("When (UTC)", "Service", "What", "By", "Why, and what changed"), rows) or "Nothing is recorded yet.",
-        f"{older:,} older events are in each service's note, and in `hostctl history`." if older > 0 else None,
+        as_table(major),
+        folded(f"Refused attempts and updates in place ({len(minor)})", as_table(minor)),
+        f"{code(command)} has {left_out:,} more." if left_out else None,
     )
+
+
+def _is_minor(event: Event, timeline: Timeline) -> bool:
+    """Whether it was refused, or only kept a host's files in step, with nothing started or stopped."""
+    if event.outcome == "refused":
+        return True
+    if event.outcome != "done" or event.step != "update":
+        return False
+    # Where a change starts or stops something, the events of that service tell the story.
+    return event.change in timeline.eventful_changes or (event.action == "deploy" and not event.reason)

@@ -2,11 +2,11 @@
 
 from hostctl.history.wiki import benchmarks, event_table, layout, mermaid
 from hostctl.history.wiki.context import WikiContext
-from hostctl.history.wiki.host_page import gpu_names, past_table
-from hostctl.history.wiki.markdown import cell, code, paragraphs, section, table, text
-from hostctl.history.wiki.timeline import ServiceKey
+from hostctl.history.wiki.fleet_table import active_table, disabled_table
+from hostctl.history.wiki.host_page import past_table
+from hostctl.history.wiki.markdown import cell, folded, paragraphs, section, table, text
 
-LATEST_EVENTS = 200
+LATEST_EVENTS = 100
 
 
 def fleet(context: WikiContext) -> str:
@@ -14,35 +14,20 @@ def fleet(context: WikiContext) -> str:
     present = [key for key in context.services if not context.is_past(key)]
     active = [key for key in present if context.wanted(key) == "enabled" or context.history(key).running]
     idle = [key for key in present if context.wanted(key) != "enabled" and not context.history(key).running]
-    heads = ("Service", "Host", "GPUs", "Model", "URL", "Wanted", "Recorded (UTC)")
     legend = []
     if any(not context.is_available(key) for key in active):
         legend.append("Dashed: enabled in the inventory, but not recorded as running.")
     if len(active) > mermaid.MOST_SERVICES:
         legend.append(f"The picture has room for {mermaid.MOST_SERVICES} of the {len(active)} services.")
     return paragraphs(
-        "*Wanted* is what the inventory says, and *recorded* is what the hosts have reported to the "
+        "The settings are the inventory's, and *recorded* is what the hosts have reported to the "
         f"{context.link(layout.TIMELINE, 'Timeline')}. For this very moment, run `hostctl status`.",
-        section(2, "What runs where", table(heads, (_row(context, key) for key in active)) or "Nothing is enabled."),
+        section(2, "What runs where", active_table(context, active) or "Nothing is enabled."),
         section(2, "Picture", mermaid.picture(context), " ".join(legend)),
         section(2, "Hosts", table(("Host", "GPU", "What holds it"), _gpu_rows(context))),
         section(2, "Benchmarks", benchmarks.fleet_table(context)),
-        section(2, "Disabled", table(heads[:4], (_row(context, key)[:4] for key in idle))),
+        section(2, "Disabled", folded(f"Ready to switch to ({len(idle)})", disabled_table(context, idle))),
         section(2, "Retired", past_table(context, past, with_host=True)),
-    )
-
-
-def _row(context: WikiContext, key: ServiceKey) -> tuple[str, ...]:
-    service = context.service(key)
-    url = context.url(key)
-    return (
-        cell(context.service_link(key)),
-        cell(context.host_link(key.host)),
-        gpu_names(context, key),
-        text(service.model.name) if service and service.model else "",
-        code(url) if url else "",
-        context.wanted(key),
-        context.recorded_since(key),
     )
 
 
@@ -63,8 +48,8 @@ def _gpu_rows(context: WikiContext) -> list[tuple[str, str, str]]:
 def timeline(context: WikiContext) -> str:
     chart = mermaid.gantt(context)
     legend = (
-        "Times are in UTC. A bar runs from a recorded start to a recorded stop; a highlighted one had not ended at "
-        "the last event. Red is a GPU kept free with `free-gpu`, and a diamond is a note."
+        f"Times are in {context.fleet.timezone}. A bar runs from a recorded start to a recorded stop; a highlighted "
+        "one had not ended at the last event. Red is a GPU kept free with `free-gpu`, and a diamond is a note."
     )
     if len(context.timeline.ended_spans) > mermaid.MOST_BARS:
         legend += f" Only the last {mermaid.MOST_BARS} ended bars are drawn."

@@ -29,6 +29,7 @@ def body(context: WikiContext, name: str) -> str:
     keys = [key for key in context.services if key.host == name]
     present = [_service_row(context, key) for key in keys if not context.is_past(key)]
     past = [key for key in keys if context.is_past(key)]
+    heads = ("Service", "GPUs", "URL", "Wanted", f"Recorded ({context.fleet.timezone})")
     events = context.timeline.by_host.get(name, [])
     return paragraphs(
         context.fleet_links(),
@@ -36,7 +37,7 @@ def body(context: WikiContext, name: str) -> str:
         section(2, "Hardware", _machine(host, hardware)),
         section(2, "GPUs", _gpu_table(context, host, hardware.cards if hardware else ())),
         section(2, "Storage", _storage(host, hardware)),
-        section(2, "Services", table(("Service", "GPUs", "URL", "Wanted", "Recorded (UTC)"), present)),
+        section(2, "Services", table(heads, present)),
         section(2, "Past services", past_table(context, past, with_host=False)),
         section(2, "Latest events", event_table.latest(context, events, LATEST_EVENTS, name)),
     )

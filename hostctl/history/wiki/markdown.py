@@ -69,6 +69,13 @@ def paragraphs(*parts: str | None) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
+def folded(title: str, body: str) -> str:
+    """Return a callout that is closed until it is clicked, or nothing if the body is empty."""
+    if not body:
+        return ""
+    return "\n".join(f"> {line}".rstrip() for line in [f"[!info]- {title}", "", *body.split("\n")])
+
+
 def section(level: int, title: str, *parts: str | None) -> str:
     """Return the parts under a heading, or nothing if all are empty."""
     body = paragraphs(*parts)

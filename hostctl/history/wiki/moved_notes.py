@@ -16,16 +16,25 @@ from hostctl.history.wiki.timeline import ServiceKey
 _BLOCK_KINDS = ("service", "retired")
 
 
-def carry_note(root: Path, files: list[str], path: str, old: ServiceKey, new: ServiceKey) -> list[WikiProblem]:
-    """Give the note at `path` to the service's new name. It is renamed too, unless its owner chose its name."""
+def carry_note(
+    root: Path, files: list[str], path: str, old: ServiceKey, new: ServiceKey
+) -> tuple[list[Path], list[WikiProblem]]:
+    """Give the note at `path` to the service's new name. It is renamed too, unless its owner chose its name.
+
+    Return the notes in which links were changed, and what went wrong.
+    """
     new_path = _choose_path(root, files, path, old, new)
     retarget = links.Retarget(path, title(new_path), layout.default_title(old), layout.default_title(new))
     vault = NoteIndex(files)
+    relinked = []
     problems = []
     for other in filter(is_note, files):
         try:
             note = read_note(root, other)
-            _save(root / other, note, links.retarget(note, other, vault, retarget))
+            changed = links.retarget(note, other, vault, retarget)
+            _save(root / other, note, changed)
+            if changed != note and other != path:
+                relinked.append(root / other)
         except OSError as error:
             problems.append(unwritable(root / other, error))
     try:
@@ -34,7 +43,7 @@ def carry_note(root: Path, files: list[str], path: str, old: ServiceKey, new: Se
         _save(root / new_path, note, _with_heading(_with_blocks_renamed(note, old, new), title(path), title(new_path)))
     except OSError as error:
         problems.append(unwritable(root / path, error))
-    return problems
+    return relinked, problems
 
 
 def _choose_path(root: Path, files: list[str], path: str, old: ServiceKey, new: ServiceKey) -> str:

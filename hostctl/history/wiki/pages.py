@@ -9,6 +9,7 @@ from hostctl.history.lineage import follow_moves
 from hostctl.history.wiki import banner, fleet_pages, host_page, layout, service_page
 from hostctl.history.wiki.context import WikiContext
 from hostctl.history.wiki.layout import NoteLayout
+from hostctl.history.wiki.local_time import with_local_times
 from hostctl.history.wiki.notes import Page
 from hostctl.history.wiki.properties import Properties
 from hostctl.history.wiki.timeline import ServiceKey, replay
@@ -19,7 +20,7 @@ def build_context(
     fleet: Fleet, events: list[Event], hardware: Mapping[str, Hardware], places: NoteLayout
 ) -> WikiContext:
     """Replay the events and place the blocks. Whatever has ever had a note keeps it, or takes it along."""
-    timeline = replay(events)
+    timeline = replay(with_local_times(events, fleet.timezone))
     follow_moves(timeline)
     noted_hosts, noted_services = layout.named_in(places.homes)
     noted_services -= timeline.moved.keys()

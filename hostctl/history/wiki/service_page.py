@@ -30,7 +30,7 @@ def body(context: WikiContext, key: ServiceKey) -> str:
         *(f"> [!note]\n> {remark}" for remark in _remarks(context, key)),
         _usage(context, service, level) if service else None,
         section(level, "Benchmarks", benchmarks.service_section(context, key, level)),
-        section(level, "History", event_table.all_events(history.events) or "Nothing is recorded yet."),
+        section(level, "History", event_table.service_history(context, key)),
         section(level, "Archived unit", _archived_unit(history) if context.is_past(key) else None),
     )
 

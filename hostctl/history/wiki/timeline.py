@@ -51,6 +51,8 @@ class Timeline:
     ended_spans: list[GpuSpan] = field(default_factory=list)
     moved: dict[ServiceKey, ServiceKey] = field(default_factory=dict)
     """What each service that was renamed or moved is called today."""
+    eventful_changes: set[str] = field(default_factory=set)
+    """The ids of the changes that did more than update units in place."""
 
     def running_on(self, host: str, gpu: str) -> list[ServiceKey]:
         return [
@@ -73,6 +75,8 @@ def replay(events: list[Event]) -> Timeline:
     histories: dict[tuple[str, str], ServiceHistory] = defaultdict(ServiceHistory)
     for event in events:
         timeline.by_host[event.host].append(event)
+        if event.change and event.step not in (None, "update"):
+            timeline.eventful_changes.add(event.change)
         if event.service is not None:
             _apply_to_service(histories[event.host, event.service], event, timeline.ended_spans)
         # One that failed says so if it had placed or lifted its hold by then.

@@ -39,7 +39,18 @@ WRITERS = 8
 @dataclass
 class WikiReport:
     written: list[str] = field(default_factory=list)
+    outside: list[str] = field(default_factory=list)
+    """Those of the written notes that are not in the wiki's folder."""
     problems: list[WikiProblem] = field(default_factory=list)
+
+    def add_written(self, path: Path, wiki: Path) -> None:
+        name = short_path(path)
+        self.written.append(name)
+        if not path.is_relative_to(wiki):
+            self.outside.append(name)
+
+    def announcements(self) -> list[str]:
+        return [f"Wrote into {path}, which is outside the wiki's folder." for path in dict.fromkeys(self.outside)]
 
 
 @frozen
@@ -64,7 +75,7 @@ def rewrite(fleet: Fleet, overwrite: bool = False) -> WikiReport:
                 if failure:
                     report.problems.append(failure)
                 else:
-                    report.written.append(short_path(path))
+                    report.add_written(path, wiki)
             wiki_stamp.remember(wiki, "" if report.problems else stamp)
     except OSError as error:
         report.problems.append(unwritable(wiki, error))
@@ -152,7 +163,10 @@ def _move_notes(fleet: Fleet, root: Path, events: list[Event], homes: dict[str, 
     ]
     for old in left_behind:
         for path in homes[service_block(old)]:
-            report.problems += moved_notes.carry_note(root, list_files(root), path, old, moved[old])
+            relinked, problems = moved_notes.carry_note(root, list_files(root), path, old, moved[old])
+            report.problems += problems
+            for note in relinked:
+                report.add_written(note, wiki_folder(fleet))
     return bool(left_behind)
 
 

@@ -403,6 +403,8 @@ class HostSettings(Strict):
     """The version of the inventory's format."""
     wiki: Line = "docs/wiki"
     """Relative to the inventory's folder, or to its parent if that is named inventory."""
+    timezone: Annotated[str, Parsed(values.time_zone, STRING)] | None = None
+    """The zone of the wiki's times, like Europe/Berlin. The default is UTC."""
     hf_home: HostPath | None = None
     """The Hugging Face cache that downloads go into."""
     hf_endpoint: Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an address, like https://hub.lan")] | None = None
@@ -479,6 +481,7 @@ class Host:
 class Fleet:
     hosts: dict[str, Host]
     wiki: Path | None = None
+    timezone: str = "UTC"
     sources: tuple[str, ...] = ()
     """The inventory as Ansible takes it. Empty where there is none, and the fleet is this machine."""
 

@@ -17,7 +17,7 @@ _CACHED_REPOSITORY = re.compile(r"/models--[^/]+?--([^/]+)/snapshots/[^/]+/?$")
 
 def describe_model(model: Model) -> str:
     """Return its name and its quantisation, like `Qwen3-8B Q4_K_M`. What the name has already is not said twice."""
-    name = _source_name(model)
+    name = source_name(model)
     quant = find_quant(model)
     if quant is None:
         return name
@@ -31,7 +31,7 @@ def find_quant(model: Model) -> str | None:
     """Return its quantisation in capitals: as declared, or else as its file or repository is named."""
     if model.quant and model.quant != "default":
         return model.quant.upper()
-    for name in (model.file or "", _source_name(model)):
+    for name in (model.file or "", source_name(model)):
         if found := _QUANT.findall(name):
             return str(found[-1]).upper()
     if model.format and model.format != "gguf":
@@ -39,7 +39,7 @@ def find_quant(model: Model) -> str | None:
     return None
 
 
-def _source_name(model: Model) -> str:
+def source_name(model: Model) -> str:
     """Return the last part of its repository or path."""
     source = model.hf or model.path or model.name
     if cached := _CACHED_REPOSITORY.search(source):

@@ -237,6 +237,16 @@ def address(value: Any) -> str:
         raise ValueError(f"{given} is not an IP address; write one like 127.0.0.1 or 0.0.0.0, with no port") from None
 
 
+def time_zone(value: Any) -> str:
+    import zoneinfo  # Few inventories name a zone, and every command must start quickly.
+
+    given = line(value)
+    zones = {zone.lower(): zone for zone in ("UTC", *zoneinfo.available_timezones())}
+    if given.lower() not in zones:
+        raise ValueError(f"{given} is not in this machine's tzdata; write a zone like Europe/Berlin")
+    return zones[given.lower()]
+
+
 def pci_address(value: Any) -> str:
     match = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text(value).lower())
     if not match:

@@ -86,11 +86,16 @@ def read_fleet(
     if len(set(wikis.values())) > 1:
         where = ", ".join(f"{folder} for {name}" for name, folder in wikis.items())
         misread.append(Problem(f"the fleet has one wiki, and this gives {where}; set one full path", "hostctl_wiki"))
+    zones = sorted({reading.host.settings.timezone for reading in readings if reading.host.settings.timezone})
+    if len(zones) > 1:
+        message = f"the fleet has one wiki, and this gives it {' and '.join(zones)}; set one, in group_vars/all.yml"
+        misread.append(Problem(message, "hostctl_timezone"))
     misread += _yaml_traps(readings, loader)
 
     fleet = Fleet(
         hosts={reading.host.name: reading.host for reading in readings},
         wiki=next(iter(wikis.values()), None),
+        timezone=zones[0] if zones else "UTC",
         sources=tuple(map(str, sources)),
     )
     problems = _first_causes(misread, invalid) + fleet_problems(fleet, whole=not invalid)
