@@ -22,6 +22,7 @@ COMMANDS = (
     "switch",
     "try",
     "retire",
+    "rollback",
     "rename",
     "move",
     "endpoints",

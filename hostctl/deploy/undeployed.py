@@ -17,6 +17,12 @@ def undeployed_keys(fleet: Fleet, service: Service, committed: ServiceRecord) ->
     return keys
 
 
+def describe_undeployed_lines(service: Service, committed: ResolvedEntry) -> str | None:
+    """Return a remark for `status`, or None if the difference lies outside the entry, as a secret does."""
+    keys = differing_keys(resolved_entry(service), committed)
+    return f"not deployed: {describe_lines(service, keys, committed)}" if keys else None
+
+
 def describe_lines(service: Service, keys: Iterable[str], committed: ResolvedEntry | None) -> str:
     """Say where these keys are written. For a runtime or a model that was itself edited, that is its own line."""
     entry = resolved_entry(service)
@@ -26,5 +32,9 @@ def describe_lines(service: Service, keys: Iterable[str], committed: ResolvedEnt
         if key in REFERENCES and committed and entry["service"].get(key) == committed["service"].get(key):
             changes = compare_settings(entry[key], committed[key])
             where = getattr(service, key).where(changes[0].keys[0])
+        elif key not in REFERENCES and committed:
+            changes = compare_settings(entry["service"], committed["service"])
+            inner = [change.keys for change in changes if change.keys[0] == key]
+            where = service.where(".".join(inner[0])) if inner else where
         places.append(f"{key} ({where})" if where else key)
     return ", ".join(places)

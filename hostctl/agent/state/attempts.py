@@ -36,7 +36,9 @@ def find_failed_attempt(paths: Paths, service: str, revision: str | None) -> Fai
 def describe_failed_settings(service: str, attempt: FailedAttempt, *, has_run: bool) -> str:
     """Say for `status` why the settings in the inventory are not the ones that run."""
     advice = f"Correct them, or take them back with `hostctl rollback {service}`"
-    if not has_run:
+    if attempt.action == "rollback":
+        advice = f"`hostctl rollback {service}` tries again, and `hostctl rollback {service} --to today` gives it up"
+    elif not has_run:
         advice = "Put that right, and run `hostctl deploy`"
     ending = _ENDINGS[attempt.outcome]
     cause = attempt.cause.rstrip(".")

@@ -158,7 +158,9 @@ def test_a_change_to_a_unit_template_is_not_passed_over():
     past = after(chat(1), chat(2))
     generations = past.generations["box", "chat"]
     generations.append(
-        replace(generations[-1], change="c3", entry_before=None, record=replace(generations[-1].record, template_digest="t"))
+        replace(
+            generations[-1], change="c3", entry_before=None, record=replace(generations[-1].record, template_digest="t")
+        )
     )
 
     with pytest.raises(HostctlError, match="hosts keep no templates"):
