@@ -13,6 +13,7 @@ from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.inventory.reading.search import use_project_settings
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
@@ -66,6 +67,7 @@ def completion(names: Callable[[Fleet], list[str]]) -> Callable[[click.Context, 
     """Return a shell completer that offers those of the fleet's `names` that start with what was typed."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        use_project_settings()
         with suppress(HostctlError):
             fleet = load_fleet(InventoryOptions(sources=tuple(context.meta.get("hostctl.inventory", ()))))
             return [name for name in names(fleet) if name.startswith(typed)]

@@ -491,6 +491,7 @@ class Fleet:
 
     def host(self, name: str) -> Host:
         if name not in self.hosts:
+            self._require_inventory(f"host named {name}")
             raise InvalidInput(f"the fleet has no host named {name}; {suggestion(name, self.hosts)}")
         return self.hosts[name]
 
@@ -503,9 +504,18 @@ class Fleet:
             labels = ", ".join(service.label for service in matches)
             raise InvalidInput(f"{name} is on several hosts; say which: {labels}")
         if not matches:
+            self._require_inventory(f"service named {name}")
             known = [service.name for service in candidates]
             raise InvalidInput(f"there is no service named {name}; {suggestion(name, known)}")
         return matches[0]
+
+    def _require_inventory(self, sought: str) -> None:
+        is_this_machine_alone = [host.connection.kind for host in self.hosts.values()] == ["local"]
+        if is_this_machine_alone and not self.sources:
+            raise InvalidInput(
+                f"no inventory was found here or in a folder above, so there is no {sought}. "
+                "Go to its folder, name it with -i, or start one with `hostctl init HOST`"
+            )
 
     def members(self, service: Service) -> list[Service]:
         """Return the services of its pipeline in rank order, or itself alone."""

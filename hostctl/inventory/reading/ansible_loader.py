@@ -28,6 +28,8 @@ from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.inventory.reading.origins import find_location, with_origin
 from hostctl.inventory.reading.read import address_only, byte_order_mark_error, fleet_members, read_fleet
+from hostctl.inventory.reading.repeated_keys import InventoryLoader
+from hostctl.inventory.reading.search import default_inventory
 from hostctl.inventory.reading.vars_files import check_vars_files, load_file
 
 
@@ -42,7 +44,7 @@ class WatchedPassword(VaultSecret):  # type: ignore[misc]
         return self._bytes
 
 
-class UnsavedFilesLoader(DataLoader):  # type: ignore[misc]
+class UnsavedFilesLoader(InventoryLoader):
     """Reads these texts in place of the files at their real paths."""
 
     def __init__(self, unsaved: Mapping[Path, str]) -> None:
@@ -78,10 +80,10 @@ class StrictInventory(InventoryManager):  # type: ignore[misc]
 
 
 def find_sources(options: InventoryOptions) -> tuple[str, ...]:
-    """Return the inventory's sources as Ansible would find them, or else ./inventory, or else none."""
+    """Return the inventory's sources as Ansible would find them, or else the nearest named inventory, or else none."""
     configured, origin = constants.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
     if not options.sources and origin == "default":
-        for source in (*configured, "inventory"):
+        for source in (*configured, default_inventory()):
             if Path(source).exists():
                 return (str(Path(source).absolute()),)
         return ()
@@ -143,7 +145,7 @@ def open_inventory(
     host_group_vars.FOUND.clear()
     host_group_vars.NAK.clear()
     host_group_vars.CANONICAL_PATHS.clear()
-    loader = UnsavedFilesLoader(unsaved) if unsaved else DataLoader()
+    loader = UnsavedFilesLoader(unsaved) if unsaved else InventoryLoader()
     loader.set_vault_secrets(_unlock_vault(options))
     inventory = StrictInventory(loader=loader, sources=list(sources))
     for name, variables in (added or {}).items():

@@ -17,10 +17,11 @@ import hostctl
 from hostctl.folders import cache_folder
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.inventory.reading.search import default_inventory
 
 VERSION = 2
 CONFIGS = ("ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
-DEFAULT_SOURCES = ("/etc/ansible/hosts", "inventory")
+SYSTEM_INVENTORY = Path("/etc/ansible/hosts")
 # Scripts, inventory plugins and these template functions can give another answer from the same bytes.
 DYNAMIC = re.compile(
     rb"""\A#!|\A\x7fELF|(^|\{|\A\xef\xbb\xbf)\s*["']?plugin["']?\s*:|\b(lookup|query|q|now)\s*\("""
@@ -66,7 +67,7 @@ def fingerprint(sources: tuple[str, ...]) -> str | None:
     """Return a hash of all that decides the fleet, or None if files alone do not decide it."""
     code_times = [(str(file), file.stat().st_mtime_ns) for file in _code_files()]
     digest = hashlib.sha256(repr(code_times).encode())
-    digest.update(repr([Path(source).exists() for source in DEFAULT_SOURCES]).encode())
+    digest.update(repr([source for source in (SYSTEM_INVENTORY, default_inventory()) if source.exists()]).encode())
     for file in _input_files(sources):
         try:
             content = file.read_bytes()
