@@ -9,11 +9,18 @@ from hostctl.cli import options
 @click.argument("hosts", nargs=-1, metavar="[HOST]...", shell_complete=options.complete_hosts)
 @click.option("--service", "services", multiple=True, shell_complete=options.complete_services, help="Only this one.")
 @click.option("--overwrite", is_flag=True, help="Replace hand-edited units, and keep a copy of each on its host.")
+@click.option("--one-at-a-time", is_flag=True, help="Change host by host, and stop at the first that fails.")
 @options.reason
 @options.dry_run
 @options.yes
 def command(
-    hosts: tuple[str, ...], services: tuple[str, ...], overwrite: bool, reason: str | None, dry_run: bool, yes: bool
+    hosts: tuple[str, ...],
+    services: tuple[str, ...],
+    overwrite: bool,
+    one_at_a_time: bool,
+    reason: str | None,
+    dry_run: bool,
+    yes: bool,
 ) -> None:
     """Make the hosts match the inventory."""
     from hostctl.cli.terminal import change_workflow
@@ -21,4 +28,4 @@ def command(
 
     request = Request(services=services, overwrite=overwrite, reason=reason)
     with change_workflow(request, dry_run=dry_run, yes=yes) as workflow:
-        sys.exit(workflow.deploy(hosts))
+        sys.exit(workflow.deploy(hosts, one_at_a_time=one_at_a_time))

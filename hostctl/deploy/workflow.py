@@ -15,6 +15,7 @@ from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.plan.request import DEPLOY, SWITCH, Request
 from hostctl.deploy.rollout.apply import apply_plan
 from hostctl.deploy.rollout.results import HostResult
+from hostctl.deploy.rollout.turns import describe_turns, split_into_turns
 from hostctl.deploy.state_edits import StateEditor
 from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.history.collect import pages_are_behind, update_wiki
@@ -48,18 +49,24 @@ class ChangeWorkflow:
         self._transport = transport
         self._console = console
         self._request = request
+        self._one_at_a_time = False
         self._events: list[Event] = []
         self._hosts_to_collect: list[str] = []
         self._fleet = with_measurements(load_fleet_with_secrets(options))
         if not self._fleet.sources:
             raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
 
-    def deploy(self, hosts: Iterable[str]) -> Exit:
-        """Make hosts match the inventory. One that cannot be read keeps no other from changing."""
+    def deploy(self, hosts: Iterable[str], *, one_at_a_time: bool = False) -> Exit:
+        """Make hosts match the inventory. One that fails keeps no other from changing, unless they go one at a time."""
+        self._one_at_a_time = one_at_a_time
         observations, errors = self._observe(self._fleet, self._hosts_to_deploy(hosts))
         for name, error in errors.items():
             self._events += events.unread_host_events(self._fleet, self._request, name, str(error))
-        exit_code = self._plan_and_apply(self._fleet, observations, [])
+        if errors and one_at_a_time:
+            self._console.say("Nothing was changed. To go on without a host, name the others.")
+            exit_code = Exit.UNKNOWN
+        else:
+            exit_code = self._plan_and_apply(self._fleet, observations, [])
         self._update_wiki()
         return Exit.UNKNOWN if errors else exit_code
 
@@ -121,23 +128,28 @@ class ChangeWorkflow:
             self._console.error(refusal)
         self._events += events.refusal_events(plan)
         # A deploy goes on with the other hosts. A command that names services does all that it says, or nothing.
-        if refusals and (not plan.changing or self._request.action != DEPLOY):
+        if refusals and (not plan.changing or self._request.action != DEPLOY or self._one_at_a_time):
             self._console.say("Nothing was changed.")
             return Exit.FAILED
         exit_code = Exit.FAILED if refusals else Exit.DONE
         editor = StateEditor(self._options, self._fleet, edits)
         self._console.show_plan(plan, edits)
+        turns = split_into_turns(wanted, plan) if self._one_at_a_time else [plan]
+        if len(turns) > 1:
+            self._console.say(f"One at a time: {describe_turns(turns)}.")
         if self._console.dry_run:
             return exit_code
         if not self._confirm(plan):
             return Exit.FAILED
         editor.save()
-        results = self._roll_out(wanted, plan)
+        results = self._roll_out_in_turn(wanted, turns)
         self._fleet = editor.saved_fleet()
         undone = _edits_to_undo(edits, results)
         if undone:
             self._undo(editor, undone)
         self._record_edits_without_a_step(plan, [edit for edit in edits if edit not in undone])
+        if len(results) < len(plan.changing):
+            exit_code = Exit.FAILED
         return max([exit_code, *(result.exit_code for result in results.values())])
 
     def _confirm(self, plan: FleetPlan) -> bool:
@@ -149,6 +161,17 @@ class ChangeWorkflow:
             return True
         self._record_refusal(stopping, "it was not confirmed")
         return False
+
+    def _roll_out_in_turn(self, wanted: Fleet, turns: list[FleetPlan]) -> dict[str, HostResult]:
+        """Return the results of the turns up to the first that fails or is interrupted."""
+        results: dict[str, HostResult] = {}
+        for number, turn in enumerate(turns):
+            if any(result.interrupted or not result.succeeded for result in results.values()):
+                untouched = [name for later in turns[number:] for name in later.hosts]
+                self._console.say(f"Stopped there. Nothing was changed on {', '.join(untouched)}.")
+                break
+            results |= self._roll_out(wanted, turn)
+        return results
 
     def _roll_out(self, wanted: Fleet, plan: FleetPlan) -> dict[str, HostResult]:
         results = apply_plan(self._transport, wanted, plan, self._console.say, self._console.warn)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from hostctl.agent.messages.change import Change
@@ -99,7 +100,7 @@ def _supervise(drivers: list[HostDriver], inbox: Inbox, say: Say) -> dict[str, H
                 _cancel([driver for driver in drivers if driver.host.name not in finished], say)
             case Interrupted() | Terminated():
                 break
-    return finished
+    return {host: replace(result, interrupted=was_interrupted) for host, result in finished.items()}
 
 
 def _cancel(drivers: list[HostDriver], say: Say) -> None:

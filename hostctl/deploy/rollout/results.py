@@ -24,6 +24,8 @@ class HostResult:
     result: ChangeResult | None = None
     """The host's own account. There is none if the change never began, or if the outcome is unknown."""
     unreachable: bool = False
+    interrupted: bool = False
+    """Whether Ctrl-C came during the rollout, even if too late for this host."""
 
     @property
     def succeeded(self) -> bool:
