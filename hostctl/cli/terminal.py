@@ -9,6 +9,7 @@ from hostctl.agent.messages.change import STARTING
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.cli import options
 from hostctl.deploy.plan.artifacts import describe_work
+from hostctl.deploy.plan.clients import describe_client_changes
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.plan.steps import Step
@@ -36,6 +37,8 @@ class Terminal:
         for host_plan in plan.hosts.values():
             if not host_plan.refusals:
                 _show_host_plan(host_plan)
+                for line in describe_client_changes(plan, host_plan):
+                    output.echo(f"  {output.styled('clients', 'yellow')}  {output.plain(line)}", hang=9)
         for edit in edits:
             change = f"{edit.service.name}: {edit.service.state} -> {edit.state}"
             output.echo(output.plain(f"edit {edit.service.where('state')}  {change}"))

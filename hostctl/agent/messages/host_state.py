@@ -36,6 +36,8 @@ class ObservedService(ServiceState):
     hold: str | None = None
     """The hold on one of its GPUs, in words."""
     secrets_match: bool = True
+    keys_accepted_by: tuple[str, ...] | None = None
+    """The services whose keys in the inventory include all that this one was deployed with. None if it has none."""
 
 
 @frozen(kw_only=True)

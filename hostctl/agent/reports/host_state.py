@@ -10,7 +10,7 @@ from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.host_state import OBSERVE, HostState, ObservedService, ObserveRequest
 from hostctl.agent.messages.observation import ServiceState
-from hostctl.agent.messages.service import Manifest
+from hostctl.agent.messages.service import Manifest, ServiceSecrets
 from hostctl.agent.prepare.state import unmet_artifacts
 from hostctl.agent.routing.observe import observe_gateway
 from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S, observe_services
@@ -45,6 +45,7 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
             header=_header_to_load(manifest, state, missing),
             hold=_describe_hold(manifest, holds),
             secrets_match=stored_secrets == request.secrets.get(manifest.name),
+            keys_accepted_by=_services_accepting(stored_secrets, request),
         )
     return HostState(
         commit_number=committed.number,
@@ -63,6 +64,13 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
 def _agent_is_current(context: Context, request: ObserveRequest) -> bool:
     paths = context.paths
     return units_call_this_agent(paths) and read_receiver(paths) == request.receiver and monitor_is_running(context)
+
+
+def _services_accepting(stored: ServiceSecrets | None, request: ObserveRequest) -> tuple[str, ...] | None:
+    if stored is None or stored.api_key is None:
+        return None
+    keys = {stored.api_key, *stored.other_api_keys}
+    return tuple(name for name, new in request.secrets.items() if keys <= {new.api_key, *new.other_api_keys})
 
 
 def _missing_files(manifest: Manifest) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from hostctl.agent.messages.host_state import OBSERVE
 from hostctl.deploy.events import refusal_events, unread_host_events
 from hostctl.deploy.observe import describe_refusals, last_change_warnings, observe_request
+from hostctl.deploy.plan.clients import describe_client_changes
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.play.action import OBSERVED, VALIDATED, FleetAction, TaskResult
@@ -120,6 +121,9 @@ class PlanAction(FleetAction):
                 self.warn(warning)
             for note in host_plan.notes:
                 self.warn(f"{name}: {note}")
+            if host_plan.change:
+                for line in describe_client_changes(plan, host_plan):
+                    self.warn(f"{name}: clients {line}")
 
 
 def _work(plan: FleetPlan) -> dict[str, HostWork]:
