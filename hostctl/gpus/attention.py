@@ -45,7 +45,7 @@ def _faults(host: HostStatus) -> Iterator[str]:
 
 
 def needs_attention(service: ServiceStatus) -> bool:
-    if service.drift or service.state_is_lost:
+    if service.drift or service.state_is_lost or service.program_changed:
         return True
     if service.displaced_by:
         return False

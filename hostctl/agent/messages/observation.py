@@ -50,6 +50,8 @@ class ServiceState:
     """hostctl installed it, and the inventory no longer names it."""
     pending: bool = False
     """This hostctl would start or prove it another way, and will at its next restart."""
+    program_changed: bool = False
+    """Its program has been replaced in place since it was last proved."""
     guard_missing: bool = False
     state_is_lost: bool = False
     """Its guard, its record or its secrets have gone, so it could not start again."""

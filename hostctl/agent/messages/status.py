@@ -72,6 +72,7 @@ class ServiceStatus:
     actual: Actual = Actual.UNKNOWN
     drift: bool | None = None
     pending: bool | None = None
+    program_changed: bool = False
     state_is_lost: bool = False
     in_outage: bool = False
     until: str | None = None

@@ -162,6 +162,7 @@ def _service_status(service: Assignment, state: ServiceState | None, wanted: Man
         actual=state.actual,
         drift=state.drift,
         pending=state.pending,
+        program_changed=state.program_changed,
         state_is_lost=state.state_is_lost,
         in_outage=state.in_outage,
         until=state.until,

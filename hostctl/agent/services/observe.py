@@ -11,6 +11,7 @@ from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, d
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.holds import find_hold
 from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.proved_programs import program_has_changed
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, last_start
 from hostctl.agent.state.store import has_trials, records_in_force
 from hostctl.agent.state.unit_files import FILE_PROPERTIES, describe_drift, hand_written_files, is_intact
@@ -111,6 +112,9 @@ def _observe(
     if drift:
         remarks.append(f"drift: {drift}")
     remarks += [f"{loss}, so it cannot start again. Run `hostctl deploy`" for loss in losses]
+    program_changed = manifest is not None and manifest.enabled and program_has_changed(paths, record)
+    if program_changed:
+        remarks.append(f"its program has changed since it was proved. Run `hostctl restart {service.name}`")
     if remark := compare_with_inventory(manifest, record):
         remarks.append(remark)
 
@@ -128,6 +132,7 @@ def _observe(
         drift=drift is not None,
         orphan=manifest is None,
         pending=_is_pending(manifest, record),
+        program_changed=program_changed,
         guard_missing=guard_missing,
         state_is_lost=bool(losses),
         in_outage=in_outage,

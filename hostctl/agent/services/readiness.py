@@ -12,6 +12,7 @@ from hostctl.agent.messages.service import Ownership, ServiceRecord, describe_sh
 from hostctl.agent.redact import mask_failure, mask_values
 from hostctl.agent.services.endpoint import Endpoint, HttpReply
 from hostctl.agent.services.load_monitor import LoadMonitor, is_alive
+from hostctl.agent.state.proved_programs import stamp_program, store_stamp
 from hostctl.agent.state.secrets import stored_values
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, announce_start
 from hostctl.agent.state.store import records_in_force
@@ -57,6 +58,9 @@ def prove(
     began = context.clock.monotonic()
     monitor = LoadMonitor(record.unit, unified=any(gpu.unified for gpu in record.gpus))
 
+    # It is taken first, so that a build which ends during the load does not pass for proved.
+    stamp = stamp_program(paths, record)
+
     def announce(status: StartStatus) -> None:
         now = context.clock.monotonic()
         load_s = max(0, now - began - monitor.idle_s())
@@ -78,6 +82,7 @@ def prove(
     if record.link_ports and record.probe.completions:
         # A head has just answered, so all its workers are connected now.
         status = replace(status, links=links_on(record.link_ports)[0])
+    store_stamp(paths, record.name, stamp)
     announce(status)
 
 

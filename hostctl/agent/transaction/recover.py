@@ -16,6 +16,7 @@ from hostctl.agent.messages.service import ServiceRecord, State
 from hostctl.agent.services.bystanders import recheck_bystanders
 from hostctl.agent.services.lifecycle import start_and_prove, stop_and_release
 from hostctl.agent.state.generations import add_generation, read_generations, replace_generations
+from hostctl.agent.state.proved_programs import tidy_stamps
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.systemd import Unit, is_running
@@ -85,6 +86,7 @@ def complete(context: Context, journal: Journal, *, at_boot: bool = False) -> No
         _keep_generations(context, journal)
     except (AgentError, OSError) as error:
         log.warn([f"the change stands, but it could not be kept as a generation: {error}"])
+    tidy_stamps(context.paths, read_committed(context.paths).services)
     if journal.gateway and journal.gateway.after_commit:
         # It is slow to import, and few changes need it.
         from hostctl.agent.routing.install import install_postponed

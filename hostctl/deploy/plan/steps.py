@@ -12,6 +12,7 @@ from hostctl.deploy.plan.differences import launch_differences, manifest_differe
 from hostctl.deploy.plan.pending import as_last_proved
 
 _NEW_SECRET = "a secret has a new value"
+_NEW_PROGRAM = "its program has changed since it was proved; if it fails, the old one cannot be brought back"
 
 
 @frozen
@@ -130,6 +131,8 @@ def _decide_enabled(wanted: Manifest, observed: ObservedService, options: PlanOp
         return Verdict(refusal=objection)
     proved = as_last_proved(wanted, observed.record)
     reasons = _reasons_to_restart(wanted, observed, options) + _reasons_to_replace_unit(wanted, observed)
+    if observed.program_changed and observed.record and observed.record.program == wanted.program:
+        reasons.append(_NEW_PROGRAM)
     if not reasons and not options.restart and _may_stay_as_it_is(wanted, observed):
         return Verdict(_update(proved, observed, options))
     if reasons or options.restart or not observed.running:
