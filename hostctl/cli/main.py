@@ -9,6 +9,7 @@ import click
 from hostctl import __version__, output
 from hostctl.cli import options
 from hostctl.errors import Exit, HostctlError
+from hostctl.inventory.reading.search import use_project_settings
 
 COMMANDS = (
     "status",
@@ -74,6 +75,9 @@ class Commands(click.Group):
 @click.version_option(__version__, prog_name="hostctl", message="%(prog)s %(version)s")
 def cli() -> None:
     """Run language models on your own GPU hosts, with Ansible and systemd."""
+    # As with git, `init` starts a project where it is run.
+    if click.get_current_context().invoked_subcommand != "init":
+        use_project_settings()
 
 
 def main() -> None:
