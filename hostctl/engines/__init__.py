@@ -24,6 +24,7 @@ FALLBACK_ENGINE = "command"
 NAMES = (*DEDICATED_ENGINES, FALLBACK_ENGINE)
 
 
+@cache
 def engine_named(name: str) -> Engine:
     engine: Engine = import_module(f"{__name__}.{name}.engine").ENGINE
     return engine

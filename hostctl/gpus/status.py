@@ -91,9 +91,7 @@ def _ask_hosts(fleet: Fleet, hosts: list[Host]) -> dict[str, StatusReply | Hostc
 
 def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -> HostStatus:
     reply = _unknown_reply(fleet, host, answer) if isinstance(answer, HostctlError) else answer
-    gateway = None
-    if reply.gateway or not reply.problems:
-        gateway = describe_gateway(host, reply.gateway, has_inventory=bool(fleet.sources))
+    gateway = describe_gateway(host, reply, has_inventory=bool(fleet.sources))
     client_views = {service.name: describe_for_clients(host, service, gateway) for service in reply.services}
     services = _with_template_remarks(host, reply)
     return HostStatus(

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
-from hostctl.agent.messages.status import GatewayStatus, ServiceStatus
+from hostctl.agent.messages.status import GatewayStatus, ServiceStatus, StatusReply
 from hostctl.inventory.model.fleet import Gateway, Host, Model, Service
 from hostctl.inventory.model.model_names import describe_model
 
@@ -46,12 +46,15 @@ class HostGateway:
     address: Address | None = None
 
 
-def describe_gateway(host: Host, found: GatewayStatus | None, *, has_inventory: bool) -> HostGateway | None:
+def describe_gateway(host: Host, reply: StatusReply, *, has_inventory: bool) -> HostGateway | None:
     """Return the gateway that the host has or should have, or None if there is neither."""
+    found = reply.gateway
     if found is None:
-        if host.gateway:
+        if host.gateway is None:
+            return None
+        if not reply.problems:
             return HostGateway(actual=Actual.ABSENT, problem="`hostctl deploy` installs it")
-        return None
+        found = _as_declared(host.gateway)
     problem = found.problem
     if has_inventory and host.gateway is None and problem is None:
         problem = "the inventory no longer has it. `hostctl deploy` removes it"
@@ -64,6 +67,11 @@ def describe_gateway(host: Host, found: GatewayStatus | None, *, has_inventory: 
         is_local=as_installed.is_on_loopback,
     )
     return HostGateway(actual=found.actual, problem=problem, address=address)
+
+
+def _as_declared(gateway: Gateway) -> GatewayStatus:
+    needs_key = bool(gateway.api_keys)
+    return GatewayStatus(actual=Actual.UNKNOWN, listen=gateway.listen, port=gateway.port, needs_key=needs_key)
 
 
 def describe_for_clients(host: Host, status: ServiceStatus, gateway: HostGateway | None) -> ClientView:

@@ -40,6 +40,7 @@ def measure():
 
         yield Figure("the gateway's memory when idle", resident_mb(host, "hostctl-gateway"), "MB", at_most=60)
         yield from added_to_a_request(host)
+        yield from added_by_looking(host)
         lost = STREAMS - run_client(host, "streams", GATEWAY_PORT, "light", STREAMS)
         detail = f"{resident_mb(host, 'hostctl-gateway'):.0f} MB afterwards"
         yield Figure(f"streams lost, of {STREAMS} at once", lost, "streams", at_most=0, detail=detail)
@@ -73,6 +74,16 @@ def added_to_a_request(host):
     gateway, direct, router = run_client(host, "latency", "/tokenize", contenders, 1000)
     detail = f"direct {direct:.2f} ms, the gateway {gateway:.2f} ms, llama.cpp's router {router:.2f} ms"
     yield Figure("added to a request", gateway - direct, "ms", at_most=1.5, detail=detail)
+
+
+def added_by_looking(host):
+    """`a` is loaded by now, and so `b` is idle."""
+    last_start = host.output("systemctl show -P ExecMainStartTimestampMonotonic b")
+    alone, watched = run_client(host, "watched", "/tokenize", GATEWAY_PORT, "a", 15)
+    detail = f"{alone:.2f} ms alone, and {watched:.2f} ms while each is read ten times a second"
+    yield Figure("added to a request by the page and the metrics", watched - alone, "ms", at_most=0.1, detail=detail)
+    was_woken = host.output("systemctl show -P ExecMainStartTimestampMonotonic b") != last_start
+    yield Figure("woken by the page and the metrics", 1 if was_woken else 0, "services", at_most=0)
 
 
 def beside_litellm(host):

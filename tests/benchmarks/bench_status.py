@@ -34,7 +34,7 @@ def measure():
         yield from memory(project, hosts)
 
 
-def beside_ping(project, sockets):
+def beside_ping(project, sockets, at_most=0.25):
     def forget(name):
         """A first run has no cache and no open connection. Ansible's ping keeps its connections."""
         if name == "first":
@@ -46,7 +46,7 @@ def beside_ping(project, sockets):
     status()
     ping = partial(project.run, "ansible", "all", "-m", "ping")
     seconds = medians({"first": status, "repeated": status, "ping": ping}, before=forget)
-    yield ratio("a repeated status over ansible's ping", seconds, "repeated", "ping", at_most=0.5)
+    yield ratio("a repeated status over ansible's ping", seconds, "repeated", "ping", at_most=at_most)
     yield ratio("a first status over ansible's ping", seconds, "first", "ping", at_most=1.2)
 
 

@@ -5,6 +5,7 @@ import json
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -40,6 +41,35 @@ def latency(path, contenders, rounds):
                 taken.append(1000 * (time.perf_counter() - began))
             connection.close()
     return [statistics.median(taken) for taken in samples]
+
+
+def keep_looking(port, stop):
+    """Reads the page and the metrics ten times a second, which is far more often than a phone and Prometheus do."""
+    connection = connect(port)
+    while not stop.is_set():
+        for path in ("/", "/metrics"):
+            connection.request("GET", path, headers=HEADERS)
+            response = connection.getresponse()
+            response.read()
+            if response.status != 200:
+                raise ConnectionError(f"{path} gave {response.status}")
+        stop.wait(0.1)
+
+
+def watched(path, port, model, turns):
+    """The median milliseconds of a request while nobody looks at the gateway, and while somebody does."""
+    rounds = []
+    for _ in range(turns):
+        alone = latency(path, [(port, model)], 200)
+        stop = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            looking = pool.submit(keep_looking, port, stop)
+            try:
+                rounds.append([*alone, *latency(path, [(port, model)], 200)])
+            finally:
+                stop.set()
+            looking.result()
+    return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 
 def streams(port, model, count):
@@ -90,5 +120,5 @@ def swaps(gateway_port, router_port, count):
     return [statistics.median(samples) for samples in zip(*rounds, strict=True)]
 
 
-ACTIONS = {"latency": latency, "streams": streams, "swaps": swaps}
+ACTIONS = {"latency": latency, "watched": watched, "streams": streams, "swaps": swaps}
 print(json.dumps(ACTIONS[sys.argv[2]](*json.load(sys.stdin))))

@@ -60,6 +60,6 @@ def compare(projects, size, count, sockets):
         large, small = (peak_rss_mb(*command, cwd=project.folder, env=project.env) for project in projects.values())
         title = f"{name}'s largest process over that at {FEW} hosts"
         yield Figure(title, large / small, "times", at_most=size / FEW, detail=f"{large:.0f} MB and {small:.0f} MB")
-    yield from bench_status.beside_ping(many, sockets)
+    yield from bench_status.beside_ping(many, sockets, at_most=0.35)
     # The baselines take minutes, so each is timed once, on the connections that ping has just used.
     yield from bench_deploy.ratios(seconds | medians(bench_deploy.baselines(many), runs=1, untimed=0), count)

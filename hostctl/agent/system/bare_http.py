@@ -9,15 +9,17 @@ _LARGEST_REPLY = 1 << 20
 
 
 def answers_200(address: tuple[str, int], path: str, headers: Mapping[str, str], timeout: float) -> bool:
-    """Return whether a GET gives the status 200. Raises OSError if there is no answer."""
-    host, port = address
-    if ":" in host:
-        host = f"[{host}]"
+    """Return whether a GET to an IP address gives the status 200. Raises OSError if there is no answer."""
+    ip, port = address
+    family = socket.AF_INET6 if ":" in ip else socket.AF_INET
+    host = f"[{ip}]" if ":" in ip else ip
     lines = [f"GET {path} HTTP/1.1", f"Host: {host}:{port}", "Connection: close"]
     lines += [f"{name}: {value}" for name, value in headers.items()]
     if not all(line.isascii() and line.isprintable() for line in lines):
         return False
-    with socket.create_connection(address, timeout) as connection, connection.makefile("rb") as reply:
+    with socket.socket(family) as connection, connection.makefile("rb") as reply:
+        connection.settimeout(timeout)
+        connection.connect(address)
         connection.sendall("\r\n".join([*lines, "", ""]).encode())
         status_line = reply.readline(_LONGEST_LINE)
         # To close with the rest unread would reset the connection, and some servers log that.
