@@ -6,10 +6,11 @@ Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostc
 import ipaddress
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import AUTO_PROJECTOR
 from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.service import GpuSpec
@@ -105,7 +106,7 @@ class Strict:
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Entry(Strict):
     """A named item of one of the inventory's tables."""
 
@@ -117,7 +118,7 @@ class Entry(Strict):
         return self.origins.get(key) or self.origins.get(key.partition(".")[0]) or self.origins.get("")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Runtime(Entry):
     """An engine, and exactly one of path, pip, git and image."""
 
@@ -148,7 +149,7 @@ class Runtime(Entry):
     """False for an image whose entrypoint ignores arguments."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Model(Entry):
     """Exactly one of path and hf."""
 
@@ -192,7 +193,7 @@ class Model(Entry):
         return None if self.chooses_projector else self.projector
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Gpu(Entry):
     """A card that services may use. With several of one vendor, each needs pci or uuid."""
 
@@ -219,7 +220,7 @@ class Gpu(Entry):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Pipeline(Strict):
     """One model across hosts. Rank 0 is the head."""
 
@@ -233,7 +234,7 @@ class Pipeline(Strict):
     """The network interface that leads to the other ranks."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Container(Strict):
     """Settings for a runtime that is an image."""
 
@@ -249,7 +250,7 @@ class Container(Strict):
     run_args: tuple[Word, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Evidence:
     """What was read or measured of a service, as against what the inventory says."""
 
@@ -262,7 +263,7 @@ class Evidence:
     """Whether its settings are still those of that start."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Service(Entry):
     """One systemd unit, named by its key."""
 
@@ -359,7 +360,7 @@ class Service(Entry):
         return self.container is None or self.container.publish or self.uses_host_network
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Connection:
     """How Ansible would reach the host. Passwords are set only where the inventory was read with its secrets."""
 
@@ -378,7 +379,7 @@ class Connection:
     become_password: Secret | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Notify(Strict):
     """Where a host says that a service is down, or back: exactly one of url and command."""
 
@@ -395,7 +396,7 @@ class Notify(Strict):
             raise ValueError("its url must be like https://ntfy.example/homelab, in ASCII and with no spaces")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class HostSettings(Strict):
     """The variables of a host that are single values. Each is written with hostctl_ before it."""
 
@@ -415,7 +416,7 @@ class HostSettings(Strict):
     notify: Notify | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Gateway(Strict):
     """One address for the fleet's models. Each host that has this variable runs a gateway."""
 
@@ -436,7 +437,7 @@ class Gateway(Strict):
         return ipaddress.ip_address(self.listen).is_loopback
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Host:
     name: str
     connection: Connection
@@ -477,7 +478,7 @@ class Host:
         return f"{scheme}://{address}:{service.port}{prefix}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Fleet:
     hosts: dict[str, Host]
     wiki: Path | None = None

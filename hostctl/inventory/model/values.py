@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.redact import SURE_NAME
 
 PREFIX = "hostctl_"
@@ -26,7 +27,7 @@ QUANTITY = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]*)\s*")
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Secret:
     """A value that is never printed. It is None where the inventory was read without its secrets."""
 
@@ -37,14 +38,14 @@ class Secret:
         return self.value
 
 
-@dataclass(frozen=True)
+@frozen
 class SeveralSecrets(Secret):
     """Secrets of which any will do. Its own value is that of the first."""
 
     each: tuple[Secret, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Location:
     file: str
     line: int | None = None
