@@ -13,6 +13,7 @@ from hostctl.deploy.fetch import (
     FetchState,
     HostFetch,
     OnJobProgress,
+    PathModel,
     plan_fetch,
     run_fetch,
     select_services,
@@ -136,7 +137,20 @@ def _host_json(fetch: HostFetch) -> Json:
     return {
         "name": fetch.host.name,
         "error": str(fetch.error) if fetch.error else None,
-        "items": [_artifact_json(fetch, artifact) for artifact in fetch.artifacts],
+        "items": [
+            *(_artifact_json(fetch, artifact) for artifact in fetch.artifacts),
+            *map(_missing_model_json, fetch.missing_models),
+        ],
+    }
+
+
+def _missing_model_json(model: PathModel) -> Json:
+    return {
+        "kind": "model",
+        "name": model.name,
+        "services": list(model.services),
+        "state": FetchState.FAILED.value,
+        "error": model.absence.describe(),
     }
 
 

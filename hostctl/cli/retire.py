@@ -1,9 +1,13 @@
+import shutil
 import sys
 from functools import partial
 
 import click
 
+from hostctl import output
 from hostctl.cli import options
+from hostctl.errors import Exit
+from hostctl.inventory.model.fleet import Fleet
 
 
 @click.command()
@@ -18,7 +22,8 @@ def command(
 ) -> None:
     """Stop a service for good, and remove its unit.
 
-    The unit is archived, the model's files stay, and the wiki page gets a banner.
+    The unit is archived, and the wiki page gets a banner. Its model and its build stay until `hostctl prune`, and their
+    sizes are shown. SERVICE may also be an orphan: a unit that has left the inventory.
     """
     from hostctl.cli.terminal import change_workflow
     from hostctl.deploy.plan.request import Request
@@ -28,4 +33,18 @@ def command(
     request = Request(action="retire", reason=reason, date=parse_day(date).isoformat() if date else None)
     edits_for = partial(to_retire, reason=reason, successor=successor)
     with change_workflow(request, dry_run=dry_run, yes=yes) as workflow:
-        sys.exit(workflow.set_states((service,), edits_for))
+        exit_code = workflow.retire(service, edits_for)
+    if exit_code == Exit.DONE and not dry_run:
+        _print_what_was_kept(workflow.fleet, workflow.labels)
+    sys.exit(exit_code)
+
+
+def _print_what_was_kept(fleet: Fleet, labels: tuple[str, ...]) -> None:
+    from hostctl.disk.screen import render_kept
+    from hostctl.disk.survey import left_behind
+
+    kept, errors = left_behind(fleet, labels)
+    for host, items in kept.items():
+        click.echo(render_kept(host, items, shutil.get_terminal_size().columns))
+    for host, error in errors.items():
+        output.warn(f"{host}: its files are kept, and their size could not be read: {error}")

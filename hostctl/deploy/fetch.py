@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import Artifact
 from hostctl.agent.messages.call import Progress
 from hostctl.agent.messages.failure import Failure
@@ -39,12 +40,27 @@ class FetchState(StrEnum):
     UNKNOWN = "unknown"
 
 
+@frozen
+class PathModel:
+    """A model that its owner puts on the host. A fetch can only look whether it is there."""
+
+    name: str
+    path: str
+    services: tuple[str, ...]
+
+    @property
+    def absence(self) -> Failure:
+        return Failure(f"model {self.name}: {self.path} does not exist", hint="Put the model there, or correct `path`.")
+
+
 @dataclass
 class HostFetch:
     """One host's share of a fetch."""
 
     host: Host
     artifacts: list[Artifact]
+    path_models: list[PathModel] = field(default_factory=list)
+    missing_models: list[PathModel] = field(default_factory=list)
     unmet: list[Artifact] = field(default_factory=list)
     jobs: Jobs = field(default_factory=dict)
     """It is empty until every job has ended."""
@@ -60,7 +76,10 @@ class HostFetch:
 
     @property
     def failures(self) -> list[Failure]:
-        return job_failures(self.unmet, self.jobs) if self.jobs else []
+        failures = [model.absence for model in self.missing_models]
+        if self.jobs:
+            failures += job_failures(self.unmet, self.jobs)
+        return failures
 
     @property
     def warnings(self) -> list[str]:
@@ -89,11 +108,14 @@ def plan_fetch(fleet: Fleet, services: list[Service]) -> list[HostFetch]:
     """Ask each host what it lacks for these services. A host where they need nothing is left out."""
     fetches = {}
     for host in fleet.hosts.values():
-        if artifacts := required_artifacts(host, [service for service in services if service.host == host.name]):
-            fetches[host.name] = HostFetch(host, artifacts)
+        own = [service for service in services if service.host == host.name]
+        fetch = HostFetch(host, required_artifacts(host, own), _path_models(own))
+        if fetch.artifacts or fetch.path_models:
+            fetches[host.name] = fetch
 
     def request_for(host: Host) -> UnmetRequest:
-        return UnmetRequest(tuple(fetches[host.name].artifacts))
+        fetch = fetches[host.name]
+        return UnmetRequest(tuple(fetch.artifacts), tuple(model.path for model in fetch.path_models))
 
     replies = ask_all([fetch.host for fetch in fetches.values()], FIND_UNMET, request_for, root=True)
     for name, fetch in fetches.items():
@@ -102,7 +124,18 @@ def plan_fetch(fleet: Fleet, services: list[Service]) -> list[HostFetch]:
             fetch.error = reply
         else:
             fetch.unmet = [artifact for artifact in fetch.artifacts if artifact.id in reply.ids]
+            fetch.missing_models = [model for model in fetch.path_models if model.path in reply.missing_files]
     return list(fetches.values())
+
+
+def _path_models(services: list[Service]) -> list[PathModel]:
+    """One that has a checksum is left out, since it is an artifact, and its job looks for it."""
+    users: dict[tuple[str, str], list[str]] = {}
+    for service in services:
+        for model in (service.model, service.draft):
+            if service.managed and model and model.path and not (model.sha256 or model.checksums):
+                users.setdefault((model.name, model.path), []).append(service.name)
+    return [PathModel(name, path, tuple(names)) for (name, path), names in users.items()]
 
 
 def run_fetch(fetches: list[HostFetch], on_progress: OnJobProgress) -> None:
@@ -121,12 +154,16 @@ def run_fetch(fetches: list[HostFetch], on_progress: OnJobProgress) -> None:
 
 def service_states(fetches: list[HostFetch], service: Service) -> set[FetchState]:
     """Return the states of the service's runtime and model."""
-    return {
-        fetch.state(artifact)
-        for fetch in fetches
-        for artifact in fetch.artifacts
-        if fetch.host.name == service.host and service.name in artifact.services
-    }
+    states = set()
+    for fetch in fetches:
+        if fetch.host.name != service.host:
+            continue
+        states |= {fetch.state(artifact) for artifact in fetch.artifacts if service.name in artifact.services}
+        if fetch.error and any(service.name in model.services for model in fetch.path_models):
+            states.add(FetchState.UNKNOWN)
+        if any(service.name in model.services for model in fetch.missing_models):
+            states.add(FetchState.FAILED)
+    return states
 
 
 def _fetch_on_host(fetch: HostFetch, on_progress: OnJobProgress) -> None:

@@ -13,11 +13,14 @@ from hostctl.agent.messages.jobs import Jobs
 @frozen
 class UnmetRequest:
     artifacts: tuple[Artifact, ...]
+    files: tuple[str, ...] = ()
+    """What must be on the host already, since it cannot be fetched."""
 
 
 @frozen
 class UnmetReply:
     ids: tuple[str, ...]
+    missing_files: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)

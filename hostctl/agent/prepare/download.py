@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from hostctl.agent.errors import AgentError
 from hostctl.agent.prepare.cache import RepositoryCache, make_link
-from hostctl.agent.prepare.fetched_blobs import record_fetched
+from hostctl.agent.prepare.fetched_blobs import forget_fetched, record_fetched, record_link, record_partial
 from hostctl.agent.prepare.hub import HubFile, HubUnavailable, RateLimited, Repository
 from hostctl.agent.prepare.job import Job
 from hostctl.agent.prepare.rate_limit import RateLimitWaits
@@ -84,7 +84,9 @@ class Download:
             if not file.is_whole_at(blob):
                 with pinned(blob.parent, create=True) as folder:
                     self._download_blob(file, folder)
-            make_link(self._cache.snapshot(self._commit) / file.name, blob)
+            link = self._cache.snapshot(self._commit) / file.name
+            record_link(self._job.paths, blob, link)
+            make_link(link, blob)
 
     def _download_blob(self, file: HubFile, folder: Path) -> None:
         path = folder / self._cache.partial(file).name
@@ -93,6 +95,8 @@ class Download:
             with os.fdopen(open_plain_file(path, os.O_RDWR | os.O_CREAT), "r+b") as stream:
                 give_to_folder_owner(path)
                 partial = _PartialFile(stream, file, self._report_progress)
+                if partial.size == 0:
+                    record_partial(self._job.paths, self._cache.partial(file), os.fstat(stream.fileno()))
                 self._complete(partial, file)
                 stream.flush()
                 os.fsync(stream.fileno())
@@ -101,12 +105,14 @@ class Download:
             raise OSError(error.errno, error.strerror, f"{file.name} in {self._cache.folder}") from None
         if not partial.matches_checksum():
             path.unlink()
+            forget_fetched(self._job.paths, self._cache.partial(file))
             cause = "a web page came in its place" if is_web_page else "what came differs from the hub's own checksum"
             raise AgentError(
                 f"{file.name}: {cause}, and was thrown away. Check any proxy or mirror, and run this again."
             )
         record_fetched(self._job.paths, self._cache.blob(file), path.lstat())
         path.replace(folder / file.blob)
+        forget_fetched(self._job.paths, self._cache.partial(file))
         if file.is_large:
             store_checksum(self._job.paths, self._cache.blob(file), file.blob)
         self._finished_bytes += file.size

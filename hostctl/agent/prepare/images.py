@@ -5,6 +5,7 @@ import shutil
 from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.artifacts import ContainerImage
 from hostctl.agent.prepare.job import Job
+from hostctl.agent.prepare.pulled_images import PulledImage, image_ids, record_pulled
 from hostctl.agent.system.programs import run_program
 
 
@@ -18,8 +19,18 @@ def pull_image(job: Job, image: ContainerImage) -> None:
     is_here = run_program([engine, "image", "inspect", "--", name], check=False).returncode == 0
     if not is_here:
         name = with_registry(name)
-        job.run(f"pulling {name}", [engine, "pull", "--", name])
+        _pull(job, engine, name)
     job.run("tagging the image", [engine, "tag", "--", name, image.tag])
+
+
+def _pull(job: Job, engine: str, name: str) -> None:
+    """Pull the image and record it as hostctl's own, unless the host turns out to have had it under another name."""
+    before = image_ids(engine)
+    job.run(f"pulling {name}", [engine, "pull", "--", name])
+    described = run_program([engine, "image", "inspect", "--format", "{{.Id}}", "--", name]).stdout
+    image_id = described.strip().removeprefix("sha256:")
+    if image_id not in before:
+        record_pulled(job.paths, PulledImage(engine=engine, id=image_id, name=name))
 
 
 def with_registry(image: str) -> str:

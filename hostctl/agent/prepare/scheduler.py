@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError, Refused
@@ -44,7 +45,8 @@ _UNIT_PROPERTIES = (
 
 @handles(FIND_UNMET)
 def find_unmet(context: Context, request: UnmetRequest) -> UnmetReply:
-    return UnmetReply(tuple(unmet_artifacts(context, request.artifacts)))
+    missing = tuple(file for file in request.files if not Path(file).exists())
+    return UnmetReply(tuple(unmet_artifacts(context, request.artifacts)), missing)
 
 
 @handles(PREPARE)

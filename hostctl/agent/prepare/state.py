@@ -12,7 +12,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import Artifact, ContainerImage, GitBuild, PipBuild
 from hostctl.agent.messages.codec import Malformed, decode, encode
 from hostctl.agent.state.paths import Paths
-from hostctl.agent.system.files import write_atomically
+from hostctl.agent.system.files import remove, write_atomically
 from hostctl.agent.system.programs import run_program
 
 VERSION = 1
@@ -72,7 +72,11 @@ def read_record(paths: Paths, name: str, kind: type[Record]) -> Record | None:
     return None
 
 
-def record_names(paths: Paths, folder: str) -> list[str]:
+def remove_record(paths: Paths, name: str) -> None:
+    remove(_record_file(paths, name))
+
+
+def record_names(paths: Paths, folder: str = ".") -> list[str]:
     pattern = _record_file(paths, f"{folder}/*")
     return [f"{folder}/{file.stem}" for file in sorted(pattern.parent.glob(pattern.name))]
 
