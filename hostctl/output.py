@@ -93,11 +93,11 @@ def print_json(document: Mapping[str, Any]) -> None:
     click.echo(json.dumps({"version": JSON_VERSION, **document}, indent=2))
 
 
-def confirm(question: str, *, yes: bool) -> bool:
-    """Ask before something stops. With no terminal to ask at, only --yes agrees."""
+def confirm(question: str, *, yes: bool, consequence: str = "stop what is running") -> bool:
+    """Ask before something stops or is lost. With no terminal to ask at, only --yes agrees."""
     if yes:
         return True
     if not sys.stdin.isatty():
-        say("This would stop what is running, and there is no terminal to ask at. Run it again with --yes.")
+        say(f"This would {consequence}, and there is no terminal to ask at. Run it again with --yes.")
         return False
     return click.confirm(question, err=True)

@@ -23,6 +23,8 @@ COMMANDS = (
     "switch",
     "try",
     "retire",
+    "disk",
+    "prune",
     "rollback",
     "rename",
     "move",

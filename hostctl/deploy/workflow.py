@@ -8,7 +8,7 @@ from hostctl.agent.messages.collect import COLLECT, CollectReply, CollectRequest
 from hostctl.agent.messages.events import Event
 from hostctl.agent.messages.host_state import HostState
 from hostctl.agent.messages.outcome import Outcome
-from hostctl.deploy import events, states
+from hostctl.deploy import events, orphans, states
 from hostctl.deploy.observe import describe_refusals, last_change_warnings, observe
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.plans import FleetPlan
@@ -81,6 +81,32 @@ class ChangeWorkflow:
             raise
         finally:
             self._update_wiki()
+
+    def retire(self, reference: str, edits_for: EditsFor) -> Exit:
+        """Retire a service of the inventory, or else an orphan of that name, for which there is nothing to edit."""
+        observations, _ = self._observe(self._fleet, orphans.hosts_to_search(self._fleet, reference))
+        orphan = orphans.find_orphan(reference, observations)
+        if orphan is None:
+            return self.set_states((reference,), edits_for)
+        wanted = orphans.with_service(self._fleet, orphan)
+        wanted = states.with_edits(wanted, edits_for(wanted, [orphan]))
+        observations, errors = self._observe(wanted, [orphan.host])
+        if errors:
+            return Exit.UNKNOWN
+        self._request = replace(self._request, services=(orphan.label,))
+        exit_code = self._plan_and_apply(wanted, observations, [])
+        self._update_wiki()
+        return exit_code
+
+    @property
+    def fleet(self) -> Fleet:
+        """The fleet with the edits that this run has kept."""
+        return self._fleet
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The services that this run was about."""
+        return self._request.services
 
     def _hosts_to_deploy(self, hosts: Iterable[str]) -> list[str]:
         services = states.with_pipelines(self._fleet, self._request.services)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hostctl.agent.disk.claims import Claim, FoundItem, Need, with_users
+from hostctl.agent.disk.claims import Claim, FoundItem, Purpose, with_users
 from hostctl.agent.disk.links import entries_below, real_path
 from hostctl.agent.messages.disk import DiskItem, ItemKind
 from hostctl.agent.prepare.state import BUILT_MARKER
@@ -61,7 +61,7 @@ def _find_package_caches(paths: Paths, environments: list[tuple[DiskItem, list[C
     staying = [Path(item.path) for item, _ in environments if not item.prunable]
     item = _measure(ItemKind.CACHE, "pip packages", cache, staying)
     if staying and (not leaving or _links_into(cache, staying)):
-        claims = [claim for _, claims in environments for claim in claims if claim.need is Need.SERVICE]
+        claims = [claim for _, claims in environments for claim in claims if claim.purpose is Purpose.SERVICE]
         item = with_users(replace(item, kept_because="the builds that stay share its files"), claims)
     return [*found, FoundItem(item, partial(_delete_cache, cache, discarded))]
 

@@ -25,7 +25,7 @@ _SEPARATORS = re.compile(r"""[\s=,;"']+""")
 _UNIT_SETTINGS = ("ExecStart", "Environment", "WorkingDirectory")
 
 
-class Need(StrEnum):
+class Purpose(StrEnum):
     SERVICE = "service"
     ROLLBACK = "rollback"
     PATH_MODEL = "path-model"
@@ -38,7 +38,7 @@ class Claim:
     """All that one version of one service refers to."""
 
     service: str
-    need: Need
+    purpose: Purpose
     models: tuple[str, ...] = ()
     """Files and folders, each of which is needed whole."""
     words: tuple[str, ...] = ()
@@ -67,19 +67,19 @@ def with_users(item: DiskItem, claims: Iterable[Claim]) -> DiskItem:
     """Return the item with all that these claims on it say: who uses it, why it stays, and when it last ran."""
     claims = list(claims)
 
-    def services(need: Need) -> tuple[str, ...]:
-        return tuple(sorted({claim.service for claim in claims if claim.need is need}))
+    def services(purpose: Purpose) -> tuple[str, ...]:
+        return tuple(sorted({claim.service for claim in claims if claim.purpose is purpose}))
 
     kept_because = item.kept_because
-    if services(Need.ROLLBACK):
-        kept_because = f"a rollback of {', '.join(services(Need.ROLLBACK))} needs it"
-    elif services(Need.PATH_MODEL):
+    if services(Purpose.ROLLBACK):
+        kept_because = f"a rollback of {', '.join(services(Purpose.ROLLBACK))} needs it"
+    elif services(Purpose.PATH_MODEL):
         kept_because = "a path model is in it"
-    used_by = services(Need.SERVICE)
+    used_by = services(Purpose.SERVICE)
     return replace(
         item,
         used_by=used_by,
-        formerly_used_by=tuple(name for name in services(Need.NONE) if name not in used_by),
+        formerly_used_by=tuple(name for name in services(Purpose.NONE) if name not in used_by),
         kept_because=None if used_by else kept_because,
         running=any(claim.running for claim in claims),
         last_ran=max((claim.last_ran for claim in claims if claim.last_ran), default=None),
@@ -91,8 +91,8 @@ def read_claims(context: Context, request: DiskRequest) -> list[Claim]:
     paths = context.paths
     committed = read_committed(paths).services
     claims = [_declared_claim(service) for service in request.services]
-    claims += [Claim(service="", need=Need.PATH_MODEL, models=(path,)) for path in request.path_models]
-    claims += [_claim(record, Need.SERVICE) for record in records_in_use(paths)]
+    claims += [Claim(service="", purpose=Purpose.PATH_MODEL, models=(path,)) for path in request.path_models]
+    claims += [_claim(record, Purpose.SERVICE) for record in records_in_use(paths)]
     claims += _live_claims(context, records_in_force(paths), request)
     for folder in sorted(paths.generations.glob("*")):
         claims += _past_claims(read_generations(paths, folder.name), is_retired=folder.name not in committed)
@@ -100,8 +100,8 @@ def read_claims(context: Context, request: DiskRequest) -> list[Claim]:
 
 
 def _declared_claim(service: DeclaredService) -> Claim:
-    need = Need.NONE if service.manifest.state is State.RETIRED else Need.SERVICE
-    claim = _claim(service.manifest, need)
+    purpose = Purpose.NONE if service.manifest.state is State.RETIRED else Purpose.SERVICE
+    claim = _claim(service.manifest, purpose)
     words = [*claim.words]
     if service.program:
         words.append(service.program)
@@ -110,7 +110,6 @@ def _declared_claim(service: DeclaredService) -> Claim:
     for source in service.sources:
         if isinstance(source, HubModel):
             hub_models.append(source)
-            words.append(source.link)
         elif isinstance(source, ContainerImage):
             images += [(source.engine, source.tag), (source.engine, source.image)]
         elif isinstance(source, PipBuild | GitBuild):
@@ -124,7 +123,7 @@ def _declared_claim(service: DeclaredService) -> Claim:
     )
 
 
-def _claim(manifest: Manifest, need: Need) -> Claim:
+def _claim(manifest: Manifest, purpose: Purpose) -> Claim:
     launch = manifest.launch
     models = manifest.files
     texts = []
@@ -142,7 +141,7 @@ def _claim(manifest: Manifest, need: Need) -> Claim:
             images.append((launch.container.engine, launch.container.image))
     return Claim(
         service=manifest.name,
-        need=need,
+        purpose=purpose,
         models=models,
         words=_words(texts),
         caches=manifest.model_caches,
@@ -162,7 +161,9 @@ def _live_claims(context: Context, records: dict[str, ServiceRecord], request: D
     units = context.systemd.show(map(unit_name, names), ["ActiveState", "Job", *_UNIT_SETTINGS])
     for name in names:
         unit = units[unit_name(name)]
-        claim = _claim(records[name], Need.SERVICE) if name in records else Claim(service=name, need=Need.SERVICE)
+        claim = (
+            _claim(records[name], Purpose.SERVICE) if name in records else Claim(service=name, purpose=Purpose.SERVICE)
+        )
         claim = replace(claim, words=claim.words + _words(unit.get(key, "") for key in _UNIT_SETTINGS))
         if is_running(unit):
             claim = replace(claim, running=True, last_ran=context.clock.timestamp())
@@ -175,7 +176,7 @@ def _past_claims(generations: list[Generation], *, is_retired: bool) -> Iterator
     """Yield what each generation used. One that was enabled ran until the next took its place."""
     restorable = None if is_retired else one_step_back(generations)
     for generation, following in zip_longest(generations, generations[1:]):
-        claim = _claim(generation.record, Need.ROLLBACK if generation is restorable else Need.NONE)
+        claim = _claim(generation.record, Purpose.ROLLBACK if generation is restorable else Purpose.NONE)
         if generation.record.enabled:
             claim = replace(claim, last_ran=(following or generation).time)
         yield claim

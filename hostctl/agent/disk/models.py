@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from hostctl.agent.disk.claims import Claim, FoundItem, Need, with_users
+from hostctl.agent.disk.claims import Claim, FoundItem, Purpose, with_users
 from hostctl.agent.disk.hub_cache import HubCaches, LinkedModel, repository_name
 from hostctl.agent.disk.links import entries_below, file_size, real_path
 from hostctl.agent.disk.model_removal import delete_model
@@ -39,7 +39,7 @@ def find_hub_models(paths: Paths, caches: HubCaches, reached: Reached, in_use: M
     reached = [(claim, files | _files_in_caches(claim, files, caches)) for claim, files in reached]
     groups = list(_groups(caches))
     items = [_judge(group, caches, reached, in_use) for group in groups]
-    kept = {file for claim, files in reached if claim.need is not Need.NONE for file in files} | in_use.keys()
+    kept = {file for claim, files in reached if claim.purpose is not Purpose.NONE for file in files} | in_use.keys()
     for group, item in zip(groups, items, strict=True):
         if not item.prunable:
             kept |= group.blobs
@@ -67,7 +67,7 @@ def find_path_models(caches: HubCaches, claims: Sequence[Claim]) -> Iterator[Fou
         if is_from_the_hub or not size:
             continue
         item = DiskItem(kind=ItemKind.MODEL, name=name, path=name, size_bytes=size, kept_because="it is a path model")
-        users = [claim for claim in claims if name in claim.models and claim.need is not Need.PATH_MODEL]
+        users = [claim for claim in claims if name in claim.models and claim.purpose is not Purpose.PATH_MODEL]
         yield FoundItem(with_users(item, users))
 
 
@@ -119,14 +119,14 @@ def _files_in_caches(claim: Claim, reached: set[Path], caches: HubCaches) -> set
     """Return what a claim needs beyond the paths that it names, such as the projector beside a model."""
     files: set[Path] = set()
     own_repositories = set()
-    for model in caches.models:
-        if model.link in reached:
-            files |= model.files
-            own_repositories.add(model.repository)
     for wanted in claim.hub_models:
         folder = real_path(RepositoryCache(Path(wanted.home), wanted.repository).folder)
         own_repositories.add(folder)
         files |= _files_that_a_fetch_would_use(wanted, folder, caches)
+    for model in caches.models:
+        if model.link in reached or model.link in files:
+            files |= model.files
+            own_repositories.add(model.repository)
     # A flag may name a repository, as -hf REPO:QUANT does. A service's own repository is often its served name.
     mentioned = {word.partition(":")[0].lower() for word in claim.words}
     for folder, blobs in caches.repositories.items():
@@ -138,7 +138,7 @@ def _files_in_caches(claim: Claim, reached: set[Path], caches: HubCaches) -> set
 def _files_that_a_fetch_would_use(wanted: HubModel, folder: Path, caches: HubCaches) -> set[Path]:
     link = Path(wanted.link)
     if link.is_symlink():
-        return _chosen_files(wanted, [real_path(link)])
+        return {real_path(link.parent) / link.name} | _chosen_files(wanted, [real_path(link)])
     commit = RepositoryCache(Path(wanted.home), wanted.repository).resolve_commit(wanted.revision)
     snapshots = [folder / "snapshots" / commit] if commit else []
     # What belongs to no model may be the part of this one that has come so far.

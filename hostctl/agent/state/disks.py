@@ -62,6 +62,12 @@ def release_spare_room_if_full(paths: Paths) -> None:
             flush(paths.state)
 
 
+def room_for_root(paths: Paths) -> int:
+    """Return the free bytes beside the host's state, with the blocks that the file system keeps for root."""
+    disk = os.statvfs(paths.state)
+    return disk.f_bfree * disk.f_frsize
+
+
 def _spare_file(paths: Paths) -> Path:
     return paths.state / "spare"
 

@@ -25,7 +25,7 @@ from hostctl.agent.messages.service import SERVICE_USER
 from hostctl.agent.services.engine_version import ask_versions
 from hostctl.agent.services.preflight import check_starts, check_updates
 from hostctl.agent.state.changes import change_is_running
-from hostctl.agent.state.disks import check_disks
+from hostctl.agent.state.disks import check_disks, keep_spare_room, room_for_root
 from hostctl.agent.state.install import install_agent, link_agent
 from hostctl.agent.state.monitor_units import install_monitor
 from hostctl.agent.state.notify import store_receiver
@@ -177,7 +177,9 @@ def _launch(context: Context, journal: Journal, request: BeginRequest) -> None:
             if step.new_secrets:
                 write_secrets(paths, step.new_secrets, request.secrets[step.name])
         make_folder(paths.state)
-        paths.reserve.write_bytes(os.urandom(_RESERVE_BYTES))
+        keep_spare_room(paths)
+        # A stop may have begun with the last of the spare room, and needs some of it for its journal.
+        paths.reserve.write_bytes(os.urandom(min(_RESERVE_BYTES, room_for_root(paths) // 2)))
         write_journal(paths, replace(journal, agent=str(agent)))
         _start_change_unit(context, journal, agent)
     except (OSError, AgentError) as error:
