@@ -29,7 +29,10 @@ def command(reference: str, show_all: bool, only_command: bool, only_unit: bool,
     if [show_all, only_command, only_unit].count(True) > 1:
         raise click.UsageError("Give only one of --all, --command and --unit.")
     inventory = options.inventory_options()
-    fleet = with_trial(inventory, load_fleet(inventory), reference)
+    listed = load_fleet(inventory)
+    fleet = with_trial(inventory, listed, reference)
+    if fleet is not listed:
+        output.say(f"{reference} is a command on trial. The inventory does not have it, so it counts as disabled.")
     service = fleet.service(reference)
     shown = show_service(fleet, service)
     if (only_command or only_unit) and shown.command is None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hostctl import output
+from hostctl.agent.messages.trials import TRY, describe_time
 from hostctl.cli import options
 from hostctl.inventory.model.values import positive_seconds
 
@@ -56,7 +57,6 @@ def command(
         raise click.UsageError("--end and --keep each take the name of a trial, and nothing else.")
     duration_s = _parse_duration(duration or _DEFAULT_DURATION)
 
-    from hostctl.agent.messages.trials import TRY
     from hostctl.cli.trial_terminal import TrialTerminal
     from hostctl.deploy.plan.request import Request
     from hostctl.transport.ssh import SshTransport
@@ -76,7 +76,7 @@ def command(
     if as_json:
         output.print_json({key: value for key, value in vars(report).items() if key != "exit_code"})
     elif report.until:
-        _print_beginning(report)
+        _print_beginning(report, report.until)
     elif report.outcome == "done":
         output.say(f"{report.service} is kept." if keep else f"The trial of {report.service} has ended.", "green")
     sys.exit(report.exit_code)
@@ -99,9 +99,9 @@ def _parse_duration(text: str) -> float:
     return seconds
 
 
-def _print_beginning(report: "TrialReport") -> None:
+def _print_beginning(report: "TrialReport", until: str) -> None:
     place = f" at {report.url}" if report.url else ""
-    output.say(f"{report.service} is on trial{place} until {report.until}.", "green")
+    output.say(f"{report.service} is on trial{place} until {describe_time(until)}.", "green")
     if report.displaced:
         output.say(f"Then the host brings back {', '.join(report.displaced)}.")
     output.say(f"Next: `hostctl try --keep {report.service}` or `hostctl try --end {report.service}`")

@@ -47,7 +47,7 @@ def require_secrets(editor: HostEditor, entry: PastedEntry) -> None:
     file = short_path(str(editor.file))
     missing = [reference.variable for reference in entry.references if reference.variable not in editor.defined]
     if missing:
-        commands = "".join(f"\n  ansible-vault encrypt_string --stdin-name {name} >>{file}" for name in missing)
+        commands = "".join(f"\n  `ansible-vault encrypt_string --stdin-name {name} >>{file}`" for name in missing)
         raise HostctlError(
             f"secrets are not copied. Put those of the command into Vault, and run this again:{commands}"
         )

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from tests.lab.project import CATALOGUE, llama_service
+from tests.lab.sources import ENDPOINT, Sources
 from tests.lab.waiting import wait_until
 
 SERVER = CATALOGUE["hostctl_runtimes"]["llama"]["path"]
@@ -34,7 +35,7 @@ def pages(project):
 
 
 def test_a_pasted_command_is_tried_reached_and_kept(host, project):
-    project.inventory({host: {"chat": large()}}, hostctl_gateway={"port": 4000})
+    project.inventory({host: {"chat": large(), "other": large(state="disabled")}}, hostctl_gateway={"port": 4000})
     project.hostctl("deploy", "--yes")
     written = project.read(HOST_VARS)
 
@@ -45,6 +46,9 @@ def test_a_pasted_command_is_tried_reached_and_kept(host, project):
     invocation = host.unit("new")["InvocationID"]
     assert statuses(project)["new"]["until"] == begun["until"]
     assert "Paris" in ask(host, "new")
+    assert "Paris" in ask(host, "small")
+    assert "the trial of new has its place" in ask(host, "chat")
+    assert project.json("check", "--live")["findings"] == []
     assert project.hostctl("status", "--check").stdout == ""
     assert "chat: left as it is: the trial of new" in project.hostctl("deploy").stdout
     assert "640" in project.hostctl("show", "new", "--command").stdout
@@ -57,12 +61,12 @@ def test_a_pasted_command_is_tried_reached_and_kept(host, project):
     assert (host.unit("new")["InvocationID"], host.unit("new")["UnitFileState"]) == (invocation, "enabled")
     assert host.unit("chat")["UnitFileState"] == "disabled"
     assert any("new" in page for page in pages(project))
-    assert "start" not in project.hostctl("deploy", "--dry-run").stdout
+    assert "nothing to change" in project.hostctl("deploy").stdout
 
 
 @pytest.mark.exhaustive
 def test_the_host_ends_a_trial_when_asked_when_its_time_is_up_and_at_a_power_cut(host, project):
-    project.inventory({host: {"chat": large(), "other": large(state="disabled")}})
+    project.inventory({host: {"chat": large(), "other": large(state="disabled")}}, hostctl_hf_endpoint=ENDPOINT)
     project.hostctl("deploy", "--yes")
 
     def recorded():
@@ -77,7 +81,9 @@ def test_the_host_ends_a_trial_when_asked_when_its_time_is_up_and_at_a_power_cut
     wait_until(lambda: "time was up" in recorded(), 120, "the trial to end")
     assert host.unit("chat")["ActiveState"] == "active"
 
-    project.hostctl("try", "--on", "dankserver", "--name", "new", "--yes", "--", *PASTED)
+    Sources(host).model("org/small-GGUF", f"cp {MODEL} small-Q8_0.gguf")
+    project.hostctl("try", "--on", "dankserver", "--name", "new", "--yes", "--", "llama-server -hf org/small-GGUF:Q8_0")
+    assert "Paris" in host.ask(8080)
     host.power_cut()
     wait_until(lambda: "a reboot ended the trial" in recorded(), 120, "the end to be recorded")
     wait_until(lambda: host.unit("chat")["ActiveState"] == "active", 120, "chat to be back")

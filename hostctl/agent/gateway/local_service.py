@@ -58,6 +58,8 @@ class LocalService:
             await session.close()
 
     def is_loaded(self) -> bool:
+        if self.route.kept_off:
+            return False
         start = self._current_start()
         if self._seen_loaded is not None:
             return self._seen_loaded
@@ -111,6 +113,8 @@ class LocalService:
 
     def why_held(self) -> Failure | None:
         """A hold comes before its drain, which ends soon only if no new request is passed on."""
+        if self.route.kept_off:
+            return Failure(self.route.kept_off, FailureCode.DISPLACED)
         for gpu in self.route.gpus:
             if hold_path(self._paths, gpu).exists():
                 hold = None

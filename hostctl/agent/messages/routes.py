@@ -25,6 +25,8 @@ class Route:
     idle_timeout: float | None = None
     paused: bool = False
     """A change is stopping or starting it, so new requests wait."""
+    kept_off: str | None = None
+    """Says which trial has its place, if one has."""
 
 
 @frozen

@@ -58,8 +58,8 @@ class Trial(TrialTerms):
     def describe_for(self, service: str) -> str:
         """Say what the trial means for a service, which is its own or one that it keeps off."""
         if service == self.service:
-            return f"on trial until {self.until}"
-        return f"the trial of {self.service} has its place until {self.until}"
+            return f"on trial until {describe_time(self.until)}"
+        return f"the trial of {self.service} has its place until {describe_time(self.until)}"
 
     @property
     def hint(self) -> str:
@@ -82,6 +82,10 @@ class EndTrialRequest:
 class EndTrialReply:
     failures: tuple[Failure, ...] = ()
     """Why a service did not come back. The trial has ended all the same."""
+
+
+def describe_time(timestamp: str) -> str:
+    return f"{timestamp[:10]} {timestamp[11:16]} UTC"
 
 
 LIST_TRIALS = Call("list-trials", "trials.listing", Nothing, RunningTrials)

@@ -17,7 +17,8 @@ from hostctl.agent.state.changes import JOURNAL_VERSION
 from hostctl.agent.state.documents import read_document
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import api_key
-from hostctl.agent.state.store import read_committed
+from hostctl.agent.state.store import read_committed, read_lasting
+from hostctl.agent.state.trials import trials_in_force
 from hostctl.agent.system.files import make_folder
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -40,6 +41,7 @@ def publish_routes(paths: Paths, *, change_has_ended: bool = False, also_paused:
         records = read_committed(paths).services
         change = None if change_has_ended else read_document(paths.journal, Change, version=JOURNAL_VERSION)
         routes = {name: _route(paths, record) for name, record in records.items() if _is_routed(record)}
+        routes |= _displaced_routes(paths)
         if change:
             routes |= _paused_routes(paths, change, routes)
         for name in routes.keys() & also_paused:
@@ -74,6 +76,22 @@ def pause_routes(
 def _is_quiet(paths: Paths, service: str) -> bool:
     with claim_if_quiet(paths, service) as is_quiet:
         return is_quiet
+
+
+def _displaced_routes(paths: Paths) -> dict[str, Route]:
+    """A service that a trial keeps off stays known, so that its clients hear why. The trial wins a name that both have."""
+    routes = {}
+    for trial in trials_in_force(paths):
+        taken = {trial.service, trial.record.served_name, *trial.record.aliases}
+        for name, record in read_lasting(paths).services.items():
+            if name in trial.displaced and _is_routed(record):
+                routes[name] = replace(
+                    _route(paths, record),
+                    aliases=tuple(alias for alias in record.aliases if alias not in taken),
+                    served_name=None if record.served_name in taken else record.served_name,
+                    kept_off=trial.describe_for(name),
+                )
+    return routes
 
 
 def _paused_routes(paths: Paths, change: Change, routes: dict[str, Route]) -> dict[str, Route]:

@@ -28,7 +28,10 @@ def read_trials(paths: Paths) -> list[Trial]:
 
 
 def trials_in_force(paths: Paths) -> list[Trial]:
-    return [trial for trial in read_trials(paths) if is_in_force(paths, trial)]
+    """No other file is read, so after a boot even a damaged one keeps no service from starting."""
+    files = [file for file in sorted(paths.trials.glob("*.json")) if (paths.trial_markers / file.stem).exists()]
+    found = [read_document(file, Trial) for file in files]
+    return [trial for trial in found if trial]
 
 
 def is_in_force(paths: Paths, trial: Trial) -> bool:

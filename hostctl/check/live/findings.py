@@ -28,6 +28,8 @@ def live_findings(fleet: Fleet, host: Host, inspection: Inspection) -> Iterator[
     if all_mounted:
         yield from _room_for_downloads(host, inspection.disks)
     for name, state in inspection.services.items():
+        if state.until or state.displaced_by:
+            continue  # A trial is meant to differ from the inventory.
         if state.orphan:
             message = "hostctl installed this unit, and the inventory no longer names it"
             yield Finding("orphan-unit", WARNING, host.name, name, message, "add it with state: retired, and deploy")

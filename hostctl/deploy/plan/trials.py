@@ -8,8 +8,10 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.trials import Trial, TrialTerms
 from hostctl.check.rules.conflicts import share_a_port
 from hostctl.deploy import states
+from hostctl.deploy.plan.adoption import only_reorders
 from hostctl.deploy.plan.change import build_change
 from hostctl.deploy.plan.fleet_plan import plan_fleet
+from hostctl.deploy.plan.host_plan import PlanScope, plan_host
 from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
@@ -77,9 +79,7 @@ def plan_trial(
             steps.append(replace(step, keeps_unit=True, changes=(f"for the trial of {terms.service}",)))
     plan.steps = steps
     plan.notes += [f"{name}: idle during the trial, if its room is needed" for name in terms.idled]
-    _rebuild_change(wanted, plan, request)
-    assert plan.change is not None
-    plan.change = replace(plan.change, trial=terms)
+    plan.change = replace(build_change(wanted, plan, _renderer(plan), request), trial=terms)
     return fleet_plan
 
 
@@ -115,17 +115,18 @@ def plan_keeping(
                 f"the inventory would not run {service.label} as its trial does ({differences}), so keeping "
                 f"it would take a restart. Undo that difference, or run `hostctl try --end {service.name}`."
             )
+    # The trial's records make these look done already, though a boot would still go by the old ones.
+    stops = {step.name: step for step in plan.steps if step.kind is StepKind.STOP}
     plan.steps = [step for step in plan.steps if step.name not in trial.records]
     for name in trial.displaced:
         if name in host.services:
             manifest = build_manifest(wanted, host.services[name])
-            changes = (f"the trial of {service.name} is kept",)
-            plan.steps.append(Step(StepKind.STOP, manifest, observed.services[name], changes, keeps_unit=True))
+            stop = stops.get(name) or Step(StepKind.STOP, manifest, observed.services[name], keeps_unit=True)
+            plan.steps.append(replace(stop, changes=(f"the trial of {service.name} is kept",)))
     manifest = build_manifest(wanted, host.services[service.name])
     plan.steps.append(Step(StepKind.UPDATE, manifest, state, ("keeps its trial, with no restart",)))
-    _rebuild_change(wanted, plan, request)
-    assert plan.change is not None
-    plan.change = replace(plan.change, keeps_trial=trial.id)
+    plan.steps += _reordered_neighbours(wanted, plan)
+    plan.change = replace(build_change(wanted, plan, _renderer(plan), request), keeps_trial=trial.id)
     return fleet_plan
 
 
@@ -137,6 +138,13 @@ def describe_duration(seconds: float) -> str:
     return f"{seconds:g} s"
 
 
-def _rebuild_change(fleet: Fleet, plan: HostPlan, request: Request) -> None:
-    renderer = UnitRenderer(Templates(plan.host.templates), plan.observed.python, plan.observed.groups)
-    plan.change = build_change(fleet, plan, renderer, request)
+def _reordered_neighbours(fleet: Fleet, plan: HostPlan) -> list[Step]:
+    """Services that share a card load in order, so a new entry changes the records of its neighbours too."""
+    stepped = {step.name for step in plan.steps}
+    scope = PlanScope({other.label for other in plan.host.services.values() if other.name not in stepped})
+    steps = plan_host(fleet, plan.host.name, plan.observed, _renderer(plan), Request(), scope).steps
+    return [step for step in steps if only_reorders(step)]
+
+
+def _renderer(plan: HostPlan) -> UnitRenderer:
+    return UnitRenderer(Templates(plan.host.templates), plan.observed.python, plan.observed.groups)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from hostctl.agent.messages.collect import Hardware
 from hostctl.agent.messages.events import Event
 from hostctl.history.lineage import follow_moves
+from hostctl.history.trials import was_only_tried
 from hostctl.history.wiki import banner, fleet_pages, host_page, layout, service_page
 from hostctl.history.wiki.context import WikiContext
 from hostctl.history.wiki.layout import NoteLayout
@@ -25,7 +26,8 @@ def build_context(
     noted_hosts, noted_services = layout.named_in(places.homes)
     noted_services -= timeline.moved.keys()
     listed_services = [ServiceKey(service.host, service.name) for service in fleet.services()]
-    services = sorted({*listed_services, *timeline.services, *noted_services})
+    recorded_services = [key for key, history in timeline.services.items() if not was_only_tried(history.events)]
+    services = sorted({*listed_services, *recorded_services, *noted_services})
     hosts = sorted({*fleet.hosts, *timeline.by_host, *noted_hosts, *(key.host for key in services)})
     places.place_all(fleet, hosts, services)
     return WikiContext(fleet, timeline, hardware, places, hosts, services)

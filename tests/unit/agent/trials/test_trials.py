@@ -12,7 +12,7 @@ from hostctl.agent.messages.failure import FailureCode
 from hostctl.agent.messages.holds import Hold, Workload
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import ServiceSecrets
-from hostctl.agent.messages.trials import TRY, EndTrialRequest, TrialTerms
+from hostctl.agent.messages.trials import TRY, EndTrialRequest, TrialTerms, describe_time
 from hostctl.agent.monitor import trials as duty
 from hostctl.agent.monitor.healing import heal_services
 from hostctl.agent.services.helper import wake
@@ -104,7 +104,7 @@ def test_the_monitor_leaves_a_trial_alone_until_its_time_is_up(host):
 
     states = observe_services(host.context, [own("old")], {})
     assert states["old"].displaced_by == "new"
-    assert states["new"].remarks == (f"on trial until {states['new'].until} (1 min left)",)
+    assert states["new"].remarks == (f"on trial until {describe_time(states['new'].until)} (1 min left)",)
 
     host.clock.now += 60
     duty.watch_trials(host.context)

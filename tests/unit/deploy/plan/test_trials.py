@@ -31,7 +31,7 @@ def on_trial():
     hosts.apply(plan)
     records = {step.name: step.new for step in plan.hosts["box"].change.steps}
     hosts.facts["trials"] = (
-        Trial(service="new", duration_s=600, id="1", by="me", ends_at=0, until="noon", records=records),
+        Trial(service="new", duration_s=600, id="1", by="me", ends_at=0, until="2030-01-01T12:00:00Z", records=records),
     )
     return hosts
 
@@ -82,9 +82,9 @@ def test_a_deploy_leaves_a_trial_and_its_room_alone_says_so_and_goes_on_with_the
     plan = on_trial().plan(fleet)
     assert kinds(plan) == {"cpu": StepKind.RESTART, "small": StepKind.UPDATE}
     assert sorted(plan.hosts["box"].notes) == [
-        "late: left as it is: the trial of new has its place until noon",
-        "new: left as it is: on trial until noon",
-        "old: left as it is: the trial of new has its place until noon",
+        "late: left as it is: the trial of new has its place until 2030-01-01 12:00 UTC",
+        "new: left as it is: on trial until 2030-01-01 12:00 UTC",
+        "old: left as it is: the trial of new has its place until 2030-01-01 12:00 UTC",
     ]
 
 
