@@ -79,7 +79,7 @@ def _is_quiet(paths: Paths, service: str) -> bool:
 
 
 def _displaced_routes(paths: Paths) -> dict[str, Route]:
-    """A service that a trial keeps off stays known, so that its clients hear why. The trial wins a name that both have."""
+    """A service that a trial keeps off stays known, so that its clients hear why. A shared name is the trial's."""
     routes = {}
     for trial in trials_in_force(paths):
         taken = {trial.service, trial.record.served_name, *trial.record.aliases}

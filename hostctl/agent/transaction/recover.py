@@ -25,7 +25,7 @@ from hostctl.agent.transaction.change_log import ChangeLog, LogEntry, Stage
 from hostctl.agent.transaction.install_units import install_committed, restore_committed
 from hostctl.agent.transaction.journal import Journal, UnitBefore, read_journal
 from hostctl.agent.transaction.report import end_change
-from hostctl.agent.transaction.trials import begin_trial, forget_kept_trial
+from hostctl.agent.transaction.trials import begin_trial, forget_kept_trial, kept_steps
 
 _REBOOTED = Failure(
     "the host rebooted or lost power before the commit, and booted what was last proved", FailureCode.CUT_OFF
@@ -78,7 +78,7 @@ def complete(context: Context, journal: Journal, *, at_boot: bool = False) -> No
         _queue(
             context,
             "start",
-            [step for step in [*journal.steps_of(*STARTING), *_kept(journal)] if not step.after.on_demand],
+            [step for step in [*journal.steps_of(*STARTING), *kept_steps(journal)] if not step.after.on_demand],
         )
     elif journal.steps:
         log.warn(recheck_bystanders(context, skip={step.name for step in journal.steps_of(*STARTING)}))
@@ -150,11 +150,6 @@ def _was_serving(step: ChangeStep, before: UnitBefore) -> bool:
     return before.active or (before.running and step.was_loading)
 
 
-def _kept(journal: Journal) -> list[ChangeStep]:
-    """Return the step that keeps a trial. It starts nothing, yet it commits a service as a start does."""
-    return journal.steps_of(StepKind.UPDATE) if journal.keeps_trial else []
-
-
 def _queue(context: Context, verb: str, steps: Sequence[ChangeStep]) -> None:
     """Ask systemd for these jobs without waiting, since their units are ordered after the recovery."""
     if steps:
@@ -167,7 +162,7 @@ def _keep_generations(context: Context, journal: Journal) -> None:
     for step in journal.steps:
         if step.inherited or step.becomes:
             replace_generations(paths, step.name, step.inherited)
-    for step in [*journal.steps_of(StepKind.START, StepKind.INSTALL, *STOPPING), *_kept(journal)]:
+    for step in [*journal.steps_of(StepKind.START, StepKind.INSTALL, *STOPPING), *kept_steps(journal)]:
         if step.becomes:
             continue
         if step.old and not read_generations(paths, step.name):

@@ -65,6 +65,14 @@ def forget_kept_trial(paths: Paths, trial_id: str) -> None:
             forget_trial(paths, trial)
 
 
+def kept_steps(journal: Journal) -> list[ChangeStep]:
+    """Return the step that keeps a trial, if any. It starts nothing, yet it enables a service as a start does."""
+    if not journal.keeps_trial:
+        return []
+    updates = journal.steps_of(StepKind.UPDATE)
+    return [step for step in updates if step.old_state is State.DISABLED and step.after.enabled]
+
+
 def _from_before_the_trial(paths: Paths, trial: Trial, step: ChangeStep) -> ChangeStep:
     """A trial that is kept is one change from what was committed before it, and a rollback goes back to that."""
     if step.name not in trial.records:
