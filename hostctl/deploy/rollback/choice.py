@@ -1,7 +1,7 @@
 """Where a rollback goes: the states and settings that a service, and those that changed with it, are to get. Pure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from datetime import date
 
 from hostctl.agent.frozen import frozen
@@ -39,6 +39,8 @@ class Destination:
     notes: tuple[str, ...] = ()
     discards_edits: bool = False
     """Whether it overwrites something in the inventory that no generation has."""
+    committed: Mapping[str, ResolvedEntry] = field(default_factory=dict)
+    """By label. A line that others share may be edited if that only takes them back to this."""
 
 
 @frozen
@@ -55,7 +57,13 @@ def choose_destination(fleet: Fleet, service: Service, hosts: Mapping[str, HostP
     chooser = _Chooser(fleet, hosts)
     members = fleet.members(service)
     destination = chooser.to_day(members, day) if day else chooser.one_step(service, members)
-    return replace(destination, goals=_with_rivals_disabled(fleet, destination.goals))
+    committed = {
+        f"{host}/{name}": past.committed.entry
+        for host, host_past in hosts.items()
+        for name, past in host_past.services.items()
+        if past.committed and past.committed.entry
+    }
+    return replace(destination, goals=_with_rivals_disabled(fleet, destination.goals), committed=committed)
 
 
 @frozen
@@ -77,11 +85,9 @@ class _Chooser:
         rewinds = [self._split(member, first) for member in members]
         goals = [self._goal(rewind) for rewind in rewinds]
         companions = [Goal(other, state) for other, state in self._companions(members, first)]
-        if not companions and not any(rewind.kept for rewind in rewinds) and first.record.enabled:
-            raise HostctlError(
-                f"{service.label} has had no change since its {_describe(first)}, so there is nothing to go back to. "
-                f"`hostctl disable {service.name}` stops it."
-            )
+        if not companions and not any(rewind.kept for rewind in rewinds) and first.state_before != ENABLED:
+            problem = f"{service.label} has had no change since its {_describe(first)}, so there is no way back."
+            raise HostctlError(f"{problem} `hostctl disable {service.name}` stops it." if service.enabled else problem)
         for goal in goals:
             self._require_nothing_lost(goal)
         return Destination(f"Undoing the {_describe(first)}.", goals + companions, _template_notes(rewinds, goals))
@@ -98,7 +104,10 @@ class _Chooser:
         for other in others.values():
             kept = self._split_at_day(other, day).kept
             goals.append(Goal(other, kept[-1].record.state if kept else DISABLED))
-        summary = f"Going back to the end of {day}, as the {_describe(rewinds[0].kept[-1])} left it."
+        target = rewinds[0].kept[-1]
+        summary = f"Going back to the end of {day}, as the {_describe(target)} left it."
+        if target.time is None:
+            summary = f"Going back to a generation with no date, so {members[0].name} may have been otherwise on {day}."
         discards_edits = any(map(self._undeployed_keys, members))
         return Destination(summary, goals, _template_notes(rewinds, []), discards_edits)
 
@@ -152,7 +161,8 @@ class _Chooser:
         if state == RETIRED:
             return Goal(service, state)
         entry: ResolvedEntry = resolved_entry(service)
-        if past.committed is None or set(self._undeployed_keys(service)) - {"state"}:
+        is_a_stub = service.state == RETIRED and service.runtime is None
+        if is_a_stub or set(self._undeployed_keys(service)) - {"state"}:
             entry = current.entry or entry
         elif current.entry is None and not rewind.undone:
             return Goal(service, state)
@@ -308,7 +318,7 @@ def _with_rivals_disabled(fleet: Fleet, goals: list[Goal]) -> list[Goal]:
 
 def _describe(generation: Generation) -> str:
     if generation.time is None:
-        return "change that no generation dates"
+        return "last change"
     return f"{generation.action} by {generation.by} at {generation.time}"
 
 

@@ -10,7 +10,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.redact import secrets_in_command
 from hostctl.deploy.plan.entry import resolved_entry
 from hostctl.deploy.plan.entry_changes import SERVICE, as_typed, differing_keys, find_value, is_same_value
-from hostctl.deploy.rollback.choice import Goal
+from hostctl.deploy.rollback.choice import Destination, Goal
 from hostctl.deploy.rollback.lines import NewEntry, ValueEdit, plan_edits
 from hostctl.errors import HostctlError
 from hostctl.inventory.editing.entries import EntryPlace, find_entry
@@ -58,8 +58,9 @@ class _Located:
     obstacle: str | None = None
 
 
-def edit_inventory(options: InventoryOptions, fleet: Fleet, goals: list[Goal]) -> InventoryEdit:
-    """Return the edits that reach these goals and alter nothing else. It raises HostctlError if there are none."""
+def edit_inventory(options: InventoryOptions, fleet: Fleet, destination: Destination) -> InventoryEdit:
+    """Return the edits that reach its goals and alter nothing else. It raises HostctlError if there are none."""
+    goals = destination.goals
     states = [StateEdit(goal.service, goal.state) for goal in goals if goal.state != goal.service.state]
     unedited = PendingEdit()
     located = [_locate(unedited, fleet, edit) for goal in goals for edit in plan_edits(fleet, goal)]
@@ -77,7 +78,7 @@ def edit_inventory(options: InventoryOptions, fleet: Fleet, goals: list[Goal]) -
     if nulls := [each for each in located if _shows_through(each.edit, wanted)]:
         pending = _write(fleet, states, located, nulls)
         wanted = _read_back(options, pending)
-    if side_effects := _side_effects(fleet, wanted, goals):
+    if side_effects := _side_effects(fleet, wanted, destination):
         raise CannotEdit(side_effects, all_lines)
     pending.require_writable()
     return InventoryEdit(pending, wanted, states, lines)
@@ -222,9 +223,9 @@ def _shows_through(edit: ValueEdit | NewEntry, wanted: Fleet) -> bool:
     return find_value(resolved_entry(wanted.service(edit.entry.label))[SERVICE], edit.change.keys) is not None
 
 
-def _side_effects(before: Fleet, after: Fleet, goals: list[Goal]) -> list[str]:
+def _side_effects(before: Fleet, after: Fleet, destination: Destination) -> list[str]:
     """Say what the edits change that they should not, and what they fail to."""
-    by_label = {goal.service.label: goal for goal in goals}
+    by_label = {goal.service.label: goal for goal in destination.goals}
     dragged = []
     causes = []
     for service in before.services():
@@ -233,6 +234,9 @@ def _side_effects(before: Fleet, after: Fleet, goals: list[Goal]) -> list[str]:
         if edited.state == goal.state == RETIRED:
             continue
         keys = differing_keys(resolved_entry(edited), goal.entry or resolved_entry(service))
+        committed = destination.committed.get(service.label)
+        if committed and goal.entry is None:
+            keys = [key for key in keys if key in differing_keys(resolved_entry(edited), committed)]
         if edited.state != goal.state:
             keys.append("state")
         if keys and goal.entry:

@@ -45,7 +45,7 @@ class RollbackWorkflow(ChangeWorkflow):
             pasts |= self._read_pasts(unread)
             destination = choose_destination(self._fleet, service, pasts, day)
         self._console.say(destination.summary)
-        edit = edit_inventory(self._options, self._fleet, destination.goals)
+        edit = edit_inventory(self._options, self._fleet, destination)
         edit = replace(edit, wanted=with_measurements(edit.wanted))
 
         plan = self._plan(edit, destination, pasts)

@@ -5,12 +5,17 @@ from pathlib import Path
 
 from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.generations import Generation
-from hostctl.agent.messages.going_back import HostPast, ServicePast
+from hostctl.agent.messages.going_back import FailedAttempt, HostPast, ServicePast
+from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.service import State
 from hostctl.deploy.rollback.choice import choose_destination
 from hostctl.deploy.rollback.edits import edit_inventory
 from tests.unit.deploy.hosts import Pretend
 from tests.unit.inventory.folder import UNLOCKED, read, write
+
+
+def failed(action):
+    return FailedAttempt(action=action, by="me", time="now", change="x", outcome=Outcome.ROLLED_BACK, cause="it died")
 
 
 class Past:
@@ -70,7 +75,7 @@ class Owner:
 
     def roll_back(self, name="chat"):
         """Return the file's text afterwards."""
-        self.edit = edit_inventory(UNLOCKED, self.fleet, self.past.choose(self.fleet, name).goals)
+        self.edit = edit_inventory(UNLOCKED, self.fleet, self.past.choose(self.fleet, name))
         self.edit.pending.save()
         self.fleet = self.past.commit(self.edit.wanted, "rollback")
         return self.file.read_bytes().decode()

@@ -3,13 +3,11 @@ from datetime import date
 
 import pytest
 
-from hostctl.agent.messages.going_back import FailedAttempt
-from hostctl.agent.messages.outcome import Outcome
 from hostctl.deploy.plan.artifacts import required_artifacts
 from hostctl.deploy.rollback.losses import describe_refetches, require_paths
 from hostctl.errors import HostctlError
 from tests.unit.deploy.hosts import Pretend, box, llama, pipeline
-from tests.unit.deploy.rollback.owner import Past
+from tests.unit.deploy.rollback.owner import Past, failed
 
 
 def chat(size, **keys):
@@ -34,10 +32,6 @@ def settings(destination):
 
 def states(destination):
     return {goal.service.name: goal.state for goal in destination.goals}
-
-
-def failed(action):
-    return FailedAttempt(action=action, by="me", time="now", change="x", outcome=Outcome.ROLLED_BACK, cause="it died")
 
 
 def test_it_passes_over_a_new_secret_and_keeps_what_was_updated_in_place():
@@ -125,7 +119,8 @@ def test_a_rollback_that_was_cut_is_tried_again():
     ("fleets", "today", "message"),
     [
         ([only("a", "a")], only("a", "ab"), "kept no generation of b"),
-        ([only("b", "b")], only("b", "b"), "nothing to go back to. `hostctl disable b`"),
+        ([only("b", "b")], only("b", "b"), "no way back. `hostctl disable b`"),
+        ([only("a", "ab")], only("a", "ab"), r"no way back\.$"),
         ([only("a", "ab"), only("b", "ab")], only("b", "b"), "a, which the switch .* has gone from the inventory"),
         ([only("a", "ab"), only("b", "ab")], box(a=llama("retired"), b=llama()), "box/a, .* has been retired since"),
     ],

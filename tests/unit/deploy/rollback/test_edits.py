@@ -1,7 +1,8 @@
 import pytest
 
 from hostctl.errors import HostctlError
-from tests.unit.inventory.folder import encrypted, write
+from tests.unit.deploy.rollback.owner import failed
+from tests.unit.inventory.folder import encrypted, read, write
 
 OLD = """\
 hostctl_runtimes:
@@ -68,6 +69,15 @@ def test_a_child_gets_back_its_own_lines_and_its_parent_stays(owner):
     owner.deploy(OLD + CHILD)
 
     assert owner.roll_back("child") == old
+
+
+def test_a_shared_build_that_failed_is_taken_back_since_no_other_service_has_it_yet(owner):
+    owner.deploy(OLD + CHILD)
+    owner.file.write_text((OLD + CHILD).replace("b100", "b200"))
+    owner.fleet = read()
+    owner.past.failed["chat"] = failed("deploy")
+
+    assert owner.roll_back() == OLD + CHILD
 
 
 @pytest.mark.parametrize(
