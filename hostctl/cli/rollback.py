@@ -2,7 +2,6 @@ import sys
 
 import click
 
-from hostctl import output
 from hostctl.cli import options
 
 
@@ -23,7 +22,7 @@ def command(service: str, day: str | None, reason: str | None, dry_run: bool, ye
     It needs no git: a host keeps each service's last ten generations. If a line is encrypted, is a template, or also
     sets another service, it names the lines and changes nothing.
     """
-    from hostctl.cli.terminal import Terminal
+    from hostctl.cli.rollback_terminal import RollbackTerminal
     from hostctl.deploy.plan.request import Request
     from hostctl.deploy.rollback.choice import ROLLBACK
     from hostctl.deploy.rollback.workflow import RollbackWorkflow
@@ -33,5 +32,5 @@ def command(service: str, day: str | None, reason: str | None, dry_run: bool, ye
     last_day = None if day is None else parse_day(day)
     request = Request(action=ROLLBACK, reason=reason)
     with SshTransport() as transport:
-        workflow = RollbackWorkflow(options.inventory_options(), transport, Terminal(dry_run, yes), request)
-        sys.exit(workflow.go_back(service, last_day, show=lambda line: output.echo(output.plain(line), hang=5)))
+        workflow = RollbackWorkflow(options.inventory_options(), transport, RollbackTerminal(dry_run, yes), request)
+        sys.exit(workflow.go_back(service, last_day))

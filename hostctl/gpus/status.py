@@ -93,7 +93,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
     reply = _unknown_reply(fleet, host, answer) if isinstance(answer, HostctlError) else answer
     gateway = describe_gateway(host, reply, has_inventory=bool(fleet.sources))
     client_views = {service.name: describe_for_clients(host, service, gateway) for service in reply.services}
-    services = _with_template_remarks(host, reply)
+    services = [_with_edited_lines(host, service) for service in _with_template_remarks(host, reply)]
     return HostStatus(
         name=host.name,
         reachable=not isinstance(answer, Unreachable),
@@ -135,6 +135,17 @@ def _with_template_remarks(host: Host, reply: StatusReply) -> tuple[ServiceStatu
         else:
             services.append(service)
     return tuple(services)
+
+
+def _with_edited_lines(host: Host, status: ServiceStatus) -> ServiceStatus:
+    service = host.services.get(status.name)
+    if service is None or not (service.enabled and service.managed) or status.outdated_entry is None:
+        return status
+    # A fleet that runs what its inventory says is spared this import.
+    from hostctl.deploy.undeployed import describe_undeployed_lines
+
+    remark = describe_undeployed_lines(service, status.outdated_entry)
+    return replace(status, remarks=(*status.remarks, remark)) if remark else status
 
 
 def _with_open_remark(host: Host, status: ServiceStatus, view: ClientView) -> ServiceStatus:

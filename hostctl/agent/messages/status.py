@@ -1,6 +1,7 @@
 """What `hostctl status` asks a host, and what it answers. A figure that is not known is None."""
 
 from dataclasses import field
+from typing import Any
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
@@ -90,6 +91,8 @@ class ServiceStatus:
     """It is None unless hostctl wrote its unit."""
     is_outdated: bool = False
     """Whether it was deployed with other settings than the inventory has now."""
+    outdated_entry: dict[str, Any] | None = None
+    """If so, the resolved entry that it was deployed with."""
     remarks: tuple[str, ...] = ()
 
 

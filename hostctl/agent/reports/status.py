@@ -154,6 +154,8 @@ def _service_status(service: Assignment, state: ServiceState | None, wanted: Man
         has_secrets=service.record.secrets is not None if service.record.is_own else None,
         is_outdated=wanted is None or not service.record.has_settings_of(wanted),
     )
+    if status.is_outdated:
+        status = replace(status, outdated_entry=service.record.entry)
     if state is None:
         return status
     return replace(

@@ -115,7 +115,7 @@ def _observe(
     program_changed = manifest is not None and manifest.enabled and program_has_changed(paths, record)
     if program_changed:
         remarks.append(f"its program has changed since it was proved. Run `hostctl restart {service.name}`")
-    if remark := compare_with_inventory(manifest, record):
+    if remark := _describe_failed_attempt(paths, manifest, record) or compare_with_inventory(manifest, record):
         remarks.append(remark)
 
     return ServiceState(
@@ -239,6 +239,18 @@ def _what_is_checked(service: Manifest) -> str:
     if service.port is None:
         return "process"
     return "health path" if service.probe.health else "port"
+
+
+def _describe_failed_attempt(paths: Paths, manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
+    if manifest is None or not (manifest.enabled and manifest.revision):
+        return None
+    if record and record.has_settings_of(manifest):
+        return None
+    # A host that runs what the inventory says is spared this import.
+    from hostctl.agent.state.attempts import describe_failed_settings, find_failed_attempt
+
+    attempt = find_failed_attempt(paths, manifest.name, manifest.revision)
+    return describe_failed_settings(manifest.name, attempt, has_run=record is not None) if attempt else None
 
 
 def compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:

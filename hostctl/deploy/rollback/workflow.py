@@ -1,8 +1,9 @@
 """One run of `rollback`: read the generations, plan, ask, edit the inventory, roll out, and undo a failed edit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
+from typing import Protocol
 
 from hostctl.agent.messages.going_back import READ_PAST, HostPast, PastRequest
 from hostctl.agent.messages.outcome import Outcome
@@ -13,7 +14,7 @@ from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.rollback.choice import Destination, choose_destination
 from hostctl.deploy.rollback.edits import InventoryEdit, edit_inventory
 from hostctl.deploy.rollback.losses import describe_refetches, require_paths
-from hostctl.deploy.workflow import ChangeWorkflow
+from hostctl.deploy.workflow import ChangeWorkflow, Console
 from hostctl.engines.launch import service_revision
 from hostctl.errors import Exit, HostctlError, Unreadable
 from hostctl.history.measurements import with_measurements
@@ -21,15 +22,19 @@ from hostctl.inventory.model.fleet import Host, Service
 from hostctl.inventory.reading.paths import short_path
 
 
-class RollbackWorkflow(ChangeWorkflow):
-    def go_back(self, reference: str, day: date | None, show: Callable[[str], None]) -> Exit:
-        """Undo the last change to a service, or all since the end of a day, on its host and in the inventory.
+class RollbackConsole(Console, Protocol):
+    def show_edit(self, line: str) -> None: ...
+    def agrees_to(self, consequence: str) -> bool: ...
 
-        `show` prints a line of the plan.
-        """
+
+class RollbackWorkflow(ChangeWorkflow):
+    _console: RollbackConsole
+
+    def go_back(self, reference: str, day: date | None) -> Exit:
+        """Undo the last change to a service, or all since the end of a day, on its host and in the inventory."""
         service = self._fleet.service(reference)
         try:
-            return self._go_back(service, day, show)
+            return self._go_back(service, day)
         except HostctlError as error:
             if error.exit_code != Exit.INVALID:
                 self._record_refusal([service], str(error))
@@ -37,7 +42,7 @@ class RollbackWorkflow(ChangeWorkflow):
         finally:
             self._update_wiki()
 
-    def _go_back(self, service: Service, day: date | None, show: Callable[[str], None]) -> Exit:
+    def _go_back(self, service: Service, day: date | None) -> Exit:
         pasts = self._read_pasts(member.host for member in self._fleet.members(service))
         destination = choose_destination(self._fleet, service, pasts, day)
         # A pipeline that it was switched with brings in more hosts, each with its own part of that switch.
@@ -55,16 +60,15 @@ class RollbackWorkflow(ChangeWorkflow):
             self._events += events.refusal_events(plan)
             self._console.say("Nothing was changed.")
             return Exit.FAILED
-        refetches = describe_refetches(plan)
-        for warning in (*destination.notes, *refetches):
+        for warning in (*destination.notes, *describe_refetches(plan)):
             self._console.warn(warning)
         self._console.show_plan(plan, edit.states)
         for line in edit.lines:
-            show(f"edit {line}")
+            self._console.show_edit(line)
         if self._console.dry_run:
             return Exit.DONE
-        stops_something = any(step.stops_something for each in plan.changing for step in each.steps)
-        if (stops_something or destination.discards_edits or refetches) and not self._console.agrees():
+        consequences = _consequences(plan, destination)
+        if consequences and not self._console.agrees_to(" and ".join(consequences)):
             self._record_refusal([service], "it was not confirmed")
             return Exit.FAILED
         return self._carry_out(service, edit, plan)
@@ -116,3 +120,15 @@ class RollbackWorkflow(ChangeWorkflow):
             event = events.request_event(self._request, service.host, service.name, Outcome.DONE)
             self._events.append(event._replace(changes=["takes the inventory back to what runs"]))
         return max([Exit.DONE, *(result.exit_code for result in results.values())])
+
+
+def _consequences(plan: FleetPlan, destination: Destination) -> list[str]:
+    """Return what the user must agree to first."""
+    consequences = []
+    if any(step.stops_something for each in plan.changing for step in each.steps):
+        consequences.append("stop what is running")
+    if destination.discards_edits:
+        consequences.append("drop edits that were not deployed")
+    if describe_refetches(plan):
+        consequences.append("fetch again what has gone")
+    return consequences
