@@ -21,7 +21,7 @@ def relocate(request: Request, propose: Propose, *, dry_run: bool, yes: bool, as
     with SshTransport() as transport, redirect_stdout(sys.stderr if as_json else sys.stdout):
         report = MoveWorkflow(options.inventory_options(), transport, MoveTerminal(dry_run, yes), request).run(propose)
         if report.is_finished:
-            output.echo(output.plain(f"{report.move.old.name} was {report.move.summary}."))
+            output.echo(output.plain(f"The service was {report.move.summary}."))
     if as_json:
         output.print_json(_document(report))
     sys.exit(report.exit_code)

@@ -63,7 +63,7 @@ def describe_place(service: Service) -> str:
 
 
 def plan_move(
-    move: ServiceMove, observations: Mapping[str, HostState], generations: Sequence[Generation], request: Request
+    move: ServiceMove, observations: Mapping[str, HostState], inherited: tuple[Generation, ...], request: Request
 ) -> FleetPlan:
     """Return the plan for all the hosts. It has only the steps that are left, if an earlier run was cut off."""
     wanted = move.wanted
@@ -75,7 +75,7 @@ def plan_move(
     labels = dict.fromkeys([move.new.label, move.old.label, *neighbours])
     plan = plan_fleet(wanted, observations, replace(request, services=tuple(labels)))
     for host_plan in plan.hosts.values():
-        _mark_steps(host_plan, move, _inherited(generations, move))
+        _mark_steps(host_plan, move, inherited)
     return plan
 
 
@@ -116,28 +116,29 @@ def _notes(plan: HostPlan, move: ServiceMove) -> list[str]:
     return ["a unit cannot change its name while it runs, so this restarts it"]
 
 
-def _inherited(generations: Sequence[Generation], move: ServiceMove) -> tuple[Generation, ...]:
+def inherit_generations(generations: Sequence[Generation], move: ServiceMove) -> tuple[Generation, ...]:
     """Return the generations as if they had been made in the new place, so that a rollback does not move it back."""
     inherited = []
     for index, generation in enumerate(generations):
         renamed = replace(generation, record=replace(generation.record, name=move.new.name))
         if move.changes_host:
-            entry = _entry_on_new_host(generation, move)
+            entry = _entry_on_new_host(generation.record.entry, move)
+            entry_before = _entry_on_new_host(generation.entry_before, move)
             record = replace(renamed.record, gpus=tuple(gpu.spec() for gpu in move.new.gpus), entry=entry)
-            renamed = replace(renamed, number=index - len(generations), change=None, record=record)
+            renamed = replace(
+                renamed, number=index - len(generations), change=None, record=record, entry_before=entry_before
+            )
         inherited.append(renamed)
     return tuple(inherited)
 
 
-def _entry_on_new_host(generation: Generation, move: ServiceMove) -> dict[str, Any] | None:
+def _entry_on_new_host(old: dict[str, Any] | None, move: ServiceMove) -> dict[str, Any] | None:
     """Each setting that it had until the move, and that the move changed, gets its new value. So do its cards."""
-    if generation.record.entry is None:
+    if old is None:
         return None
     before = resolved_entry(move.old)
     after = resolved_entry(move.new)
-    entry = {
-        part: after[part] if before.get(part) == value else value for part, value in generation.record.entry.items()
-    }
+    entry = {part: after[part] if before.get(part) == value else value for part, value in old.items()}
     service = dict(entry["service"])
     for key in {**before["service"], **after["service"]}:
         if key == "gpus" or service.get(key) == before["service"].get(key):

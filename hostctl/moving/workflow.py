@@ -10,7 +10,8 @@ from typing import Protocol
 
 from hostctl.agent.messages.collect import COLLECT, CollectReply, CollectRequest
 from hostctl.agent.messages.events import Event
-from hostctl.agent.messages.generations import READ_GENERATIONS, Generation, GenerationsRequest
+from hostctl.agent.messages.generations import INHERIT, Generation, Inheritance
+from hostctl.agent.messages.going_back import READ_PAST, PastRequest
 from hostctl.agent.messages.host_state import HostState
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.deploy import events
@@ -27,7 +28,7 @@ from hostctl.inventory.reading.load import load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.moving.model_copy import ModelCopier, ModelCopy
 from hostctl.moving.obstacles import require_ready_hosts
-from hostctl.moving.plan import ServiceMove, plan_move, split_into_stages
+from hostctl.moving.plan import ServiceMove, inherit_generations, plan_move, split_into_stages
 from hostctl.moving.proposal import MoveProposal
 from hostctl.transport.base import Transport
 
@@ -39,6 +40,7 @@ class MoveReport:
     move: ServiceMove
     plan: FleetPlan
     copies: list[ModelCopy]
+    generations: tuple[Generation, ...]
     edited_files: list[Path]
     results: dict[str, HostResult] = field(default_factory=dict)
     is_finished: bool = False
@@ -90,10 +92,13 @@ class MoveWorkflow:
         require_ready_hosts(move, observations)
         copies = self._plan_copies(move, observations)
         observations[move.new.host] = _as_if_copied(observations[move.new.host], move.new.name, copies)
-        plan = plan_move(move, observations, self._read_generations(move), self._request)
+        generations = self._read_generations(move)
+        plan = plan_move(move, observations, generations, self._request)
         if refusals := describe_refusals(plan):
             raise HostctlError("\n".join([*refusals, "Nothing was changed."]))
-        return MoveReport(move=move, plan=plan, copies=copies, edited_files=proposal.edit.changed_paths)
+        return MoveReport(
+            move=move, plan=plan, copies=copies, generations=generations, edited_files=proposal.edit.changed_paths
+        )
 
     def _plan_copies(self, move: ServiceMove, observations: Mapping[str, HostState]) -> list[ModelCopy]:
         is_running_there = observations[move.new.host].services[move.new.name].running
@@ -112,8 +117,8 @@ class MoveWorkflow:
         if move.relocation.keeps_unit:
             return ()
         host = self._fleet.hosts[move.old.host]
-        reply = self._transport.ask(host, READ_GENERATIONS, GenerationsRequest((move.old.name,)), root=True)
-        return reply.services[move.old.name]
+        reply = self._transport.ask(host, READ_PAST, PastRequest({move.old.name: None}), root=True)
+        return inherit_generations(reply.services[move.old.name].generations, move)
 
     def _carry_out(self, proposal: MoveProposal, report: MoveReport) -> None:
         move = proposal.move
@@ -128,6 +133,7 @@ class MoveWorkflow:
             except HostctlError:
                 self._console.say("No service was changed. Run the command again to go on with the copy.")
                 raise
+        self._hand_over_generations(report)
         for stage in split_into_stages(report.plan, move):
             if not self._roll_out(stage, report):
                 self._console.say(_describe_stop(report))
@@ -139,6 +145,14 @@ class MoveWorkflow:
             raise HostctlError(f"the hosts have changed, but the inventory has not: {error}") from None
         self._fleet = load_fleet_with_secrets(self._options)
         report.is_finished = True
+
+    def _hand_over_generations(self, report: MoveReport) -> None:
+        """They travel with the step that installs the service. Where there is none, they would be lost."""
+        new = report.move.new
+        plan = report.plan.hosts[new.host]
+        has_step = any(step.name == new.name for step in plan.steps)
+        if report.generations and not has_step and plan.observed.services[new.name].record is None:
+            self._transport.ask(plan.host, INHERIT, Inheritance(new.name, report.generations), root=True)
 
     def _roll_out(self, stage: FleetPlan, report: MoveReport) -> bool:
         """Return whether every host of this stage has committed."""

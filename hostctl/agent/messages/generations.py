@@ -3,7 +3,7 @@
 from typing import Any
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.call import Call, Nothing
 from hostctl.agent.messages.service import ServiceRecord, State
 
 
@@ -26,14 +26,10 @@ class Generation:
 
 
 @frozen
-class GenerationsRequest:
-    services: tuple[str, ...]
+class Inheritance:
+    service: str
+    generations: tuple[Generation, ...]
+    """Those that it had under another name, or on another host."""
 
 
-@frozen
-class GenerationsReply:
-    services: dict[str, tuple[Generation, ...]]
-    """The oldest first."""
-
-
-READ_GENERATIONS = Call("read-generations", "reports.generations", GenerationsRequest, GenerationsReply)
+INHERIT = Call("inherit", "transaction.inherit", Inheritance, Nothing)

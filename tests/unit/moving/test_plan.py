@@ -4,7 +4,7 @@ from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import ChangeResult, Outcome, RecentChanges
 from hostctl.deploy.plan.request import Request
 from hostctl.history.last_change import news
-from hostctl.moving.plan import ServiceMove, plan_move, split_into_stages
+from hostctl.moving.plan import ServiceMove, inherit_generations, plan_move, split_into_stages
 from tests.unit.deploy.hosts import Pretend, box, fleet_of, llama, pipeline, refusals
 
 
@@ -14,7 +14,7 @@ def moving(before, after, old, new):
 
 def stages(hosts, move, generations=()):
     observations = {name: hosts.observe(move.wanted.hosts[name]) for name in move.hosts}
-    plan = plan_move(move, observations, generations, Request(action="move"))
+    plan = plan_move(move, observations, inherit_generations(generations, move), Request(action="move"))
     assert refusals(plan) == ""
     assert plan.blockers == {}
     return split_into_stages(plan, move)
