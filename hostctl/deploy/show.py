@@ -1,27 +1,18 @@
 """A service as hostctl would run it, from the inventory alone."""
 
-import math
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import Field, replace
 from typing import Any
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.service import Ownership, ServiceRecord
-from hostctl.agent.redact import MASK
 from hostctl.deploy.plan.manifest import build_manifest, has_secrets
+from hostctl.deploy.plan.spelling import SIZE_UNITS, Spelling
 from hostctl.deploy.units.render import UnitRenderer
 from hostctl.deploy.units.templates import Templates
 from hostctl.engines.names import service_url
 from hostctl.inventory.model.fleet import DERIVED_KEYS, Fleet, Gpu, Service
-from hostctl.inventory.model.values import Secret
 
-_MEASURES = {
-    "memory": "MiB",
-    "size": "MiB",
-    "shm_size": "MiB",
-    "start_timeout": "s",
-    "drain_timeout": "s",
-    "idle_timeout": "s",
-}
+_UNITS = SIZE_UNITS | dict.fromkeys(("start_timeout", "drain_timeout", "idle_timeout"), "s")
 # No host is asked, so these stand for what it would say.
 _USUAL_PYTHON = "/usr/bin/python3"
 _USUAL_GROUPS = ("render", "video")
@@ -66,37 +57,15 @@ def _render_unit(fleet: Fleet, service: Service, templates: Templates) -> str:
     return UnitRenderer(templates, _USUAL_PYTHON, _USUAL_GROUPS).with_unit_text(service, record).unit_text
 
 
-def _settings(entry: Any) -> dict[str, Any]:
-    hidden = _hidden_keys(entry)
-    settings = {}
-    for field in fields(entry):
-        value = getattr(entry, field.name)
-        if field.name in hidden or value in (None, (), {}):
-            continue
-        if value == math.inf:
-            settings[field.name] = "never"
-        elif field.name in _MEASURES:
-            settings[field.name] = f"{value:.10g} {_MEASURES[field.name]}"
-        else:
-            settings[field.name] = _plain(value)
-    return settings
+def _settings(service: Service) -> dict[str, Any]:
+    return Spelling(leaves_out=_is_left_out, units=_UNITS, by_name=Gpu).settings(service)
+
+
+def _is_left_out(entry: Any, field: Field[Any]) -> bool:
+    return field.name in _hidden_keys(entry) or getattr(entry, field.name) in (None, (), {})
 
 
 def _hidden_keys(entry: Any) -> tuple[str, ...]:
     if not isinstance(entry, Service):
         return ("origins",)
     return DERIVED_KEYS if entry.on_demand else (*DERIVED_KEYS, "idle_timeout")
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Secret):
-        return MASK
-    if isinstance(value, Gpu):
-        return value.name
-    if is_dataclass(value):
-        return _settings(value)
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value

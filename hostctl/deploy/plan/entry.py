@@ -1,12 +1,11 @@
 """A service's entry as the inventory would spell it. Its host keeps that, so that the settings can be brought back."""
 
-import math
-from dataclasses import MISSING, Field, fields, is_dataclass, replace
+from dataclasses import MISSING, Field, replace
 from typing import Any
 
+from hostctl.deploy.plan.spelling import SIZE_UNITS, Spelling
 from hostctl.inventory.model.fleet import Entry, Service
 
-_SIZES = ("memory", "size", "shm_size")
 _SECRETS = ("api_key", "secret_env")
 _NOT_SETTINGS = ("origins", "host", "evidence", "extends", "port_is_picked", "nearest_unit")
 
@@ -25,29 +24,12 @@ def resolved_entry(service: Service) -> dict[str, Any]:
 
 def entry_settings(entry: Any) -> dict[str, Any]:
     """Return one service, runtime or model as the inventory would spell it, without defaults and secrets."""
-    settings = {}
-    for field in fields(entry):
-        value = getattr(entry, field.name)
-        is_table_key = field.name == "name" and isinstance(entry, Entry)
-        if is_table_key or field.name in _NOT_SETTINGS or field.name in _SECRETS or value == _default(field):
-            continue
-        settings[field.name] = f"{value} MiB" if field.name in _SIZES else _plain(value)
-    return settings
+    return Spelling(leaves_out=_is_left_out, units=SIZE_UNITS, by_name=Entry).settings(entry)
 
 
-def _default(field: Field[Any]) -> Any:
-    return field.default if field.default_factory is MISSING else field.default_factory()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Entry):
-        return value.name
-    if is_dataclass(value):
-        return entry_settings(value)
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if value == math.inf:
-        return "never"
-    return value
+def _is_left_out(entry: Any, field: Field[Any]) -> bool:
+    is_table_key = field.name == "name" and isinstance(entry, Entry)
+    if is_table_key or field.name in _NOT_SETTINGS or field.name in _SECRETS:
+        return True
+    default = field.default if field.default_factory is MISSING else field.default_factory()
+    return bool(getattr(entry, field.name) == default)
