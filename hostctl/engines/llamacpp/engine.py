@@ -87,7 +87,7 @@ class LlamaCpp(Engine):
     title = "llama.cpp"
     serves_a_model = True
     key_variable = "LLAMA_API_KEY"
-    key_list = KeyList(key_variable, ",".join)
+    key_list = KeyList(key_variable, ",".join, separator=",")
     flags = FlagRules(
         short=SHORT,
         aliases={"n-gpu-layers": "gpu-layers", "n-gpu-layers-draft": "gpu-layers-draft", "embedding": "embeddings"},

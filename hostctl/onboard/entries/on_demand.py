@@ -78,14 +78,19 @@ def with_listed_address(proxy: SourceProxy, host: Host | None) -> SourceProxy:
     return replace(proxy, unit=runner.name, port=runner.port, listen=runner.listen)
 
 
+def _own_keys(draft: Draft) -> list[VaultReference]:
+    given = draft.service.get("api_key")
+    keys = given if isinstance(given, list) else [given]
+    return [key for key in keys if isinstance(key, VaultReference)]
+
+
 def draft_gateway(proxy: SourceProxy, drafts: Sequence[Draft], host: Host | None) -> Draft:
     """Return a draft that holds only the variable hostctl_gateway, with its secrets and remarks."""
     gateway = Draft("gateway")
     keys = [gateway.secret(f"key{number}", key) for number, key in enumerate(proxy.api_keys, start=1)]
     if not keys:
         # The proxy passed its clients' keys on to the engines, and the gateway does not.
-        own_keys = [draft.service.get("api_key") for draft in drafts]
-        keys = list({key.value: key for key in own_keys if isinstance(key, VaultReference)}.values())
+        keys = list({key.value: key for draft in drafts for key in _own_keys(draft)}.values())
     if host and host.gateway:
         gateway.references = []
         if proxy.port and proxy.port != host.gateway.port:

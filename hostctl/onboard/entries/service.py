@@ -92,17 +92,12 @@ def _draft_with_engine(
         env = {name: value for name, value in env.items() if name not in recogniser.download_variables}
     from_variables = {flag: [env.pop(name)] for name, flag in recogniser.flag_variables.items() if name in env}
     taken = from_variables | from_flags
-    if "api-key-file" in taken:
-        files = taken.pop("api-key-file")
-        taken["api-key"] = _read_keys(files[0] if files else "", service, context)
+    api_keys = _take_api_keys(taken, env, service, context)
     keys = _first_values(taken, engine.written_flags, draft)
-    if key := env.pop(engine.key_variable or "", None):
-        keys.setdefault("api_key", key)
 
     draft.service["gpus"] = choose_gpus(service, cards, draft)
     add_endpoint(service, draft, address=keys.get("listen"), port_text=keys.get("port"))
-    if keys.get("api_key"):
-        draft.service["api_key"] = draft.secret("api_key", keys["api_key"])
+    _add_api_keys(api_keys, service, draft)
     if served_name := keys.get("served_name") or _name_in_use(service, draft):
         draft.service["served_name"] = served_name
     if "secret_env" in keys:
@@ -126,6 +121,31 @@ def _take_revision(service: ImportedService, words: list[str], draft: Draft) -> 
         return words
     draft.model["revision"] = taken["revision"][0]
     return rest
+
+
+def _take_api_keys(
+    taken: dict[str, list[str]], env: dict[str, str], service: ImportedService, context: ImportContext
+) -> list[str]:
+    """Remove the flags and the variable that give API keys, and return each key once."""
+    engine = engine_named(service.engine)
+    from_variable = env.pop(engine.key_variable or "", "")
+    keys = taken.pop("api-key", [])
+    if not keys and "api-key-file" not in taken:
+        keys = [from_variable]
+    if engine.key_list and engine.key_list.separator:
+        keys = [key for value in keys for key in value.split(engine.key_list.separator)]
+    if "api-key-file" in taken:
+        files = taken.pop("api-key-file")
+        keys += _read_keys(files[0] if files else "", service, context)
+    return [key for key in dict.fromkeys(keys) if key]
+
+
+def _add_api_keys(keys: list[str], service: ImportedService, draft: Draft) -> None:
+    if len(keys) > 1 and engine_named(service.engine).key_list:
+        draft.service["api_key"] = [draft.secret(f"api_key{number}", key) for number, key in enumerate(keys, start=1)]
+    elif keys:
+        first = _first_values({"api-key": keys}, {"api-key": "api_key"}, draft)["api_key"]
+        draft.service["api_key"] = draft.secret("api_key", first)
 
 
 def _read_keys(file: str, service: ImportedService, context: ImportContext) -> list[str]:
