@@ -6,6 +6,7 @@ from dataclasses import field, replace
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.cards import GpuState
 from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, StatusReply, describe_problem, unread_card
 from hostctl.deploy.units.remarks import template_remarks
 from hostctl.errors import Exit, HostctlError, InvalidInput
@@ -94,6 +95,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
     gateway = describe_gateway(host, reply, has_inventory=bool(fleet.sources))
     client_views = {service.name: describe_for_clients(host, service, gateway) for service in reply.services}
     services = [_with_edited_lines(host, service) for service in _with_template_remarks(host, reply)]
+    services = [_with_unkept_remark(host, service) for service in services]
     return HostStatus(
         name=host.name,
         reachable=not isinstance(answer, Unreachable),
@@ -146,6 +148,15 @@ def _with_edited_lines(host: Host, status: ServiceStatus) -> ServiceStatus:
 
     remark = describe_undeployed_lines(service, status.outdated_entry)
     return replace(status, remarks=(*status.remarks, remark)) if remark else status
+
+
+def _with_unkept_remark(host: Host, status: ServiceStatus) -> ServiceStatus:
+    """Name the line that enables a service which is still on trial, as after a `try --keep` that was cut off."""
+    if not status.until or status.wanted is not State.ENABLED or status.name not in host.services:
+        return status
+    where = host.services[status.name].where("state") or "the inventory"
+    remark = f"{where} enables it, but its trial will end. Run `hostctl try --keep {status.name}`"
+    return replace(status, remarks=(*status.remarks, remark))
 
 
 def _with_open_remark(host: Host, status: ServiceStatus, view: ClientView) -> ServiceStatus:

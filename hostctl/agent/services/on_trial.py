@@ -29,8 +29,6 @@ def with_trials(
                 marked[name] = replace(state, displaced_by=trial.service, remarks=(*remarks, trial.describe_for(name)))
                 continue
             remarks.append(_describe_deadline(trial, context.clock.time()))
-            if name in wanted and wanted[name].enabled:
-                remarks.append(f"the inventory enables it, but it is not kept yet. Run `hostctl try --keep {name}`")
             marked[name] = replace(state, until=trial.until, remarks=tuple(remarks))
     return marked
 

@@ -19,11 +19,13 @@ from hostctl.agent.reports.status import report_status
 from hostctl.agent.state.paths import Paths
 from hostctl.errors import InvalidInput
 from hostctl.gpus import status
+from hostctl.gpus.attention import describe_attention
 from hostctl.gpus.status import HostStatus, exit_code, read_status
 from hostctl.gpus.status_json import status_json
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
 from hostctl.inventory.model.targets import parse_targets
 from hostctl.transport.errors import Unreachable
+from tests.unit.deploy.hosts import box, llama
 
 GPUS = {name: Gpu(name=name, vendor="amd") for name in ("a", "b")}
 FLEET = Fleet(
@@ -118,6 +120,22 @@ def test_the_json_shows_a_pending_service_and_a_host_that_gave_no_answer(monkeyp
     ]
     assert (two["reachable"], two["problems"]) == (False, ["no route"])
     assert [(each["name"], each["state"]) for each in two["gpus"]] == [("a", "unknown"), ("b", "unknown")]
+
+
+def test_a_trial_needs_attention_only_when_it_is_down_and_a_line_that_enables_it_is_named(monkeypatch):
+    fleet = box(old=llama(), new=llama(port=8001))
+    shared = {"managed": True, "listen": "127.0.0.1", "port": 8000, "gpus": ()}
+    old = ServiceStatus(name="old", wanted=State.ENABLED, actual=Actual.STOPPED, displaced_by="new", **shared)
+
+    def read(wanted, actual):
+        new = ServiceStatus(name="new", wanted=wanted, actual=actual, until="2030-01-01T12:00:00Z", **shared)
+        monkeypatch.setattr(status, "_ask_hosts", lambda *_: {"box": StatusReply(gpus=(), services=(old, new))})
+        return read_status(fleet)
+
+    assert describe_attention(read(State.DISABLED, Actual.READY)) == []
+    (line,) = describe_attention(read(State.DISABLED, Actual.FAILED))
+    assert line.startswith("box/new is on trial and failed")
+    assert "try --keep new" in read(State.ENABLED, Actual.READY)[0].services[1].remarks[-1]
 
 
 def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_printed(monkeypatch, tmp_path, capfd):

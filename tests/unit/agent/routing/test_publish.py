@@ -5,9 +5,11 @@ import pytest
 from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.routes import RouteTable
+from hostctl.agent.messages.trials import EndTrialRequest, TrialTerms
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.documents import read_document
+from hostctl.agent.trials.end import end_trial
 from tests.unit.agent.fake_host import Cut, own
 
 
@@ -70,3 +72,19 @@ def test_a_request_that_never_ends_delays_a_change_by_one_drain_timeout(host):
         assert host.apply(*switch()).outcome is Outcome.DONE
 
     assert 60 <= host.clock.now - began < 120
+
+
+def test_what_a_trial_displaces_keeps_a_route_that_says_so_and_gives_up_the_names_that_they_share(host):
+    def routes():
+        table = read_document(host.files.routes, RouteTable)
+        return {route.name: (route.aliases, route.kept_off is not None, route.paused) for route in table.routes}
+
+    old = own("old", port=8000, aliases=("default", "mine"))
+    host.apply((StepKind.UPDATE, old))
+    steps = (StepKind.STOP, own("old", "disabled")), (StepKind.START, own("new", port=8000, aliases=("default",)))
+    change = host.plan(*steps, trial=TrialTerms(service="new", duration_s=60))
+    host.begin(change)
+    host.run_change_unit()
+    assert routes() == {"old": (("mine",), True, False), "new": (("default",), False, False)}
+    end_trial(host.context, EndTrialRequest(change.id, "me"))
+    assert routes() == {"old": (("default", "mine"), False, False)}
