@@ -1,5 +1,9 @@
-"""The record of the command that a GPU is lent to. It is in /run, so after a boot no command counts as running."""
+"""The record of the command that a GPU is lent to. It is in /run, so after a boot no command counts as running.
 
+The user who runs the command writes it, so root takes nothing in it on trust.
+"""
+
+import json
 import os
 import pwd
 import shutil
@@ -9,16 +13,19 @@ from pathlib import Path
 from hostctl.agent.context import Context
 from hostctl.agent.frozen import frozen
 from hostctl.agent.handlers import handles
+from hostctl.agent.messages.codec import decode
 from hostctl.agent.messages.loans import SIGNAL_BORROWER, SignalReply, SignalRequest
-from hostctl.agent.state.documents import read_document, write_document
+from hostctl.agent.state.documents import write_document
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import Paths
 from hostctl.agent.system.files import make_folder
 from hostctl.agent.system.processes import read_process
+from hostctl.agent.system.shared_folders import open_plain_file
 
 START_WITHIN_S = 60
 # A command that was let in at the last moment has this long to record that it runs.
 _MARGIN_S = 10
+_LARGEST_RECORD = 1 << 16
 
 
 @frozen(kw_only=True)
@@ -39,7 +46,12 @@ class Borrower:
 
 
 def read_borrower(paths: Paths, loan: str) -> Borrower | None:
-    return read_document(_record_path(paths, loan), Borrower)
+    """Return None if there is no record that can be read. The loan then ends as soon as its cards are free."""
+    try:
+        with os.fdopen(open_plain_file(_record_path(paths, loan), os.O_RDONLY), "rb") as record:
+            return decode(Borrower, json.loads(record.read(_LARGEST_RECORD)))
+    except (OSError, ValueError, RecursionError):
+        return None
 
 
 def save_borrower(paths: Paths, loan: str, borrower: Borrower) -> None:
@@ -77,11 +89,22 @@ def signal_borrower(context: Context, request: SignalRequest) -> SignalReply:
     borrower = read_borrower(context.paths, request.loan)
     if borrower is None or borrower.pid is None or not borrower.is_running():
         return SignalReply(was_running=False)
+    if not _was_started_by(borrower.pid, (context.paths.borrowers / request.loan).stat().st_uid):
+        return SignalReply(was_running=False)
     try:
         os.killpg(borrower.pid, signal.Signals[request.signal])
     except ProcessLookupError:
         return SignalReply(was_running=False)
     return SignalReply(was_running=True)
+
+
+def _was_started_by(pid: int, uid: int) -> bool:
+    """A command such as sudo becomes another user, and then only its parent tells."""
+    process = read_process(pid)
+    if process is None:
+        return False
+    parent = read_process(process.parent)
+    return process.uid == uid or (parent is not None and parent.uid == uid)
 
 
 def _record_path(paths: Paths, loan: str) -> Path:

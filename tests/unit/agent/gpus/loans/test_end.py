@@ -1,23 +1,28 @@
 """A loan from its start to its end, on the fake host."""
 
 import gc
+import os
+import signal
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from hostctl.agent.errors import Refused
 from hostctl.agent.gpus.freeing import restore
 from hostctl.agent.gpus.freeing.free import free
-from hostctl.agent.gpus.loans.borrower import read_borrower, save_borrower
+from hostctl.agent.gpus.loans.borrower import read_borrower, save_borrower, signal_borrower
 from hostctl.agent.gpus.loans.end import end_loans_command
 from hostctl.agent.messages.cards import Holder
 from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.freeing import FreeRequest
+from hostctl.agent.messages.loans import SignalRequest
 from hostctl.agent.messages.status import HostInventory
 from hostctl.agent.monitor.loans import watch_loans
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import MONITOR_UNIT
+from hostctl.agent.system import processes
 from tests.unit.agent.fake_host import GPU, Cut, own
 
 INVENTORY = HostInventory(gpus=(GPU,), services=(own("a"),))
@@ -109,6 +114,40 @@ def test_it_ends_if_its_command_never_starts_or_the_power_fails(host):
     host.kill(borrower.pid)
     host.boot()
     assert after(host, 15) == BACK
+
+
+@pytest.mark.parametrize("replace_record", [Path.touch, Path.mkdir, os.mkfifo])
+def test_a_command_that_spoils_its_record_keeps_the_card_only_while_it_uses_it(host, replace_record):
+    loan = lend(host, for_command=True)
+    borrower = start_command(host, loan)
+    record = host.paths.borrowers / loan.id / "borrower.json"
+    record.unlink()
+    replace_record(record)
+
+    assert after(host, 15) == LENT
+    host.kill(borrower.pid)
+    assert after(host, 15) == BACK
+
+
+def test_root_signals_only_a_command_that_the_user_has_started(host, monkeypatch):
+    sent = []
+    monkeypatch.setattr(os, "killpg", lambda *arguments: sent.append(arguments))
+    loan = lend(host, for_command=True)
+    pid = start_command(host, loan).pid
+    relay = host.spawn("session-1.scope", mib=0)
+    (processes.PROC / str(pid) / "stat").write_text(f"{pid} (train) S {relay} {'0 ' * 30}")
+    user = os.geteuid()
+    another = user + 1
+
+    def is_signalled(command_uid, parent_uid):
+        for each, uid in ((pid, command_uid), (relay, parent_uid)):
+            (processes.PROC / str(each) / "status").write_text(f"Name: train\nUid: {uid}\n")
+        return signal_borrower(host.context, SignalRequest(loan.id, "SIGINT")).was_running
+
+    assert not is_signalled(another, another)
+    assert is_signalled(user, another)
+    assert is_signalled(another, user)
+    assert sent == [(pid, signal.SIGINT)] * 2
 
 
 def test_a_host_with_no_monitor_is_refused(host):
