@@ -8,6 +8,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from hostctl.agent.gateway.bodies import BodyReader
+from hostctl.agent.gateway.browsers import refuse_other_sites
 from hostctl.agent.gateway.dispatcher import Dispatcher, Exchange
 from hostctl.agent.gateway.helper_client import ask_helper
 from hostctl.agent.gateway.host_metrics import HostCollector
@@ -67,6 +68,7 @@ class GatewayApp:
             config = self._config_file.read()
             if config is None:
                 raise Unavailable("not_configured", "The gateway has no settings. Run `hostctl deploy`.")
+            refuse_other_sites(request, config)
             caller = identify(request.headers, config.keys)
             exchange = Exchange(request=request, config=config, caller=caller, ticket=Ticket(key_name=caller.key_name))
             _check_request_line(request)

@@ -81,7 +81,7 @@ class GatewayServer:
         finally:
             self._requests -= 1
             self._last_request = time.monotonic()
-        connection.end_request(had_a_key=response.status != 401 and request.path != "/health")
+        connection.end_request(had_a_key=response.status not in (401, 403) and request.path != "/health")
         # Once its headers have gone, it is too late to tell the client.
         if self._is_leaving and not response.prepared:
             response.force_close()

@@ -12,6 +12,8 @@ class GatewaySettings:
     host: str
     listen: str
     port: int
+    is_open: bool = False
+    """Whether the inventory lets other machines use it without a key."""
     peers: dict[str, str] = field(default_factory=dict)
     """The base URL of each other host's gateway, by the host's name."""
     peer_keys: dict[str, str] = field(default_factory=dict)

@@ -18,6 +18,7 @@ def plan_gateway(fleet: Fleet, host: Host, installed: InstalledGateway | None) -
         host=host.name,
         listen=host.gateway.listen,
         port=host.gateway.port,
+        is_open=host.gateway.open,
         peers=_peers(fleet, host),
         peer_keys=_peer_keys(fleet, host),
         package=package_digest(),
@@ -32,6 +33,8 @@ def plan_gateway(fleet: Fleet, host: Host, installed: InstalledGateway | None) -
         changes.append("upgrade it")
     if not installed.keys_match:
         changes.append("change its keys")
+    if old.is_open != wanted.is_open:
+        changes.append(f"set open to {str(wanted.is_open).lower()}")
     if (old.host, old.peers, old.peer_keys) != (wanted.host, wanted.peers, wanted.peer_keys):
         changes.append("update its list of hosts")
     if not installed.is_running:

@@ -105,11 +105,12 @@ class FakeHost:
         self.may_load.set()
         self.serving = None
 
-    def configure(self, keys=None, peers=()):
+    def configure(self, keys=None, peers=(), is_open=False):
         urls = {peer.name: peer.url for peer in peers}
         settings = GatewaySettings(
             host=self.name, listen="127.0.0.1", port=self.port, peers=urls, peer_keys=dict.fromkeys(urls, "webui")
         )
+        settings = replace(settings, is_open=is_open)
         write_document(self.files.config, GatewayConfig(settings, {"webui": KEY} if keys is None else keys))
 
     async def start(self):

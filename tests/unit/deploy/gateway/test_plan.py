@@ -75,6 +75,7 @@ def test_a_deploy_says_what_differs():
     assert summary(settings=None) == "install it at http://a.example:4000"
     assert summary(keys_match=False, is_running=False) == "change its keys, start it"
     assert summary(settings=replace(settings, package="old", peers={})) == "upgrade it, update its list of hosts"
+    assert summary(settings=replace(settings, is_open=True)) == "set open to false"
 
 
 def test_only_a_whole_deploy_changes_the_gateway_and_its_change_holds_no_key():
