@@ -1,14 +1,18 @@
 """The edit to the inventory that renames or moves a service. Comments go with the entry, and references follow it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from hostctl.engines import flag_name
 from hostctl.errors import HostctlError
 from hostctl.inventory.editing import entry_text
 from hostctl.inventory.editing.entries import EntryPlace, find_entry
 from hostctl.inventory.editing.pending_edit import PendingEdit
 from hostctl.inventory.model import extends
+from hostctl.inventory.model.defaults import without_defaults
 from hostctl.inventory.model.fleet import Entry, Fleet, Model, Service
 from hostctl.moving.destination import MoveTarget
 from hostctl.onboard.host_editor import HostEditor
@@ -156,12 +160,25 @@ def _models_to_declare(service: Service, destination: MoveTarget) -> list[Model]
 
 
 def _with_inherited(entries: _Entries, fleet: Fleet, service: Service) -> dict[str, Any]:
+    """Return its settings as written, with those of the services that it extends, and the nulls that undo defaults."""
     services = fleet.hosts[service.host].services
     chain = [service]
     while chain[-1].extends:
         chain.append(services[chain[-1].extends])
     written = {each.name: entries.written(each) for each in chain}
-    return extends.flatten(list(written), written, {})
+    flag = partial(flag_name, service.runtime.engine) if service.runtime else extends.bare_flag
+    settings = extends.flatten(list(written), written, {}, flag)
+    if not fleet.hosts[service.host].default_settings:
+        return settings
+    return without_defaults(settings, [path for entry in written.values() for path in _null_paths(entry)])
+
+
+def _null_paths(mapping: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    for key, value in mapping.items():
+        if value is None:
+            yield (key,)
+        elif isinstance(value, dict):
+            yield from ((key, *path) for path in _null_paths(value))
 
 
 def _write_out(
@@ -171,6 +188,6 @@ def _write_out(
     if "extends" not in own:
         return
     for key, value in settings.items():
-        if key != "extends" and own.get(key) != value:
+        if key != "extends" and (key not in own or own[key] != value):
             pending.set_key(file, [*keys, key], value)
     pending.remove_value(file, [*keys, "extends"])

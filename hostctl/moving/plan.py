@@ -100,7 +100,7 @@ def _marked(step: ChangeStep, label: str, move: ServiceMove, inherited: tuple[Ge
         formerly = None if move.relocation.keeps_unit else move.old.label
         return replace(step, changes=(move.summary, *step.changes), formerly=formerly, inherited=inherited)
     if label == move.old.label:
-        return replace(step, becomes=move.new.label, retirement=None)
+        return replace(step, changes=(f"goes on as {move.new.label}",), becomes=move.new.label, retirement=None)
     return step
 
 

@@ -33,12 +33,6 @@ def hosts(lab, project):
     return near, far
 
 
-def run(project, *words, **options):
-    done = project.hostctl(*words, **options)
-    print("$", *words, "\n" + done.stdout + "--\n" + done.stderr)
-    return done
-
-
 def test_a_service_is_renamed_and_moved_and_no_client_notices(hosts, project):
     near, far = hosts
     with (project.folder / "docs/wiki/chat on near.md").open("a") as note:
@@ -46,35 +40,30 @@ def test_a_service_is_renamed_and_moved_and_no_client_notices(hosts, project):
     project.write("docs/wiki/Diary.md", "See [[chat on near]].\n")
 
     with steady_traffic(*(partial(answer, openai_client(host), "default") for host in hosts)):
-        assert "this restarts it" in run(project, "rename", "chat", "talk", "--yes").stdout
+        plan = project.hostctl("rename", "chat", "talk", "--yes").stdout
+        assert "this restarts it" in plan
+        assert "the gateway loses the name chat" in plan
 
         far.run("touch /srv/chat.broken")
         process = near.unit("talk")["MainPID"]
-        failed = run(project, "move", "talk", "far", "--yes", expect=1)
+        failed = project.hostctl("move", "talk", "far", "--yes", expect=1)
         assert "(100%)" in failed.stderr
         assert near.unit("talk")["MainPID"] == process
         assert "talk" in project.read("inventory/host_vars/near.yml")
 
         far.run("rm /srv/chat.broken")
-        run(project, "move", "talk", "far:rtx3090", "--yes")
+        project.hostctl("move", "talk", "far:rtx3090", "--yes")
         assert project.json("move", "talk", "far", "--yes")["to"]["gpus"] == ["rtx4090"]
 
     assert far.output(f"sha256sum {WEIGHTS}") == near.output(f"sha256sum {WEIGHTS}")
     assert not near.succeeds("systemctl cat talk || systemctl cat chat")
     assert far.succeeds("test -s /var/lib/hostctl/generations/talk/-1.json")
-    assert run(project, "deploy", "--dry-run").stdout.count("nothing to change") == 2
+    assert project.hostctl("deploy", "--dry-run").stdout.count("nothing to change") == 2
     done = [event for event in project.json("history", "talk")["events"] if event["outcome"] == "done"]
     assert [event["action"] for event in done] == ["deploy", "rename", "rename", "move", "move", "move"]
     assert "My own words." in project.read("docs/wiki/talk on far.md")
     assert project.read("docs/wiki/Diary.md") == "See [[talk on far]].\n"
     project.hostctl("wiki", "--check")
-    run(project, "history", "chat")
-    run(project, "status")
-    print(
-        project.read("docs/wiki/talk on far.md"),
-        project.read("inventory/host_vars/far.yml"),
-        project.read("inventory/host_vars/near.yml"),
-    )
 
 
 @pytest.mark.exhaustive
@@ -94,20 +83,20 @@ def test_a_move_that_is_cut_loses_nothing_and_the_same_command_finishes_it(hosts
     wait_until(lambda: not far.succeeds("test -e /var/lib/hostctl/change.json"))
     assert not far.succeeds("systemctl cat chat")
     assert near.unit("chat")["ActiveState"] == "active"
-    assert "nothing to change" in run(project, "deploy", "near", "--dry-run").stdout
+    assert "nothing to change" in project.hostctl("deploy", "near", "--dry-run").stdout
 
     close_the_laptop_while_it_loads()
     far.run("rm /srv/chat.slow")
     await_no_change(far)
-    status = run(project, "status", expect=None)
+    status = project.hostctl("status", expect=None)
     assert "host_vars/near.yml:" in status.stdout + status.stderr
-    run(project, "status", "--check", expect=1)
+    project.hostctl("status", "--check", expect=1)
     process = far.unit("chat")["MainPID"]
 
-    run(project, *move)
+    project.hostctl(*move)
 
     assert far.unit("chat")["MainPID"] == process
     assert not near.succeeds("systemctl cat chat")
     assert near.succeeds(f"test -s {WEIGHTS}")
-    run(project, "status", "--check")
+    project.hostctl("status", "--check")
     assert [path.name for path in project.folder.glob("docs/wiki/chat*")] == ["chat on far.md"]

@@ -77,7 +77,7 @@ def test_a_move_takes_the_comments_the_model_and_what_was_inherited_and_leaves_t
 
     chat = read().service("chat")
     assert (chat.host, chat.gpus[0].name, chat.port, chat.api_key.reveal()) == ("b", "two", 8000, "sk-0123456789")
-    assert dict(chat.args) == dict(proposal.move.old.args) | {"parallel": dict(chat.args)["parallel"]}
+    assert {flag: str(value) for flag, value in dict(chat.args).items()} == {"parallel": "4", "ctx-size": "8192"}
     for kept in ("# The everyday model.", "# since March", "# more spills", "# from the stick", '"{{ slots }}"'):
         assert kept in text("b")
     assert "sk-0123456789" not in text("a") + text("b")
@@ -105,6 +105,16 @@ def test_an_entry_that_takes_an_anchor_is_written_out_and_the_last_one_leaves_an
     assert text("a") == common + "hostctl_services: {}\n"
     assert "# mine" in text("b")
     assert read().service("b/chat").model.hf == "o/r"
+
+
+def test_a_default_that_its_parent_turned_off_stays_off():
+    write("group_vars/all.yml", SHARED + "hostctl_service_defaults: {user: llm, args: {threads: 3}}\n")
+    write("host_vars/a.yml", A.replace("    args: {parallel", "    user: null\n    args: {threads: null, parallel"))
+
+    new = move("chat", "b:one").move.new
+
+    assert new.user is None
+    assert sorted(dict(new.args)) == ["ctx-size", "parallel"]
 
 
 def test_an_entry_that_other_hosts_share_is_refused():
