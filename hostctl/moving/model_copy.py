@@ -108,7 +108,7 @@ class ModelCopier:
         """Return the files of a model, by their paths on the target."""
         files = self._ask(self.source, LIST_FILES, PathList(tuple(all_parts(source)))).files
         if not files or files[0].path != posixpath.normpath(source):
-            return {posixpath.join(target, posixpath.relpath(file.path, source)): file for file in files}
+            return {posixpath.join(target, self._name_within(source, file)): file for file in files}
         if len(all_parts(target)) != len(files):
             raise HostctlError(f"{source} has {len(files)} parts, and {target} is not named as the first of as many.")
         by_path = dict(zip(all_parts(posixpath.normpath(target)), files, strict=True))
@@ -117,6 +117,13 @@ class ModelCopier:
             for file in self._ask(self.source, LIST_FILES, beside).files:
                 by_path[posixpath.join(posixpath.dirname(target), checksums)] = file
         return by_path
+
+    def _name_within(self, folder: str, file: FileFacts) -> str:
+        """One host must not choose where root writes on another."""
+        name = posixpath.relpath(file.path, folder)
+        if name.split("/")[0] == "..":
+            raise HostctlError(f"{self.source.name} lists {file.path}, which is not in {folder}. Nothing was copied.")
+        return name
 
     def _send(self, file: FileCopy, say: Callable[[str], None]) -> None:
         size = file.original.size

@@ -1,4 +1,7 @@
-"""Both ends of a model's copy. A file gets its own name only once its checksum is right, and replaces no other."""
+"""Both ends of a model's copy. A file gets its own name only once its checksum is right, and replaces no other.
+
+A model's folder may be a user's, on either host, so root reaches everything through `pinned`.
+"""
 
 import base64
 import hashlib
@@ -6,6 +9,8 @@ import os
 import pwd
 import shutil
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +34,8 @@ from hostctl.agent.messages.copies import (
     PathList,
     PieceRequest,
 )
-from hostctl.agent.system.files import flush, make_folder
+from hostctl.agent.system.files import flush
+from hostctl.agent.system.shared_folders import pinned
 
 _BLOCK_BYTES = 8 << 20
 _READABLE_BY_ALL = 0o644
@@ -45,13 +51,15 @@ def list_files(context: Context, request: PathList) -> FileList:
         if not path.is_dir():
             files.append(path)
         for folder, _, names in os.walk(path, followlinks=True):
-            files += [Path(folder, name) for name in names]
+            # A link that is refused must end the walk, which could otherwise take in the whole disk.
+            with pinned(Path(folder)):
+                files += [Path(folder, name) for name in names]
     return FileList(tuple(_describe(file) for file in sorted(files) if file.is_file()))
 
 
 @handles(READ_PIECE)
 def read_piece(context: Context, request: PieceRequest) -> FilePiece:
-    with Path(request.path).open("rb") as stream:
+    with _open_to_read(Path(request.path)) as stream:
         stream.seek(request.offset)
         data = stream.read(request.size)
     return FilePiece(path=request.path, offset=request.offset, data=base64.b64encode(data).decode())
@@ -59,7 +67,7 @@ def read_piece(context: Context, request: PieceRequest) -> FilePiece:
 
 @handles(HASH_FILE)
 def hash_file(context: Context, file: FileFacts) -> FileDigest:
-    with Path(file.path).open("rb") as stream:
+    with _open_to_read(Path(file.path)) as stream:
         return FileDigest(_checksum(context, stream))
 
 
@@ -77,8 +85,7 @@ def find_copies(context: Context, request: PathList) -> CopyProgress:
 @handles(WRITE_PIECE)
 def write_piece(context: Context, piece: FilePiece) -> Nothing:
     path = Path(piece.path)
-    make_folder(path.parent)
-    with _open_partial(path) as stream:
+    with _folder_for(path) as folder, _open_partial(folder, path) as stream:
         stream.truncate(piece.offset)
         stream.seek(piece.offset)
         stream.write(base64.b64decode(piece.data))
@@ -88,22 +95,23 @@ def write_piece(context: Context, piece: FilePiece) -> Nothing:
 @handles(FINISH_COPY)
 def finish_copy(context: Context, copy: FinishedCopy) -> Nothing:
     path = Path(copy.file.path)
-    make_folder(path.parent)
-    with _open_partial(path) as stream:
+    with _folder_for(path) as folder, _open_partial(folder, path) as stream:
+        place = folder / path.name
         if _checksum(context, stream) != copy.sha256:
-            _partial(path).unlink()
+            _partial(place).unlink()
             raise AgentError(f"the copy of {path} has another checksum than its original, and was deleted")
         _give_owner_and_mode(stream.fileno(), copy.file)
         os.fsync(stream.fileno())
-    if os.path.lexists(path):
-        raise AgentError(f"something else has put {path} there meanwhile")
-    _partial(path).rename(path)
-    flush(path.parent)
+        if os.path.lexists(place):
+            raise AgentError(f"something else has put {path} there meanwhile")
+        _partial(place).rename(place)
+        flush(folder)
     return Nothing()
 
 
 def _describe(file: Path) -> FileFacts:
-    status = file.stat()
+    with pinned(file) as reached:
+        status = reached.stat()
     try:
         owner = pwd.getpwuid(status.st_uid).pw_name
     except KeyError:
@@ -115,9 +123,27 @@ def _partial(path: Path) -> Path:
     return path.with_name(f".{path.name}.hostctl-partial")
 
 
-def _open_partial(path: Path) -> BinaryIO:
+def _open_to_read(path: Path) -> BinaryIO:
+    with pinned(path) as reached:
+        if not reached.is_file():
+            raise AgentError(f"{path} is not a file")
+        return reached.open("rb")
+
+
+@contextmanager
+def _folder_for(path: Path) -> Iterator[Path]:
+    """Yield the pinned folder of a file. Any that is made must let the service in, whatever umask sudo passed on."""
+    umask = os.umask(0o022)
+    try:
+        with pinned(path.parent, create=True) as folder:
+            yield folder
+    finally:
+        os.umask(umask)
+
+
+def _open_partial(folder: Path, path: Path) -> BinaryIO:
     """The folder may be a user's, who could leave a link there for root to write through."""
-    stream = os.fdopen(os.open(_partial(path), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b")
+    stream = os.fdopen(os.open(_partial(folder / path.name), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b")
     status = os.fstat(stream.fileno())
     if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
         stream.close()

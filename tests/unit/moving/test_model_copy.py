@@ -1,13 +1,14 @@
 """Copying a model, with the real agent at both ends and two folders for the hosts' disks."""
 
 import os
+import stat
 from dataclasses import replace
 
 import pytest
 
 from hostctl.agent.main import answer
 from hostctl.agent.messages.codec import encode
-from hostctl.agent.messages.copies import WRITE_PIECE
+from hostctl.agent.messages.copies import WRITE_PIECE, FileFacts, FileList
 from hostctl.agent.protocol import Envelope
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Connection, Host, Model
@@ -102,3 +103,55 @@ def test_another_file_of_the_same_name_and_size_is_not_taken_for_the_model(copie
     with pytest.raises(HostctlError, match="overwrites none"):
         copier.copy(elsewhere, print)
     assert (tmp_path / "theirs").read_bytes() == WEIGHTS[::-1]
+
+
+@pytest.fixture
+def links_are_another_users(monkeypatch):
+    real_fstat = os.fstat
+
+    def fstat(descriptor):
+        status = real_fstat(descriptor)
+        if not stat.S_ISLNK(status.st_mode):
+            return status
+        fields = list(status)
+        fields[stat.ST_UID] += 1
+        return os.stat_result(fields)
+
+    monkeypatch.setattr(os, "fstat", fstat)
+
+
+@pytest.mark.usefixtures("links_are_another_users")
+@pytest.mark.parametrize("leads_to", ["private", "private/notes"])
+def test_a_users_link_to_what_is_not_theirs_is_not_read(copier, tmp_path, leads_to):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "private/notes").write_bytes(WEIGHTS)
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/weights").write_bytes(WEIGHTS)
+    planned = copier.plan(Model(path=str(tmp_path / "model")), Model(path=str(tmp_path / "far")))
+    (tmp_path / "model/weights").unlink()
+    (tmp_path / "model/weights").symlink_to(tmp_path / leads_to)
+
+    with pytest.raises(HostctlError, match=r"near: .*weights is a user's link"):
+        copy(copier, tmp_path / "model", tmp_path / "far")
+    with pytest.raises(HostctlError, match=r"near: .*weights is a user's link"):
+        copier.copy(planned, print)
+    assert not (tmp_path / "far").exists()
+
+
+@pytest.mark.usefixtures("links_are_another_users")
+def test_nothing_is_written_through_a_users_link_to_a_folder_that_is_not_theirs(copier, tmp_path):
+    (tmp_path / "m.gguf").write_bytes(WEIGHTS)
+    (tmp_path / "private").mkdir()
+    (tmp_path / "far").symlink_to(tmp_path / "private")
+
+    with pytest.raises(HostctlError, match=r"far: .*far is a user's link"):
+        copy(copier, tmp_path / "m.gguf", tmp_path / "far/models/m.gguf")
+    assert list((tmp_path / "private").iterdir()) == []
+
+
+def test_a_listed_file_that_is_outside_the_model_is_refused(copier, monkeypatch):
+    listed = FileList((FileFacts(path="/models/other/x", size=1, mode=0o644, owner=None),))
+    monkeypatch.setattr(copier.transport, "ask", lambda *call, **options: listed)
+
+    with pytest.raises(HostctlError, match="near lists /models/other/x, which is not in /models/m"):
+        copier.plan(Model(path="/models/m"), Model(path="/models/m"))
