@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 JSON_VERSION = 1
+_PIPE_WIDTH = 80
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -30,7 +30,14 @@ def styled(text: object, colour: str | None = None, *, bold: bool = False) -> st
 
 def width() -> int:
     """Return the terminal's width, or 80 in a pipe. COLUMNS overrides both."""
-    return shutil.get_terminal_size().columns
+    # This is shutil.get_terminal_size, without the three compression libraries that shutil imports.
+    columns = os.environ.get("COLUMNS", "")
+    if columns.isdecimal() and int(columns) > 0:
+        return int(columns)
+    try:
+        return os.get_terminal_size(1).columns or _PIPE_WIDTH
+    except OSError:
+        return _PIPE_WIDTH
 
 
 def wrap(text: object, indent: int, columns: int, colour: str | None = None, *, hang: int = 2) -> list[str]:

@@ -44,7 +44,7 @@ def list_option(name: str, least: int, most: int, about: str) -> Callable[[Calla
     return click.option(f"--{name}", metavar="N,N|none", callback=parse, help=f"{about}  [default: {default}]")
 
 
-@click.command()
+@click.command(short_help="Measure a service, or put your own prompts to it.")
 @click.argument("service", shell_complete=options.complete_services)
 @click.option("--against", metavar="SERVICE", shell_complete=options.complete_services, help="Compare it with this.")
 @click.option(

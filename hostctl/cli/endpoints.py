@@ -13,9 +13,10 @@ _COLUMNS = ("HOST", "BASE URL", "KEY", "MODEL")
 @click.command()
 @options.as_json
 def command(as_json: bool) -> None:
-    """Print each model's names, base URL and whether it needs a key.
+    """Print each model's names and base URL, for clients.
 
-    It reads only the inventory. A loopback address works on that host alone.
+    It also says whether a key is needed, and reads only the inventory.
+    A loopback address works on that host alone.
     """
     endpoints = list_endpoints(load_fleet(options.inventory_options()))
     if as_json:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from hostctl.onboard.parsers.imported import ImportResult
 
 
-@click.command()
+@click.command(short_help="Turn what you run today into services.")
 @click.argument("source", metavar="FILE", type=click.Path(allow_dash=True))
 @click.option("--host", metavar="HOST", shell_complete=options.complete_hosts, help="The host that is to run it.")
 @click.option("--write", is_flag=True, help="Add it to that host's variables.")

@@ -148,11 +148,17 @@ def _show_table(placements: list[Placement]) -> None:
     colours = [None, *(VERDICT_COLOURS.get(placement.verdict) for placement in placements)]
     widths = [max(len(output.plain(cell)) for cell in column) for column in zip(*rows, strict=True)]
     verdict_column = HEADINGS.index("VERDICT")
+    # The last column, of what must stop, moves below its row where the window is too narrow.
+    has_room = sum(width + 2 for width in widths[1:]) <= output.width()
     click.echo()
     for row, colour in zip(rows, colours, strict=True):
         cells = [output.plain(cell).ljust(width) for cell, width in zip(row, widths, strict=True)]
         cells[verdict_column] = output.styled(cells[verdict_column], colour)
+        if not has_room:
+            cells.pop()
         output.echo(f"{cells[0] or ' '} {'  '.join(cells[1:])}")
+        if not has_room and row is not HEADINGS and row[-1] != "-":
+            output.echo(f"    must stop: {output.plain(row[-1])}")
 
 
 def _row(placement: Placement) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from hostctl.agent.messages.status import GpuStatus, ProcessStatus
 from hostctl.gpus.status import HostStatus
 from hostctl.gpus.status_folding import fold, without_retired
 from hostctl.gpus.status_services import gateway_lines, service_lines
-from hostctl.gpus.status_summary import describe_calm, describe_folded, describe_trouble
+from hostctl.gpus.status_summary import describe_calm, describe_folded, describe_trouble, describe_undeployed
 from hostctl.gpus.wording import describe_hold, format_size
 from hostctl.output import plain, styled, wrap
 
@@ -24,6 +24,7 @@ def render_status(hosts: Sequence[HostStatus], width: int, *, show_all: bool = F
     name_width = max((len(gpu.name) for host in shown for gpu in host.gpus), default=0)
     blocks = [list(_host_lines(host, name_width, width)) for host in shown]
     last_lines = wrap(describe_folded(hosts, shown) or "", 0, width)
+    last_lines += wrap(describe_undeployed(folded) or "", 0, width, "yellow")
     if trouble := describe_trouble(folded):
         last_lines += wrap(trouble, 0, width, "red")
     else:

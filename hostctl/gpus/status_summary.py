@@ -41,9 +41,20 @@ def describe_calm(hosts: Sequence[HostStatus]) -> str:
             parts.append(f"{_count(states[actual], 'service')} {actual}")
     text = ", ".join(parts) or "no service is enabled"
     if gpus := [gpu for host in hosts for gpu in gpus_that_count(host)]:
-        free = [gpu for gpu in gpus if gpu.state is GpuState.FREE]
+        free = [gpu for gpu in gpus if gpu.state is GpuState.FREE and gpu.hold is None]
         text += f"; {len(free)} of {_count(len(gpus), 'GPU')} free"
+        if held := [gpu for gpu in gpus if gpu.hold]:
+            text += f", {len(held)} held"
     return f"Nothing needs attention: {text}."
+
+
+def describe_undeployed(hosts: Sequence[HostStatus]) -> str | None:
+    edited = []
+    for host in hosts:
+        for service in host.services:
+            if service.wanted is State.ENABLED and service.is_outdated and not service.until:
+                edited.append(f"{host.name}/{service.name}")
+    return f"Edited, and not yet deployed: {_list(edited)}." if edited else None
 
 
 def describe_folded(hosts: Sequence[HostStatus], shown: Sequence[HostStatus]) -> str | None:

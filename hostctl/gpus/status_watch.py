@@ -1,7 +1,6 @@
 """`hostctl status --watch`: the same screen, drawn again and again."""
 
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +31,7 @@ def watch_status(render: Callable[[int], str]) -> None:
 
 
 def _draw_frame(render: Callable[[int], str]) -> None:
-    columns, rows = shutil.get_terminal_size()
+    columns, rows = os.get_terminal_size()
     try:
         lines = render(columns).split("\n")
     except HostctlError as error:

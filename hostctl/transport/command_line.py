@@ -79,13 +79,20 @@ def _script(connection: Connection, *, root: bool) -> str:
         f"set -- {bootstrap_command(_python(connection))}",
         f'command -v "$1" >/dev/null || exit {_NO_PYTHON}',
         '[ "$(id -u)" = 0 ] && exec "$@"',
-        f'{sudo} -n true </dev/null 2>/dev/null && exec {sudo} -n "$@"',
     ]
+    is_allowed = f"{sudo} -n true </dev/null 2>/dev/null"
     if connection.become_password:
         # It is tried alone first, or sudo would take the bundle's lines for further guesses and lock the account.
         say = 'printf "%s\\n" "$password"'
-        steps = ["IFS= read -r password", *steps, f'{say} | sudo -kS -p "" true || exit {_WRONG_PASSWORD}']
+        steps = ["IFS= read -r password", *steps, f'{is_allowed} && exec {sudo} -n "$@"']
+        steps.append(f'{say} | sudo -kS -p "" true || exit {_WRONG_PASSWORD}')
         return "; ".join([*steps, f'{{ {say}; cat; }} | sudo -kS -p "" "$@"'])
+    # Each sudo costs time and a line in the log. So only after a status that may be sudo's own does it ask why.
+    steps += [
+        f'{sudo} -n "$@"; status=$?',
+        '[ "$status" = 1 ] || [ "$status" = 127 ] || exit "$status"',
+        f'{is_allowed} && exit "$status"',
+    ]
     return "; ".join([*steps, f"exit {_NO_SUDO}" if root else 'exec "$@"'])
 
 

@@ -83,6 +83,7 @@ def test_edits_that_are_not_deployed_change_neither_the_model_nor_the_name_nor_t
     with_key = replace(CHAT, api_key=Secret())
 
     assert "Qwen3-8B Q4_K_M  qwen at http://box:8000/v1 (OPEN" in screen(read(deployed, entry=with_key))
+    assert "\nEdited, and not yet deployed: box/chat.\n" in screen(read(deployed))
     assert "gemma at http://box:8000/v1 (key)" in screen(read(replace(READY, has_secrets=True), entry=with_key))
 
 

@@ -187,3 +187,22 @@ def test_a_host_that_refuses_is_tried_only_once(tmp_path):
 
     assert isinstance(ask_all([host], ECHO, wait_for_the_refusal)["box"], Unreachable)
     assert (tmp_path / "tries").read_text() == "tried\n"
+
+
+@pytest.mark.parametrize(
+    ("sudo", "agent_status", "calls", "status"),
+    [
+        ('shift; exec "$@"', 0, ["sudo", "agent"], 0),
+        ('shift; exec "$@"', 1, ["sudo", "agent", "sudo"], 1),
+        ("exit 1", 0, ["sudo", "sudo", "agent"], 0),
+    ],
+)
+def test_the_agent_runs_once_whether_it_or_sudo_fails(tmp_path, sudo, agent_status, calls, status):
+    log = tmp_path / "calls"
+    answering(tmp_path, "id", "echo 1000")
+    answering(tmp_path, "sudo", f"echo sudo >>{log}; {sudo}")
+    answering(tmp_path, "python", f"echo agent >>{log}; exit {agent_status}")
+    words = command_line(Connection(address="localhost", kind="local", python="python"), tmp_path, root=False)
+
+    assert subprocess.run(words, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}).returncode == status
+    assert log.read_text().split() == calls
