@@ -17,6 +17,7 @@ from hostctl.inventory.reading.load import load_fleet
 def command(live: bool, as_json: bool) -> None:
     """Find what will not fit or start. It changes nothing."""
     fleet = with_measurements(load_fleet(options.inventory_options()))
+    options.warn_if_no_inventory(fleet)
     check_templates(fleet)
     if live:
         from hostctl.check.live.run import check_live  # It is slow to import, and a plain check does not need it.

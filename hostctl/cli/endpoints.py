@@ -18,7 +18,9 @@ def command(as_json: bool) -> None:
     It also says whether a key is needed, and reads only the inventory.
     A loopback address works on that host alone.
     """
-    endpoints = list_endpoints(load_fleet(options.inventory_options()))
+    fleet = load_fleet(options.inventory_options())
+    options.warn_if_no_inventory(fleet)
+    endpoints = list_endpoints(fleet)
     if as_json:
         output.print_json({"models": [asdict(endpoint) for endpoint in endpoints]})
         return

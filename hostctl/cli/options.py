@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from hostctl import output
 from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.model.values import Secret
@@ -56,6 +57,12 @@ def inventory_options() -> InventoryOptions:
         become_password=_ask_password("BECOME password: ") if "hostctl.ask_become_pass" in given else None,
         vault_password=_ask_password("Vault password: ") if ask_vault else None,
     )
+
+
+def warn_if_no_inventory(fleet: Fleet) -> None:
+    """For a command whose empty answer would otherwise pass for the fleet's."""
+    if not fleet.sources:
+        output.warn("no inventory was found here or in a folder above, so the fleet is this machine alone")
 
 
 @cache

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 from ansible import constants
+from click.testing import CliRunner
 
+from hostctl.cli.main import cli
 from hostctl.errors import InvalidInput
 from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
@@ -50,3 +52,5 @@ def test_a_folder_that_anyone_can_write_is_passed_over_and_the_lack_is_said(tmp_
     for find in (fleet.host, fleet.service):
         with pytest.raises(InvalidInput, match="no inventory was found here or in a folder above"):
             find("a")
+    for command in ("check", "endpoints"):
+        assert "no inventory was found" in CliRunner().invoke(cli, [command]).stderr
