@@ -7,6 +7,7 @@ import pytest
 from tests.lab.project import LLAMA_SERVER, llama_service
 
 WRAPPER = "/opt/mine/llama-server"
+SCRIPT = f'#!/bin/sh\nexec {LLAMA_SERVER} "$@"\n'
 
 
 def accepted(host, *keys):
@@ -22,7 +23,7 @@ def words(done):
 
 def test_two_rotations_break_no_client_and_a_rebuilt_program_is_proved(host, project):
     host.run("mkdir -p /opt/mine")
-    host.write(WRAPPER, f'#!/bin/sh\nexec {LLAMA_SERVER} "$@"\n', "755")
+    host.write(WRAPPER, SCRIPT, "755")
     runtimes = {"mine": {"engine": "llamacpp", "path": WRAPPER}}
     project.inventory({host: {"chat": llama_service(runtime="mine", listen="0.0.0.0")}}, hostctl_runtimes=runtimes)
     project.write("ansible.cfg", "[defaults]\ninventory = inventory\nvault_password_file = password\n")
@@ -51,7 +52,11 @@ def test_two_rotations_break_no_client_and_a_rebuilt_program_is_proved(host, pro
         assert "clients of chat: a key that works now will be refused" in deploy_with(new)
         assert accepted(host, *keys) == keys[1:]
 
-    host.run(f"echo '# rebuilt' >>{WRAPPER}")
+    host.write(WRAPPER, "#!/bin/sh\nexit 1\n", "755")
+    assert "fails even with --help" in words(project.hostctl("deploy", "--yes", expect=1))
+    assert accepted(host, "secret-3") == ["secret-3"]
+
+    host.write(WRAPPER, f"{SCRIPT}# rebuilt\n", "755")
     below = "cd inventory/host_vars && hostctl "
     changed = "its program has changed since it was proved"
     assert changed in words(project.run("sh", "-c", below + "status --check", expect=1))

@@ -28,11 +28,16 @@ _NO_SUCH_FLAG = "--hostctl-no-such-flag"
 _help_cache: dict[str, Answer] = {}
 
 
-def ask_about_flags(service: Manifest, query: FlagQuery | None, account: Account | None) -> list[Objection]:
-    """Return what the service's program objects to, but for what the service ignores. It runs as `account`."""
+def ask_about_flags(
+    service: Manifest, query: FlagQuery | None, account: Account | None, *, is_final: bool = False
+) -> list[Objection]:
+    """Return what the service's program objects to, but for what the service ignores. It runs as `account`.
+
+    `is_final` says that what runs now could not be started again, so a program that fails gets no benefit of the doubt.
+    """
     if query is None or service.launch is None:
         return []
-    objections = _objections(_Program(query, service.launch, account))
+    objections = _objections(_Program(query, service.launch, account), is_final=is_final)
     return [objection for objection in objections if objection.code not in service.ignore]
 
 
@@ -91,13 +96,18 @@ class _Program:
             return Answer(status, output.read(_LONGEST_ANSWER).decode(errors="replace"))
 
 
-def _objections(program: _Program) -> list[Objection]:
+def _objections(program: _Program, *, is_final: bool) -> list[Objection]:
     query = program.query
     answer = program.help()
     if cause := _why_it_cannot_run(answer):
         fix = "repair the build, or the runtime's env"
         return [Objection(UNKNOWN, f"{program.name} cannot run: {cause}", fix, is_certain=query.as_in_unit)]
     listed = flags_in(answer.text)
+    if len(listed) < 2 and is_final and answer.status not in (0, None):
+        cause = answer.last_line or f"status {answer.status}"
+        message = f"{program.name} has changed, and fails even with {query.help_flag} ({cause})"
+        fix = f"repair the build while the old one still runs, or overrule this with ignore: [{UNKNOWN}]"
+        return [Objection(UNKNOWN, message, fix, is_certain=query.as_in_unit)]
     if len(listed) < 2:
         return [_not_checked(program, answer)]
 

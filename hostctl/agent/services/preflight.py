@@ -11,7 +11,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.gpus.capacity import find_cards, gpu_vendors, hold_on, shortage
 from hostctl.agent.gpus.drivers import Reading, read_cards
 from hostctl.agent.headers.reports import model_damage
-from hostctl.agent.messages.change import ChangeStep
+from hostctl.agent.messages.change import ChangeStep, StepKind
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import Launch, ServiceRecord, unit_name
 from hostctl.agent.services.endpoint import Endpoint
@@ -21,6 +21,7 @@ from hostctl.agent.services.observe import PATIENT_HEALTH_TIMEOUT_S
 from hostctl.agent.services.renamed_program import installed_program
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.proved_programs import program_has_changed
 from hostctl.agent.state.secrets import api_key
 from hostctl.agent.system.accounts import as_account, service_account
 from hostctl.agent.system.docker_gpus import containers_at_risk
@@ -63,7 +64,9 @@ def check_starts(
             found += unreachable_files
         elif record.is_own and record.launch:
             found += model_damage(record, step.flag_query)
-            for objection in ask_about_flags(record, step.flag_query, service_account(record.launch)):
+            is_final = step.kind is StepKind.RESTART and program_has_changed(context.paths, record)
+            account = service_account(record.launch)
+            for objection in ask_about_flags(record, step.flag_query, account, is_final=is_final):
                 text = f"{objection.message}; {objection.fix} [{objection.code}]"
                 if objection.is_certain:
                     found.append(Failure(text, FailureCode.FLAGS))
