@@ -7,6 +7,7 @@ from tests.lab.hardware import GB10, R9700_A, R9700_B, RTX_3090
 HOSTS = ("dankserver", "donherm", "spark")
 PORT = 4000
 KEY = "sk-lab-soak-0123456789"
+DRAIN_TIMEOUT_S = 30
 # One service at a time has this card, and a switch, a trial or a rollback says which.
 CHAT_CARD = "dankserver:rtx3090"
 ON_DEMAND_CARD = "donherm:r9700-a"

@@ -8,7 +8,18 @@ import yaml
 from pydantic import TypeAdapter
 
 from tests.lab.project import llama_service
-from tests.soak.fleet import BROKEN, CARDS, CHAT_CARD, FIRST_VERSIONS, KEY, ON_DEMAND_CARD, PORT, Version, cards_on
+from tests.soak.fleet import (
+    BROKEN,
+    CARDS,
+    CHAT_CARD,
+    DRAIN_TIMEOUT_S,
+    FIRST_VERSIONS,
+    KEY,
+    ON_DEMAND_CARD,
+    PORT,
+    Version,
+    cards_on,
+)
 from tests.soak.record import CardSample, GatewaySample
 
 MOUNT = "/mnt/models"
@@ -60,7 +71,7 @@ def _services(host):
         for name in CARDS[card].services:
             version = Version(host, name)
             service = llama_service(None, [card.partition(":")[2]], served_name=str(version), memory=f"{mib} MiB")
-            service |= {"env": {"LAB_GPU_MIB": mib}, "watchdog": 10, "drain_timeout": 30}
+            service |= {"env": {"LAB_GPU_MIB": mib}, "watchdog": 10, "drain_timeout": DRAIN_TIMEOUT_S}
             service["args"] = {"ctx-size": 256, "parallel": 2, "threads": 1, "cache-ram": 0}
             if version not in FIRST_VERSIONS:
                 service["state"] = "disabled"

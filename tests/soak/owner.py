@@ -100,8 +100,7 @@ class Owner:
     def _lend(self, act):
         step = act.step
         if step.variant == "command":
-            card = CARDS[step.card]
-            borrower = [HOLD, card.service_mib, "--device", card.device, "--", "sleep", step.seconds]
+            borrower = [HOLD, CARDS[step.card].service_mib, "--", "sleep", step.seconds]
             self._type(act, "free-gpu", step.card, program=borrower)
             return
         earliest_end = time.time() + step.seconds

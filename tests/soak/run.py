@@ -13,7 +13,7 @@ from tests.lab.project import Project
 from tests.lab.waiting import wait_until
 from tests.soak import faults
 from tests.soak.clients import Client, busy_client, steady_clients
-from tests.soak.fleet import CHAT_CARD, FIRST_VERSIONS, HOSTS, Version
+from tests.soak.fleet import CHAT_CARD, FIRST_VERSIONS, HOSTS, ON_DEMAND_CARD, Version
 from tests.soak.hosts import collect, set_up
 from tests.soak.judges.recovery import recovery_limit_s
 from tests.soak.owner import Owner
@@ -23,7 +23,7 @@ from tests.soak.schedule import BOOTS, CHANGES, Episode, Step
 _AWAIT_CHANGE = """
     cd /var/lib/hostctl
     timeout 3 sh -c 'until test -e change.json || test -e holds/*.json; do sleep 0.05; done'"""
-_BUSY_S = 12
+_BUSY_S = 10
 # No error has an excuse between two episodes.
 _CALM_S = 3
 # A host records its boot in the monitor's first round.
@@ -77,7 +77,7 @@ class _Run:
         try:
             with self._busy_client(episode.first):
                 self._act_out(episode)
-            has_recovered = self._recover()
+            has_recovered = self._recover(episode)
         finally:
             for act in self._record.acts[known:]:
                 act.recovered = time.time()
@@ -91,7 +91,10 @@ class _Run:
         """It is at another host's gateway, and stops once the first moments are over, to spare the CPU."""
         others = [host for host in self._hosts.values() if host.name != step.host]
         gateway = others[len(self._record.acts) % len(others)]
-        return busy_client(gateway, self._record, self._owner.on_card(step.card).names[0], _BUSY_S)
+        names = self._owner.on_card(step.card).names
+        # A change must meet a request, which a replica would draw away. In a fault, the replica is to take over.
+        name = names[-1] if step.kind in CHANGES else names[0]
+        return busy_client(gateway, self._record, name, _BUSY_S)
 
     def _act_out(self, episode):
         first = episode.first
@@ -133,7 +136,7 @@ class _Run:
         self._record.acts.append(act)
         return act
 
-    def _recover(self):
+    def _recover(self, episode):
         """Wait until the fleet is whole, or clearly will not be, and return which. Only requests and `status` look."""
         began = time.time()
         acceptable = self._owner.acceptable
@@ -141,7 +144,11 @@ class _Run:
         def has_time():
             return time.time() - began < recovery_limit_s(self._record, began, time.time())
 
-        found = self._find_versions()
+        # Asking for both on-demand models costs two loads. Where nothing happened, the steady clients ask enough.
+        hosts = {step.host for step in episode.steps}
+        found = self._find_versions(
+            {each for each in acceptable[0] if each.card == ON_DEMAND_CARD and each.host not in hosts}
+        )
         while found not in acceptable and has_time():
             time.sleep(2)
             found = self._find_versions(found & frozenset.intersection(*acceptable))
@@ -153,7 +160,7 @@ class _Run:
         self._record.recoveries.append(Recovery(began, time.time(), acceptable, found, complaint))
         return found in acceptable and not complaint
 
-    def _find_versions(self, known=frozenset()):
+    def _find_versions(self, known):
         """Return the versions that answer through every gateway. Those that are known are not asked again."""
         found = set(known)
         names = {version.names[-1] for version in FIRST_VERSIONS} - {version.names[-1] for version in known}

@@ -1,6 +1,6 @@
 """Every request is answered, or gets a prompt and true error; and none is lost to a planned change."""
 
-from tests.soak.fleet import ON_DEMAND_CARD, cards_serving, host_with
+from tests.soak.fleet import DRAIN_TIMEOUT_S, ON_DEMAND_CARD, cards_serving, host_with
 from tests.soak.judges.violation import Violation
 from tests.soak.record import ANSWERED, CUT, ENGINE_ERROR, LOADING, NO_CONNECTION, TIMED_OUT
 from tests.soak.schedule import BOOTS, CHANGES, FAULTS
@@ -71,9 +71,11 @@ def _limit_s(record, request):
     if ON_DEMAND_CARD in cards or acts:
         work_s += _LOAD_S
     limit_s = work_s * record.slowness(request.began, request.ended)
-    for act in acts:
-        if any(_touches(act, card) for card in cards):
-            limit_s += _NOTICED_WITHIN_S.get(act.step.kind, 0)
+    kinds = {act.step.kind for act in acts if any(_touches(act, card) for card in cards)}
+    limit_s += sum(_NOTICED_WITHIN_S.get(kind, 0) for kind in kinds)
+    if "hang" in kinds and kinds & set(CHANGES):
+        # The monitor leaves the service to the change, which waits for the requests that are stuck in it.
+        limit_s += DRAIN_TIMEOUT_S
     return limit_s
 
 
