@@ -5,6 +5,7 @@ from hostctl.agent.gateway.watched_file import WatchedFile
 from hostctl.agent.messages.routes import RouteTable
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.trials import is_any_ending
 
 
 class LocalRoutes:
@@ -34,5 +35,5 @@ class LocalRoutes:
         return True
 
     def is_paused(self, service: LocalService) -> bool:
-        """A pause never outlasts its change's journal, whatever became of the change."""
-        return service.route.paused and self._paths.journal.exists()
+        """A pause never outlasts its change's journal, or the ending of its trial, whatever became of them."""
+        return service.route.paused and (self._paths.journal.exists() or is_any_ending(self._paths))

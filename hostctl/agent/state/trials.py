@@ -43,6 +43,11 @@ def is_over(paths: Paths, trial: Trial, now: float) -> bool:
     return now >= trial.ends_at or not is_in_force(paths, trial) or _ending_file(paths, trial).exists()
 
 
+def is_any_ending(paths: Paths) -> bool:
+    """Whether the end of a trial has begun, and has not been recorded yet. It needs no root."""
+    return any(paths.trial_markers.glob("*.ending"))
+
+
 def add_trial(paths: Paths, trial: Trial, *, in_force: bool) -> None:
     """Store a trial. Doing it again does not move its deadline."""
     if in_force:

@@ -1,8 +1,10 @@
 import asyncio
 import os
+from types import SimpleNamespace
 
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.routing.usage import claim_if_quiet, last_used
+from hostctl.agent.state.trials import Ending, forget_trial, write_ending
 from tests.unit.agent.gateway.fake_fleet import until
 
 
@@ -90,6 +92,22 @@ async def test_the_rest_after_a_missing_mount_stays_short(fleet):
 
     async with host.post("a") as response:
         assert 1 < int(response.headers["Retry-After"]) <= 15
+
+
+async def test_requests_wait_for_the_end_of_a_trial_which_has_no_journal(fleet):
+    host = await fleet.host()
+    await host.add("a")
+    trial = SimpleNamespace(id="1")
+    write_ending(host.paths, trial, Ending("me", "the trial was ended"))
+    host.publish(paused=["a"])
+    host.paths.journal.unlink()
+
+    asking = host.ask_later("a")
+    await until(lambda: host.waiting("a") or asking.done())
+    assert not asking.done()
+
+    forget_trial(host.paths, trial)
+    assert await asking == "box/a"
 
 
 async def test_a_missing_helper_is_an_error_and_not_a_wait(fleet):
