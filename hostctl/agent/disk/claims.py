@@ -174,9 +174,10 @@ def _live_claims(context: Context, records: dict[str, ServiceRecord], request: D
 
 def _past_claims(generations: list[Generation], *, is_retired: bool) -> Iterator[Claim]:
     """Yield what each generation used. One that was enabled ran until the next took its place."""
-    restorable = None if is_retired else one_step_back(generations)
+    # A rollback after a failed deploy returns to the newest.
+    restorable = [] if is_retired else [one_step_back(generations), *generations[-1:]]
     for generation, following in zip_longest(generations, generations[1:]):
-        claim = _claim(generation.record, Purpose.ROLLBACK if generation is restorable else Purpose.NONE)
+        claim = _claim(generation.record, Purpose.ROLLBACK if generation in restorable else Purpose.NONE)
         if generation.record.enabled:
             claim = replace(claim, last_ran=(following or generation).time)
         yield claim

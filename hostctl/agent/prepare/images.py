@@ -19,17 +19,23 @@ def pull_image(job: Job, image: ContainerImage) -> None:
     is_here = run_program([engine, "image", "inspect", "--", name], check=False).returncode == 0
     if not is_here:
         name = with_registry(name)
-        _pull(job, engine, name)
+        # Podman cannot list its images while it is writing one.
+        with job.exclusive("pull"):
+            _pull(job, engine, name)
     job.run("tagging the image", [engine, "tag", "--", name, image.tag])
 
 
 def _pull(job: Job, engine: str, name: str) -> None:
     """Pull the image and record it as hostctl's own, unless the host turns out to have had it under another name."""
-    before = image_ids(engine)
+    try:
+        before = image_ids(engine)
+    except AgentError as error:
+        before = None
+        job.warn(f"`prune` will never delete {name}, since the images that were here before are not known: {error}")
     job.run(f"pulling {name}", [engine, "pull", "--", name])
     described = run_program([engine, "image", "inspect", "--format", "{{.Id}}", "--", name]).stdout
     image_id = described.strip().removeprefix("sha256:")
-    if image_id not in before:
+    if before is not None and image_id not in before:
         record_pulled(job.paths, PulledImage(engine=engine, id=image_id, name=name))
 
 
