@@ -255,7 +255,7 @@ def _describe_failed_attempt(paths: Paths, manifest: Manifest | None, record: Se
 
 def compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
     if manifest is None:
-        return "orphan: the inventory no longer names it. To remove it, add it with state: retired"
+        return "orphan: the inventory no longer names it. `hostctl retire` removes it"
     if record is None:
         return None
     if record.ownership is Ownership.ADOPTED:

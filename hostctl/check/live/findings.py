@@ -32,7 +32,8 @@ def live_findings(fleet: Fleet, host: Host, inspection: Inspection) -> Iterator[
             continue  # A trial is meant to differ from the inventory.
         if state.orphan:
             message = "hostctl installed this unit, and the inventory no longer names it"
-            yield Finding("orphan-unit", WARNING, host.name, name, message, "add it with state: retired, and deploy")
+            fix = f"run `hostctl retire {host.name}/{name}`"
+            yield Finding("orphan-unit", WARNING, host.name, name, message, fix)
             continue
         service = host.services[name]
         yield from _drift(fleet, service, state)
