@@ -93,7 +93,7 @@ def _additions(service: Service) -> Additions:
     for name, value in engine.added_environment(service).items():
         if name not in users_variables:
             added[name] = value
-        elif name == "PYTHONPATH":
+        elif name == "PYTHONPATH" and value not in users_variables[name].split(":"):
             # Both lists of folders are needed.
             added[name] = f"{users_variables[name]}:{value}"
     additions = Additions(engine.added_arguments(service), added)

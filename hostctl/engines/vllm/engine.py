@@ -56,6 +56,7 @@ if importlib.util.find_spec("vllm.entrypoints.cli.download_kernels"):
     sys.exit(subprocess.call(["vllm", "download-kernels"]))
 """
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+MIDDLEWARE = "hostctl_require_key.RequireKey"
 MIDDLEWARE_FOLDER = "/usr/local/lib/hostctl/agent/hostctl/agent/middleware"
 
 
@@ -118,7 +119,9 @@ class Vllm(PytorchEngine):
         return rank_variables(ranks.own, "VLLM_HOST_IP") if ranks else {}
 
     def added_arguments(self, service: Service) -> list[str]:
-        return ["--middleware", "hostctl_require_key.RequireKey"] if self._guards_every_path(service) else []
+        if self._guards_every_path(service) and MIDDLEWARE not in self.flags.words(service.args):
+            return ["--middleware", MIDDLEWARE]
+        return []
 
     def added_environment(self, service: Service) -> dict[str, str]:
         variables = super().added_environment(service)
