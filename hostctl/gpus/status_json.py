@@ -1,4 +1,4 @@
-"""The JSON of `hostctl status --json`. It is public, and docs/gpus.md lists its fields."""
+"""The JSON of `hostctl status --json`. It is public, and docs/reference/gpus.md lists its fields."""
 
 from collections.abc import Iterable
 

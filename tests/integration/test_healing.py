@@ -11,7 +11,7 @@ from tests.lab.project import llama_service
 from tests.lab.scenes import GO, await_state, declare, hurry_until, monitor_paused
 from tests.lab.waiting import wait_until
 
-HOSTS_PAGE = Path(__file__).parents[2] / "docs/hosts.md"
+HOSTS_PAGE = Path(__file__).parents[2] / "docs/reference/hosts.md"
 URL = "http://127.0.0.1:9999/hush-hush"
 RECEIVER = """
 import http.server

@@ -19,10 +19,12 @@ def test_getting_started_works_and_all_of_it_can_be_removed(host, project):
     host.run(f"mkdir -p /opt/llama/bin /srv/models; ln -s {LLAMA_SERVER} /opt/llama/bin; ln -s {MODEL} /srv/models")
     before = footprint(host)
     (project.folder / "ansible.cfg").unlink()
-    project.write("inventory/hosts.yml", blocks("getting-started.md", "yaml")[0])
+    project.write("inventory/hosts.yml", blocks("guides/first-service.md", "yaml")[0])
     project.write("inventory/host_vars/dankserver.yml", host.connection)
     commands = [
-        shlex.split(line, comments=True) for block in blocks("getting-started.md", "sh") for line in block.splitlines()
+        shlex.split(line, comments=True)
+        for block in blocks("guides/first-service.md", "sh")
+        for line in block.splitlines()
     ]
 
     printed = []
@@ -33,6 +35,6 @@ def test_getting_started_works_and_all_of_it_can_be_removed(host, project):
     assert all(printed)
     assert host.output("ps -C llama-server -o args=").endswith("--ctx-size 8192")
     assert "Paris" in host.ask(8000)
-    host.run(f"set -e\n{blocks('hosts.md', 'sh')[0]}")
+    host.run(f"set -e\n{blocks('reference/hosts.md', 'sh')[0]}")
     assert footprint(host) == before
     assert host.ask(8000) is None

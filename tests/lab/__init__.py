@@ -1,1 +1,1 @@
-"""Disposable hosts with real systemd and sshd, and simulated GPUs. See docs/testing.md."""
+"""Disposable hosts with real systemd and sshd, and simulated GPUs. See docs/internals/testing.md."""

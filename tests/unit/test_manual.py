@@ -130,4 +130,4 @@ def test_these_checks_can_fail():
     assert len(faults_of("all: {vars: {hostctl_services: {x: {prot: '1', memory: 2, args: {v: 1.10}}}}}")) == 3
     assert "--bogus" in usage_fault("hostctl switch chat --bogus")
     assert not resolves(ROOT / "README.md", "docs/nowhere.md")
-    assert not resolves(ROOT / "README.md", "docs/inventory.md#nowhere")
+    assert not resolves(ROOT / "README.md", "docs/reference/inventory.md#nowhere")

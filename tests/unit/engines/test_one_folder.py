@@ -80,7 +80,7 @@ def test_no_code_outside_its_folder_names_an_engine(engine):
         if path != LIST_OF_ENGINES and not path.startswith(f"engines/{engine}/"):
             found += [f"hostctl/{path}:{line}" for line in lines_that_name(engine, file.read_text())]
 
-    assert not found, "\n".join(["Let the engine declare what these need (docs/adding-an-engine.md):", *found])
+    assert not found, "\n".join(["Let the engine declare what these need (docs/internals/extending.md):", *found])
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ def test_the_published_schema_is_current():
 
 def test_the_reference_names_every_key():
     keys = {key for entry in (SCHEMA, *SCHEMA["$defs"].values()) for key in entry["properties"]}
-    assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs/inventory.md").read_text())) == set()
+    assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs/reference/inventory.md").read_text())) == set()
 
 
 def test_it_accepts_the_example_inventory():
