@@ -13,6 +13,12 @@ SERVER = CATALOGUE["hostctl_runtimes"]["llama"]["path"]
 MODEL = CATALOGUE["hostctl_models"]["small"]["path"]
 PASTED = ["LAB_GPU_MIB=17000", SERVER, "-m", MODEL, "--port", "8000", "-c", "640"]
 HOST_VARS = "inventory/host_vars/dankserver.yml"
+CLIENT = """
+while sleep 0.3; do
+  curl -s -o /dev/null -w '%{http_code}\\n' --json '{"model": "default", "prompt": "a", "max_tokens": 1}' \\
+    127.0.0.1:4000/v1/completions >>/srv/codes
+done
+"""
 QUICK_BENCH = ["--decode", "8", "--prefill", "none", "--concurrency", "none", "--no-sanity", "--repeats", "1"]
 
 
@@ -66,8 +72,11 @@ def test_a_pasted_command_is_tried_reached_and_kept(host, project):
 
 @pytest.mark.exhaustive
 def test_the_host_ends_a_trial_when_asked_when_its_time_is_up_and_at_a_power_cut(host, project):
-    project.inventory({host: {"chat": large(), "other": large(state="disabled")}}, hostctl_hf_endpoint=ENDPOINT)
+    services = {"chat": large(aliases=["default"]), "other": large(aliases=["default"], state="disabled")}
+    project.inventory({host: services}, hostctl_gateway={}, hostctl_hf_endpoint=ENDPOINT)
     project.hostctl("deploy", "--yes")
+    host.write("/srv/client", CLIENT)
+    host.run("systemd-run --quiet --unit=client sh /srv/client")
 
     def recorded():
         return host.output("cat /var/lib/hostctl/events.jsonl")
@@ -80,6 +89,7 @@ def test_the_host_ends_a_trial_when_asked_when_its_time_is_up_and_at_a_power_cut
     project.hostctl("try", "other", "--for", "1s", "--yes")
     wait_until(lambda: "time was up" in recorded(), 120, "the trial to end")
     assert host.unit("chat")["ActiveState"] == "active"
+    assert host.output("systemctl stop client; sort -u /srv/codes") == "200"
 
     Sources(host).model("org/small-GGUF", f"cp {MODEL} small-Q8_0.gguf")
     project.hostctl("try", "--on", "dankserver", "--name", "new", "--yes", "--", "llama-server -hf org/small-GGUF:Q8_0")

@@ -23,7 +23,7 @@ from hostctl.agent.state.store import read_committed, read_lasting
 from hostctl.agent.state.trials import read_trials, trials_in_force
 from hostctl.agent.transaction.run import change_command
 from hostctl.agent.trials.end import end_trial, end_trials_command
-from tests.unit.agent.fake_host import Cut, own
+from tests.unit.agent.fake_host import Cut, hand_written, own
 
 START, STOP, UPDATE = StepKind.START, StepKind.STOP, StepKind.UPDATE
 HOUR = 3600
@@ -182,6 +182,18 @@ def test_a_service_that_does_not_come_back_is_reported_and_the_trial_ends_all_th
     assert failure.service == "old"
     assert read_trials(host.paths) == []
     assert host.systemd.unit("hostctl-wanted@old.target").state == "active"
+
+
+def test_a_hand_written_unit_that_was_never_deployed_is_kept_off_and_brought_back(fake_host):
+    fake_host.write_by_hand("mine")
+    steps = (STOP, hand_written("mine", "disabled")), (START, NEW_RECORD)
+    change = fake_host.plan(*steps, trial=TrialTerms(service="new", duration_s=HOUR))
+    carry_out(fake_host, change)
+    fake_host.systemd.start("mine.service")
+    assert fake_host.running() == NEW
+    assert end_trial(fake_host.context, EndTrialRequest(change.id, "me")).failures == ()
+    assert fake_host.running() == {"mine": "mine"}
+    assert "mine.service" in fake_host.systemd.enabled()
 
 
 def test_a_trial_that_has_ended_cannot_be_kept(host):
