@@ -171,6 +171,7 @@ def test_without_root_only_a_machine_with_no_inventory_is_called_free(
     ("module", "heavy"),
     [
         ("hostctl.cli.status", {"ansible", "pydantic", "jinja2", "hostctl.engines", "hostctl.history"}),
+        ("hostctl.agent.reports.gateway_health", {"http.client", "ssl", "shutil"}),
         ("hostctl.agent.reports.status", {"http.client", "pynvml", "hostctl.agent.transaction"}),
     ],
 )
