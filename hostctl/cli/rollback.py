@@ -1,7 +1,9 @@
 import sys
+from contextlib import redirect_stdout
 
 import click
 
+from hostctl import output
 from hostctl.cli import options
 
 
@@ -11,7 +13,8 @@ from hostctl.cli import options
 @options.reason
 @options.dry_run
 @options.yes
-def command(service: str, day: str | None, reason: str | None, dry_run: bool, yes: bool) -> None:
+@options.as_json
+def command(service: str, day: str | None, reason: str | None, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Undo the last change to a service.
 
     Its flags, build, image or model revision go back, or the switch that it was part of is reversed, on its host and in
@@ -31,6 +34,11 @@ def command(service: str, day: str | None, reason: str | None, dry_run: bool, ye
 
     last_day = None if day is None else parse_day(day)
     request = Request(action=ROLLBACK, reason=reason)
-    with SshTransport() as transport:
+    with SshTransport() as transport, redirect_stdout(sys.stderr if as_json else sys.stdout):
         workflow = RollbackWorkflow(options.inventory_options(), transport, RollbackTerminal(dry_run, yes), request)
-        sys.exit(workflow.go_back(service, last_day))
+        report = workflow.go_back(service, last_day)
+    if as_json:
+        output.print_json(
+            {"summary": report.summary, "states": report.states, "edits": report.edits, "hosts": report.outcomes}
+        )
+    sys.exit(report.exit_code)

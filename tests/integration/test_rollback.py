@@ -42,8 +42,10 @@ def test_a_flag_a_failed_deploy_and_a_switch_are_undone(host, project):
     assert (project.read(FILE), host.unit("a")["MainPID"]) == (first, process)
 
     project.hostctl("switch", "b", "--yes")
-    project.hostctl("rollback", "b", "--yes")
+    report = project.json("rollback", "b", "--yes")
 
+    assert report["states"] == {"dankserver/a": "enabled", "dankserver/b": "disabled"}
+    assert report["hosts"] == {"dankserver": "done"}
     assert project.read(FILE) == first
     assert_alone(host, "a", "b")
     assert {("a", "rollback", "done"), ("b", "rollback", "done")} <= set(outcomes(project))

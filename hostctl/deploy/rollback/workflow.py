@@ -1,7 +1,7 @@
 """One run of `rollback`: read the generations, plan, ask, edit the inventory, roll out, and undo a failed edit."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.rollback.choice import Destination, choose_destination
 from hostctl.deploy.rollback.edits import InventoryEdit, edit_inventory
 from hostctl.deploy.rollback.losses import describe_refetches, require_paths
+from hostctl.deploy.rollout.results import HostResult
 from hostctl.deploy.workflow import ChangeWorkflow, Console
 from hostctl.engines.launch import service_revision
 from hostctl.errors import Exit, HostctlError, Unreadable
@@ -27,10 +28,23 @@ class RollbackConsole(Console, Protocol):
     def agrees_to(self, consequence: str) -> bool: ...
 
 
+@dataclass
+class RollbackReport:
+    """What was planned, and how it ended."""
+
+    summary: str
+    states: dict[str, str]
+    """The state that each service is to have, by label."""
+    edits: list[str]
+    outcomes: dict[str, Outcome | None] = field(default_factory=dict)
+    """For each host that was to change. None is unknown."""
+    exit_code: Exit = Exit.DONE
+
+
 class RollbackWorkflow(ChangeWorkflow):
     _console: RollbackConsole
 
-    def go_back(self, reference: str, day: date | None) -> Exit:
+    def go_back(self, reference: str, day: date | None) -> RollbackReport:
         """Undo the last change to a service, or all since the end of a day, on its host and in the inventory."""
         service = self._fleet.service(reference)
         try:
@@ -42,7 +56,7 @@ class RollbackWorkflow(ChangeWorkflow):
         finally:
             self._update_wiki()
 
-    def _go_back(self, service: Service, day: date | None) -> Exit:
+    def _go_back(self, service: Service, day: date | None) -> RollbackReport:
         pasts = self._read_pasts(member.host for member in self._fleet.members(service))
         destination = choose_destination(self._fleet, service, pasts, day)
         # A pipeline that it was switched with brings in more hosts, each with its own part of that switch.
@@ -52,6 +66,8 @@ class RollbackWorkflow(ChangeWorkflow):
         self._console.say(destination.summary)
         edit = edit_inventory(self._options, self._fleet, destination)
         edit = replace(edit, wanted=with_measurements(edit.wanted))
+        states = {goal.service.label: goal.state for goal in destination.goals}
+        report = RollbackReport(destination.summary, states, edit.lines)
 
         plan = self._plan(edit, destination, pasts)
         if refusals := describe_refusals(plan):
@@ -59,19 +75,22 @@ class RollbackWorkflow(ChangeWorkflow):
                 self._console.error(refusal)
             self._events += events.refusal_events(plan)
             self._console.say("Nothing was changed.")
-            return Exit.FAILED
+            return replace(report, exit_code=Exit.FAILED)
         for warning in (*destination.notes, *describe_refetches(plan)):
             self._console.warn(warning)
         self._console.show_plan(plan, edit.states)
         for line in edit.lines:
             self._console.show_edit(line)
         if self._console.dry_run:
-            return Exit.DONE
+            return report
         consequences = _consequences(plan, destination)
         if consequences and not self._console.agrees_to(" and ".join(consequences)):
             self._record_refusal([service], "it was not confirmed")
-            return Exit.FAILED
-        return self._carry_out(service, edit, plan)
+            return replace(report, exit_code=Exit.FAILED)
+        results = self._carry_out(service, edit, plan)
+        report.outcomes = {name: result.outcome for name, result in results.items()}
+        report.exit_code = max([Exit.DONE, *(result.exit_code for result in results.values())])
+        return report
 
     def _read_pasts(self, names: Iterable[str]) -> dict[str, HostPast]:
         def request_for(host: Host) -> PastRequest:
@@ -101,7 +120,7 @@ class RollbackWorkflow(ChangeWorkflow):
         require_paths(plan)
         return plan
 
-    def _carry_out(self, service: Service, edit: InventoryEdit, plan: FleetPlan) -> Exit:
+    def _carry_out(self, service: Service, edit: InventoryEdit, plan: FleetPlan) -> dict[str, HostResult]:
         files = edit.pending.changed_paths
         edit.pending.save()
         written = [file.read_bytes() for file in files]
@@ -119,7 +138,7 @@ class RollbackWorkflow(ChangeWorkflow):
             # No host had anything to do, so none has recorded it.
             event = events.request_event(self._request, service.host, service.name, Outcome.DONE)
             self._events.append(event._replace(changes=["takes the inventory back to what runs"]))
-        return max([Exit.DONE, *(result.exit_code for result in results.values())])
+        return results
 
 
 def _consequences(plan: FleetPlan, destination: Destination) -> list[str]:
