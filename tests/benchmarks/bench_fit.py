@@ -1,4 +1,8 @@
-"""`fit` and `check`: their accuracy against real engines, their speed, and their memory on hostile files."""
+"""`fit` and `check`: their accuracy against real engines, their speed, and their memory on hostile files.
+
+llama.cpp's compute rule was fitted to the public logs, so only the real server tests it independently. Compute is
+scored on one GPU only: the one log of two cards shows 1,009 MiB, where 827 are predicted.
+"""
 
 import re
 import shutil

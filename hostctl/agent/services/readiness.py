@@ -179,6 +179,7 @@ def _failed_completion(record: ServiceRecord, endpoint: Endpoint, timeout: float
 
 
 def _check_listener(record: ServiceRecord) -> None:
+    """Raise AgentError if another program listens on the port too. Two servers can share one, and neither complains."""
     if record.host_port is None:
         return
     forwarded = record.container is not None or not record.is_own

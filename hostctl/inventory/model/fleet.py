@@ -132,7 +132,7 @@ class Runtime(Entry):
     ref: GitName | None = None
     """The tag or commit of `git`."""
     program: Annotated[str, matching(r"\w[\w.+-]*", "a program's name, with no folder")] | None = None
-    """Which of the programs of `pip` or `git` to run, where it is not the usual one."""
+    """Which program of `pip` or `git` to run. The default is the engine's, or for a `command` the project's name."""
     image: Line | None = None
     """A container image."""
     container_engine: Annotated[str, one_of("podman", "docker")] | None = None
@@ -168,7 +168,7 @@ class Model(Entry):
     extra_files: tuple[Line, ...] = ()
     """Patterns for more files of the repository to download."""
     exclude: tuple[Line, ...] = ()
-    """Patterns for files to leave out of a whole repository."""
+    """Patterns for files to leave out of a whole repository, like Mistral's consolidated*."""
     revision: GitName | None = None
     sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits", lower=True)] | None = None
     checksums: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
@@ -239,14 +239,16 @@ class Container(Strict):
     """Settings for a runtime that is an image."""
 
     network: Line | None = None
+    """It is created if it is missing. Other containers on it reach the service by its name."""
     port: Annotated[int, whole_number(1, 65535)] | None = None
     """The port inside, where its neighbours reach it, if that is not the service's."""
     shm_size: SizeMib | None = None
     ipc: Line | None = None
     volumes: tuple[Line, ...] = ()
     entrypoint: Text | None = None
+    """The engine's program in the image. It is given the same words as a `path` runtime."""
     publish: bool = True
-    """Whether the port is published on `listen`."""
+    """Whether the port is published on `listen`. If not, only containers and the host itself can reach it."""
     run_args: tuple[Word, ...] = ()
 
 
@@ -270,6 +272,7 @@ class Service(Entry):
     host: Annotated[str, DERIVED] = ""
     evidence: Annotated[Evidence, DERIVED] = field(default_factory=Evidence, compare=False, repr=False)
     state: Annotated[str, one_of(*STATES)]
+    """A disabled service gets its unit, switched off, once its runtime is there. A retired one needs no other key."""
     start: Annotated[str, one_of(BOOT, ON_DEMAND)] = BOOT
     """Whether it starts at boot, or when the gateway gets a request for it."""
     idle_timeout: SecondsOrNever = 900.0
@@ -302,8 +305,11 @@ class Service(Entry):
     memory: SizeMib | None = None
     """What it needs on each GPU. Overrides the prediction."""
     ignore: tuple[Annotated[str, one_of(*FINDING_CODES)], ...] = ()
+    """Findings to overrule, in `check` and in a deploy."""
     start_timeout: PositiveSeconds = 900.0
+    """How long a start may take, up to its first real answer. The default is 15 min."""
     drain_timeout: Seconds = 60.0
+    """How long a stop waits for open requests. The default is 60 s."""
     watchdog: SecondsOrOff | None = None
     """How long it may be unresponsive before it is restarted, or off. The default is 2 min for a model server."""
     pipeline: Pipeline | None = None
