@@ -4,7 +4,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.bench import RunningService
 from hostctl.bench.target import RemoteService
 from hostctl.check.rules.conflicts import conflict
-from hostctl.engines import DEDICATED_ENGINES, FALLBACK_ENGINE, engine_named, engine_of
+from hostctl.engines import possible_engines
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.history import query, record_files
 from hostctl.history.query import EventSubject
@@ -48,11 +48,7 @@ def require_running(remote: RemoteService) -> RunningService:
 
 def _require_chat(service: Service, running: RunningService) -> None:
     """Go by its flags, since such a server may answer a chat all the same, with figures that mean nothing."""
-    engines = [engine_of(service)]
-    if engines[0].name == FALLBACK_ENGINE:
-        # A hand-written unit or a `command` may run any of them.
-        engines = [engine_named(name) for name in DEDICATED_ENGINES]
-    for engine in engines:
+    for engine in possible_engines(service):
         for flag in (*engine.flags_in_environment(running.env), *engine.flags.parse(running.argv)):
             if engine.rules_out_chat(flag):
                 shown = " ".join([flag.spelling, *flag.values[:1]])

@@ -35,6 +35,14 @@ def engine_of(service: Service) -> Engine:
     return engine_named(service.runtime.engine if service.runtime else FALLBACK_ENGINE)
 
 
+def possible_engines(service: Service) -> list[Engine]:
+    """Return the engines whose flags its command may have. A hand-written unit or a `command` may run any."""
+    engine = engine_of(service)
+    if engine.name == FALLBACK_ENGINE:
+        return [engine_named(name) for name in DEDICATED_ENGINES]
+    return [engine]
+
+
 @cache
 def optional_module(engine_name: str, module_name: str) -> ModuleType | None:
     """Import a module of an engine's folder, or return None if the folder has no such file."""
