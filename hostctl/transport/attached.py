@@ -1,4 +1,7 @@
-"""Running a command of a host's installed agent as the user who logs in, on this process's own three streams."""
+"""Running a command of a host's installed agent as the user who logs in, on this process's own three streams.
+
+A loan's command runs in such a plain SSH session, so that it gets the user's own environment.
+"""
 
 import signal
 import subprocess

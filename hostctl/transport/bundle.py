@@ -1,4 +1,11 @@
-"""The zipapp that carries the agent to a host, and the command that starts it there."""
+"""The zipapp that carries the agent to a host, and the command that starts it there.
+
+The agent is piped to the host's Python and imported from memory, so there is nothing to install first and no module to
+pack for each task. A request travels on stdin too, which keeps secrets out of argument lists.
+
+The bundle is most of a call's bytes, and a host that has been deployed to has a copy. So a call is first tried without
+it, and any other host costs a second session.
+"""
 
 import hashlib
 import importlib.util

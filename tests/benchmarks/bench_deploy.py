@@ -1,4 +1,8 @@
-"""A deploy that changes nothing, on three hosts, against a conventional role and pyinfra. Ansible uses pipelining."""
+"""A deploy that changes nothing, on three hosts, against a conventional role and pyinfra. Ansible uses pipelining.
+
+The role gathers facts, and then has a template, an enable and a health check for each service. pyinfra does the same
+work. The hosts run the real llama-server.
+"""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""`hostctl status` beside Ansible's ping on three lab hosts, and on a real GPU beside gpustat and nvitop."""
+"""`hostctl status` beside Ansible's ping on three lab hosts, and on a real GPU beside gpustat and nvitop.
+
+A host whose Python differs from the controller's, as with LAB_SUITE=trixie, compiles the agent itself until a deploy
+has installed that version.
+"""
 
 import os
 import shutil

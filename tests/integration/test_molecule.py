@@ -1,3 +1,12 @@
+"""Molecule's scenarios: `default` and `fleet` in `make test`, and `switch` too in `make test-all`.
+
+From the root of a clone, `molecule test` converges, converges again to see nothing change, reboots, and verifies each
+unit's state and a real answer. `molecule converge` leaves its host up, and `molecule destroy` removes it.
+
+A scenario is one molecule.yml with its hosts and their variables, like tests/molecule/default/. The rest is shared, in
+.config/molecule/config.yml.
+"""
+
 import pytest
 
 from tests.lab.system import REPOSITORY

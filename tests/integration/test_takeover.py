@@ -1,4 +1,8 @@
-"""A fleet that hostctl 0.1 deployed is taken over with nothing restarted and nothing lost."""
+"""A fleet that hostctl 0.1 deployed is taken over with nothing restarted and nothing lost.
+
+`make test` starts from tests/fixtures/format1. `make test-all` also installs that release and deploys with it, so it
+needs a clone with its whole history.
+"""
 
 import json
 

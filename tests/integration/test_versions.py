@@ -1,4 +1,9 @@
-"""The oldest and the newest of all that hostctl supports. The other tests use constraints.txt and Debian 12."""
+"""The oldest and the newest of all that hostctl supports. The other tests use constraints.txt and Debian 12.
+
+The Pythons are conda-forge's, named in tests/lab/pythons.py, and their packages are pinned in tests/lab/pins/. `make
+test` has the newest controller drive a host with the oldest Python. `make test-all` adds Debian 13 hosts, the oldest
+allowed release of every dependency, and the unit tests on both controllers.
+"""
 
 import ast
 import io

@@ -1,4 +1,7 @@
-"""The real releases, each in an environment of its own. They take about 30 GB, and are kept for the next run."""
+"""The real releases, each in an environment of its own. They take about 30 GB, and are kept for the next run.
+
+They are in ~/.cache/hostctl-engines, or in ENGINES_FOLDER.
+"""
 
 import json
 import os

@@ -1,6 +1,9 @@
 """A switch's downtime on this machine's own card, beside a bare stop and start of plain units: `make bench-gpu`.
 
 Cold means that the next model's file was dropped from the page cache. It exits 1 if a target is missed.
+
+A request that arrives just as SIGTERM does can hang llama-server. That adds 3 s, after which both kinds of unit kill
+it.
 """
 
 import os

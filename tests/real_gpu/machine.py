@@ -2,6 +2,11 @@
 
 HOSTCTL_TEST_LLAMA is a CUDA or HIP llama-server that any user can run; the default is the one on the PATH.
 HOSTCTL_TEST_GPU, a PCI address, picks the card. The models take 25 GB in HOSTCTL_TEST_FOLDER while the tests run.
+
+It needs systemd, sudo without a password, nvidia-smi or ROCm, and an idle card of 16 GiB or more. The default is the
+largest card, and the default folder is /srv. It refuses a machine on which hostctl manages other services. hostctl's
+agent, user and events stay afterwards. The limits on `fit` hold for an H100, and a smaller card will probably hold
+less than is predicted.
 """
 
 import getpass

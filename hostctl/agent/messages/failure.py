@@ -1,4 +1,7 @@
-"""Why something did not work. It stays data until it is printed."""
+"""Why something did not work. It stays data until it is printed.
+
+Its code gives the cause, so nothing has to parse a message.
+"""
 
 from collections.abc import Iterable
 

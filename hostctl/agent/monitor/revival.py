@@ -1,4 +1,8 @@
-"""Starting a service for the monitor, without waiting for another's load and without keeping a change waiting."""
+"""Starting a service for the monitor, without waiting for another's load and without keeping a change waiting.
+
+It queues a start without the host's lock, which a long load may hold. The planning lock keeps it from crossing a
+change that is beginning.
+"""
 
 import sys
 

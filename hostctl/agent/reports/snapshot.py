@@ -1,4 +1,8 @@
-"""Reading what the gateway shows and cannot read for itself, since it is not root. This wakes no model."""
+"""Reading what the gateway shows and cannot read for itself, since it is not root. This wakes no model.
+
+It runs in a unit of its own, so that a look at the page costs a request nothing and a driver that hangs does not hold
+up the monitor.
+"""
 
 import json
 import os

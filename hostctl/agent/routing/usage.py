@@ -2,6 +2,9 @@
 
 Each routed service has an empty file. The gateway holds a shared lock on it while it has a request with the service,
 and touches it when the last one ends. A lock ends with its process, so a gateway that is killed leaves nothing stuck.
+
+Root and the gateway share only such files and locks, so either can be replaced at any moment, and two gateways can run
+side by side during an upgrade. A change pauses a route and then waits for its lock, so no request slips in between.
 """
 
 import fcntl

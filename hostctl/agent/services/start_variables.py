@@ -1,6 +1,8 @@
 """The parts of a service's command that only its host can settle. The guard works them out at each start.
 
 They reach the command as variables, through the same file as those that pin the service to its cards.
+
+Only the host knows them and any boot can change them, so a revision must not depend on them.
 """
 
 import os

@@ -1,6 +1,9 @@
 """The trials on a host. Each is a file on disk, and is in force only while a marker in /run says so.
 
 A boot therefore ends every trial before any unit starts, and the file is left to say what there is to report.
+
+`read_committed` lays a trial's records over the others, so the guard, healing and the gateway follow it as they would
+a `switch`.
 """
 
 from pathlib import Path

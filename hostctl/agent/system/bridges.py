@@ -1,6 +1,8 @@
 """A bridge is the system unit through which hostctl starts and stops a user's own unit that it has adopted.
 
 It has that unit's name, and counts as the hand-written unit, so hostctl's own takes its place at the next restart.
+
+The guard and the rollback then work as for any hand-written unit, and adopting restarts nothing.
 """
 
 import re

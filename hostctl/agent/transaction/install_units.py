@@ -1,4 +1,7 @@
-"""Putting unit files in place: as candidates in /run, and for good once the commit is made."""
+"""Putting unit files in place: as candidates in /run, and for good once the commit is made.
+
+A candidate is in /run/systemd/system.control, which outranks /etc and which a boot forgets.
+"""
 
 import shutil
 from collections.abc import Sequence

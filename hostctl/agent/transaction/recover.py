@@ -1,6 +1,10 @@
 """The two ways in which a change ends, and the recovery that picks one after a kill or a boot.
 
 Each of them can be repeated from any point at which it was cut off.
+
+Enabling one unit and disabling another cannot be made atomic. So the commit is one rename of committed.json, and
+recovery reads that file to finish or undo. It runs as the change's ExecStopPost=, since Restart= and OnFailure= miss a
+`systemctl stop`.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""Deciding what to do about one service: what is wanted, against what was observed, gives at most one step."""
+"""Deciding what to do about one service: what is wanted, against what was observed, gives at most one step.
+
+A service restarts when its revision, a secret, the user's template or its program changes. A change to its unit's text
+alone is not enough, so that a new hostctl restarts nothing.
+"""
 
 from dataclasses import field
 

@@ -1,4 +1,8 @@
-"""Writing the text of a service's unit, or of the drop-in that guards a hand-written one."""
+"""Writing the text of a service's unit, or of the drop-in that guards a hand-written one.
+
+The values are worked out here, and Jinja only lays them out, because systemd's quoting is not the shell's. Rendering
+on the controller also keeps a deploy's round trips from growing with its services.
+"""
 
 import math
 import re
