@@ -46,15 +46,23 @@ def list_option(name: str, least: int, most: int, about: str) -> Callable[[Calla
 
 @click.command(short_help="Measure a service, or put your own prompts to it.")
 @click.argument("service", shell_complete=options.complete_services)
-@click.option("--against", metavar="SERVICE", shell_complete=options.complete_services, help="Compare it with this.")
+@click.option(
+    "--against",
+    metavar="SERVICE",
+    shell_complete=options.complete_services,
+    help="Compare it with this, or with its last run.",
+)
 @click.option(
     "--prompts", "prompt_file", type=click.Path(path_type=Path), metavar="FILE", help="Ask these, and show the answers."
 )
-@list_option("decode", 8, MOST_TOKENS, "How many tokens to have written.")
-@list_option("prefill", 32, MOST_TOKENS, "How many tokens to have read.")
+@list_option("decode", 8, MOST_TOKENS, "Lengths of answer to test, in tokens.")
+@list_option("prefill", 32, MOST_TOKENS, "Lengths of prompt to test, in tokens.")
 @list_option("concurrency", 1, 256, "How many requests to send at once.")
 @click.option(
-    "--repeats", type=click.IntRange(1, 100), metavar="N", help=f"Of each test.  [default: {BenchSettings.repeats}]"
+    "--repeats",
+    type=click.IntRange(1, 100),
+    metavar="N",
+    help=f"Runs of each test.  [default: {BenchSettings.repeats}]",
 )
 @click.option("--sanity/--no-sanity", default=None, help="Ask the sanity questions.  [default: yes]")
 @click.option("--think/--no-think", default=None, help="Let a thinking model think.  [default: yes]")
@@ -70,6 +78,10 @@ def command(
     service: str, against: str | None, prompt_file: Path | None, reason: str | None, as_json: bool, **settings: Any
 ) -> None:
     """Measure and record a running service's speed and sanity, or put your own prompts to it.
+
+    The service must stream /v1/chat/completions. A test that it refuses, such as a prompt beyond its context, is shown
+    as not measured. It exits 0 if anything was measured, whatever the answers were, and otherwise 1. It exits 3 if the
+    host cannot be read.
 
     The FILE of --prompts is plain text with one prompt on each line, or with a line of --- between longer ones: at
     most 100 prompts and 1 MB. Other tests then run only if you name them. --against shows both services' answers side

@@ -15,7 +15,10 @@ from hostctl.inventory.reading.load import load_fleet
 @click.option("--live", is_flag=True, help="Look at the hosts too, and at what their next boot would do.")
 @options.as_json
 def command(live: bool, as_json: bool) -> None:
-    """Find what will not fit or start. It changes nothing."""
+    """Find what will not fit or start. It changes nothing.
+
+    Without --live it contacts no host. Each finding has a code and a fix. It exits 1 if any finding is an error.
+    """
     fleet = with_measurements(load_fleet(options.inventory_options()))
     options.warn_if_no_inventory(fleet)
     check_templates(fleet)

@@ -16,7 +16,8 @@ def command(as_json: bool) -> None:
     """Print each model's names and base URL, for clients.
 
     It also says whether a key is needed, and reads only the inventory.
-    A loopback address works on that host alone.
+    A loopback address works on that host alone. The URL is the gateway's if the host has one. Otherwise it is the
+    service's own, and a request must use the service's served name.
     """
     fleet = load_fleet(options.inventory_options())
     options.warn_if_no_inventory(fleet)

@@ -33,7 +33,10 @@ from hostctl.inventory.reading.load import load_fleet_with_secrets
 @options.yes
 @options.as_json
 def command(references: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool) -> None:
-    """Install a service's runtime and model, and start nothing."""
+    """Install a service's runtime and model, and start nothing.
+
+    A deploy does this by itself. Fetch ahead of time to make a later switch quick.
+    """
     fleet = load_fleet_with_secrets(options.inventory_options())
     services = select_services(fleet, references)
     fetches = plan_fetch(fleet, services)

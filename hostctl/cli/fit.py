@@ -22,6 +22,8 @@ from hostctl.inventory.reading.load import load_fleet
 def command(words: tuple[str, ...], offline: bool, as_json: bool) -> None:
     """Show what a model needs, where it fits, and what must stop.
 
+    Name a service, or give an engine's command line after --. It changes nothing.
+
     \b
     hostctl fit qwen36-q6
     hostctl fit -- vllm serve Qwen/Qwen3-8B --max-model-len 32768

@@ -35,11 +35,21 @@ class FreeGpuCommand(click.Command):
 
 @click.command(cls=FreeGpuCommand)
 @click.argument("target", metavar="HOST[:GPU]", shell_complete=options.complete_gpus)
-@click.option("--for", "loan_s", type=values.positive_seconds, metavar="TIME", help="Lend it for this long, like 4h.")
+@click.option(
+    "--for",
+    "loan_s",
+    type=values.positive_seconds,
+    metavar="TIME",
+    help="Lend it for this long, like 4h. With a COMMAND, it is only an estimate.",
+)
 @click.option("--kill", is_flag=True, help="Also end processes that belong to no unit or container: TERM, then KILL.")
 @options.reason
 @click.option(
-    "--timeout", type=values.seconds, default="30s", metavar="TIME", help="How long the memory may take (30s)."
+    "--timeout",
+    type=values.seconds,
+    default="30s",
+    metavar="TIME",
+    help="How long to wait for the memory to be released.  [default: 30s]",
 )
 @options.dry_run
 @options.yes
@@ -55,7 +65,8 @@ def command(
 ) -> None:
     """Stop what holds a GPU, and keep it free or lend it.
 
-    The hold lasts until restore-gpu. A GPU's name is enough if only one host has it.
+    It lets requests finish, stops the units and containers on the GPU, and leaves the desktop alone. A hold then keeps
+    them off until restore-gpu. HOST means all its GPUs, and a GPU's name is enough if only one host has it.
 
     With --for or a COMMAND it is a loan, which the host ends by itself when the time is up or the command has ended,
     even after a dropped link or a reboot. A loan kills nothing: it waits until the card is free.

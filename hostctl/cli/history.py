@@ -26,6 +26,7 @@ def command(subject: str | None, since: str | None, until: str | None, as_json: 
     """Print the record of what happened, oldest first.
 
     It contacts no host. `hostctl wiki` collects what the hosts have not handed over yet.
+    A DAY is like 2026-08-16, '16 Aug 2026' or yesterday. It exits 1 if a line of the record is damaged.
     """
     first = parse_day(since) if since else None
     last = parse_day(until) if until else None

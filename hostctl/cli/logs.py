@@ -13,7 +13,10 @@ from hostctl.inventory.reading.load import load_fleet
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new lines.")
 @click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="How many to start with.")
 def command(service: str, follow: bool, lines: int) -> None:
-    """Print a service's journal."""
+    """Print a service's journal.
+
+    It is read from the service's host, with secrets masked.
+    """
     from hostctl.agent.messages.call import Progress
     from hostctl.agent.messages.logs import LOGS, LogsRequest
     from hostctl.transport.calls import ask

@@ -76,7 +76,13 @@ class Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="hostctl", message="%(prog)s %(version)s")
 def cli() -> None:
-    """Run language models on your own GPU hosts, with Ansible and systemd."""
+    """Run language models on your own GPU hosts, with Ansible and systemd.
+
+    Start with `hostctl init HOST`, or with `hostctl status` to look at this machine. Each command has its own --help.
+    The options below may also follow the command. A SERVICE is NAME, or HOST/NAME if several hosts have that name.
+
+    It exits 0 if done, 1 if refused or failed, 2 for invalid input, and 3 if a host could not be read.
+    """
     # As with git, `init` starts a project where it is run.
     if click.get_current_context().invoked_subcommand != "init":
         use_project_settings()

@@ -12,7 +12,11 @@ from hostctl.history.dates import parse_day
 @click.argument("text")
 @click.option("--date", "day", metavar="DAY", help="The day that it is about, if that is not today.")
 def command(subject: str, text: str, day: str | None) -> None:
-    """Add a note to the history of a service, or of a host."""
+    """Add a note to the history of a service, or of a host.
+
+    Give a host's name in place of SERVICE for the host. TEXT may have up to 10,000 characters. A DAY is like
+    2026-08-16, '16 Aug 2026' or yesterday.
+    """
     about = parse_day(day) if day is not None else None
     fleet = load_for_recording(options.inventory_options())
     file, warnings = add_note(fleet, subject, text, about)

@@ -9,7 +9,9 @@ from hostctl.cli import options
 
 @click.command()
 @click.argument("service", shell_complete=options.complete_services)
-@click.option("--to", "day", metavar="DAY", help="Go back to how it was at the end of this day, like 2026-08-16.")
+@click.option(
+    "--to", "day", metavar="DAY", help="Go back to how it was at the end of this day in UTC, like 2026-08-16."
+)
 @options.reason
 @options.dry_run
 @options.yes
@@ -18,7 +20,8 @@ def command(service: str, day: str | None, reason: str | None, dry_run: bool, ye
     """Undo the last change to a service.
 
     Its flags, build, image or model revision go back, or the switch that it was part of is reversed, on its host and in
-    the inventory. Only the lines that differ are edited. Secrets stay as they are today. Twice is where you began.
+    the inventory. Only the lines that differ are edited. Secrets stay as they are today. A second rollback undoes the
+    first.
 
     After a deploy that failed, it takes the inventory back to what still runs.
 

@@ -24,7 +24,8 @@ def command(reference: str, show_all: bool, only_command: bool, only_unit: bool,
     """Print a service's model, address and command.
 
     It masks secrets. It reads only the inventory, unless the name is that of a command on trial.
-    --json has all that --all has.
+    --json has all that --all has. The unit assumes /usr/bin/python3 and the groups render and video, while a deploy
+    writes what the host really has.
     """
     if [show_all, only_command, only_unit].count(True) > 1:
         raise click.UsageError("Give only one of --all, --command and --unit.")

@@ -7,8 +7,8 @@ import click
 from hostctl.cli import options
 
 
-def state_command(action: str, summary: str) -> click.Command:
-    @click.command(help=summary)
+def state_command(action: str, help_text: str) -> click.Command:
+    @click.command(help=help_text)
     @click.argument("services", nargs=-1, required=True, metavar="SERVICE...", shell_complete=options.complete_services)
     @options.reason
     @options.dry_run

@@ -25,7 +25,12 @@ from hostctl.transport.bundle import build_in_background
 def command(targets: tuple[str, ...], show_all: bool, free: bool, check: bool, watch: bool, as_json: bool) -> None:
     """Show what runs, how clients reach it, and who holds each GPU.
 
-    The last line says whether anything needs attention. It changes nothing, and wakes no model.
+    The last line says whether anything needs attention. It changes nothing, and wakes no model. It exits 3 if a host
+    or a GPU could not be read, and still shows the rest.
+
+    These need attention: an enabled service that is down or unhealthy, one that runs though it is not enabled, a unit
+    that was edited, a program that was rebuilt, lost state, a change that was cut off, a faulty gateway, a stopped
+    monitor, and messages that cannot be sent. A held GPU and an ordinary load do not.
     """
     inventory_options = options.inventory_options()
 

@@ -17,13 +17,17 @@ FILES_NAMED = 20
 
 @click.command()
 @click.option("--check", is_flag=True, help="Verify the pages and links. Writes nothing, and contacts no host.")
-@click.option("--offline", is_flag=True, help="Rewrite the pages from the record as it is.")
+@click.option("--offline", is_flag=True, help="Rewrite the pages from the record, and contact no host.")
 @click.option(
     "--overwrite", is_flag=True, help="Also rewrite generated text that was edited, or is in a merge conflict."
 )
 @options.as_json
 def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
-    """Collect the hosts' events, and bring the wiki up to date."""
+    """Collect the hosts' events, and bring the wiki up to date.
+
+    It rewrites only its own blocks and properties in each note. It exits 1 for a fault in those or in the record, and 3
+    if a host could not be read. The rest is still done. A broken link in your own text is only a warning.
+    """
     if check and overwrite:
         raise InvalidInput("--check writes nothing, so it does not go with --overwrite; leave one out")
     asks_hosts = not (check or offline)

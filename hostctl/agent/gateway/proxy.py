@@ -44,7 +44,8 @@ async def send(
 ) -> aiohttp.ClientResponse:
     """Send a request on without its caller's key, and return the answer once its headers have come.
 
-    Raises NotConnected, or HttpRefusal if the server hung up without an answer.
+    If the server hangs up without an answer and still listens, the request is sent once more. Raises NotConnected, or
+    HttpRefusal if it hangs up again.
     """
     headers = [*_without(request.raw_headers, _NOT_PASSED_ON), *added.items()]
     names = {name.lower() for name, _ in headers}

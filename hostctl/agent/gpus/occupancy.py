@@ -57,7 +57,10 @@ class HostGpu:
         return self.card.pci if self.card else self.spec.pci
 
     def state(self, services_running: Sequence[bool | None] = ()) -> GpuState:
-        """Judge it, given whether each service that is assigned to it runs. None means that this is not known."""
+        """Judge it, given whether each service that is assigned to it runs. None means that this is not known.
+
+        Utilisation plays no part, since an idle R9700 can read 100%.
+        """
         if self.card is None or self.problem:
             return GpuState.UNKNOWN
         if any(services_running):

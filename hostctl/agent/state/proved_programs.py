@@ -1,4 +1,7 @@
-"""Each service's program as it was when it was last proved, so that one which is rebuilt in place is noticed."""
+"""Each service's program as it was when it was last proved, so that one which is rebuilt in place is noticed.
+
+Only the program and the libraries beside it are watched. Python packages, and what a script starts, are not.
+"""
 
 import zlib
 from collections.abc import Mapping

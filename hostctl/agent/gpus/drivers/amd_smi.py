@@ -37,7 +37,7 @@ def read_cards() -> list[Card]:
 def _load_amdsmi() -> Any:
     folder = str(Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "share/amd_smi"))
     if folder not in sys.path:
-        sys.path.insert(0, folder)  # It comes ahead of any copy from pip.
+        sys.path.insert(0, folder)  # It comes ahead of any copy from pip, whose releases stop at 7.0.2.
     import amdsmi
 
     amdsmi.amdsmi_init()

@@ -1,6 +1,7 @@
 """Running a loan's command as the user who has logged in, so that it outlives the connection.
 
 The command writes to pipes of this process. Had it the connection's own, a dropped link would end it with SIGPIPE.
+A link that falls silent takes no output until the host notices, so a command that prints megabytes can stall till then.
 """
 
 import os
