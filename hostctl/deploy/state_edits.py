@@ -21,19 +21,18 @@ class StateEditor:
         self._edits = edits
         self._pending = edit_states(fleet, edits)
         self._pending.require_writable()
-        self._written: list[bytes] = []
         self._reading: Future[Fleet] | None = None
 
     def save(self) -> None:
-        """Write the files. If that gives any service another state than was meant, restore them and raise."""
+        """Write the files, and begin to read them back for `saved_fleet`.
+
+        If they give any service another state than was meant, restore them and raise.
+        """
         if not self._pending.files:
             return
         self._pending.save()
         try:
-            self._written = self._read_files()
-            reader = ThreadPoolExecutor(max_workers=1)
-            self._reading = reader.submit(load_fleet_with_secrets, self._options)
-            reader.shutdown(wait=False)
+            self._reading = _load_in_background(self._options)
             # Only a template can carry an edit to another value. With none, the change need not wait for Ansible.
             if not is_literal(self._original.sources):
                 self._check_states(self._reading.result())
@@ -49,8 +48,8 @@ class StateEditor:
             return self._reading.result()
         return states.with_edits(self._original, self._edits)
 
-    def was_edited_since(self) -> bool:
-        return self._read_files() != self._written
+    def was_edited_since_save(self) -> bool:
+        return self._pending.was_edited_since_save()
 
     def undo(self, undone: list[StateEdit]) -> Fleet:
         """Take these edits back and keep the others, and return the fleet that the files then give."""
@@ -69,5 +68,10 @@ class StateEditor:
                 f"the edit gave another state than was meant to {where}, and was undone. Edit it by hand."
             )
 
-    def _read_files(self) -> list[bytes]:
-        return [path.read_bytes() for path in self._pending.files]
+
+def _load_in_background(options: InventoryOptions) -> Future[Fleet]:
+    """Ansible is slow to read an inventory, and the hosts can change meanwhile."""
+    reader = ThreadPoolExecutor(max_workers=1)
+    reading = reader.submit(load_fleet_with_secrets, options)
+    reader.shutdown(wait=False)
+    return reading

@@ -211,7 +211,7 @@ class ChangeWorkflow:
 
     def _undo(self, editor: StateEditor, undone: list[StateEdit]) -> None:
         services = [edit.service for edit in undone]
-        if editor.was_edited_since():
+        if editor.was_edited_since_save():
             for service in services:
                 advice = f"Set {service.name} back to {service.state} yourself."
                 self._console.warn(f"{service.where('state')} was edited meanwhile. {advice}")

@@ -68,7 +68,6 @@ def edit_for_other_cards(fleet: Fleet, service: Service, destination: MoveTarget
 def edit_for_other_host(fleet: Fleet, service: Service, destination: MoveTarget, editor: HostEditor) -> PendingEdit:
     """`extends` does not reach across hosts, so what it gave to the service and to its children is written out."""
     pending = editor.edit
-    editor = replace(editor, file=editor.file.resolve())
     entries = _Entries(pending)
     for child in _children(fleet, service):
         _write_out(pending, *entries.find(child), entries.written(child), _with_inherited(entries, fleet, child))

@@ -11,6 +11,7 @@ from ansible.parsing.vault import VaultLib, VaultSecretsContext
 
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing import yaml_edit
+from hostctl.inventory.editing.entries import find_entry
 from hostctl.inventory.editing.pending_edit import PendingEdit
 from hostctl.inventory.editing.yaml_text import Encrypted, VaultReference
 from hostctl.inventory.model.fleet import Fleet, Host, Service
@@ -87,7 +88,7 @@ class HostEditor:
 
     def rewrite(self, service: Service, keys: Mapping[str, Any]) -> None:
         """Set these keys of an entry where it stands. None removes a key, or is a null where there is a default."""
-        file, path = self._find_entry(service)
+        file, path = find_entry(self.edit, service)
         defaults = {setting[0] for setting in self.host.default_settings}
         for key, value in keys.items():
             if value is None and key not in defaults:
@@ -97,7 +98,7 @@ class HostEditor:
 
     def written_keys(self, service: Service) -> list[str]:
         """Return the keys that stand in the service's own entry."""
-        file, path = self._find_entry(service)
+        file, path = find_entry(self.edit, service)
         root = self.edit.parse(file)
         places = {key: where.line for key, where in service.origins.items() if where.line}
         found = [each for key, line in places.items() for each in yaml_edit.find_keys(root, key, line)]
@@ -139,14 +140,6 @@ class HostEditor:
             raise HostctlError(f"the edit would also change {', '.join(others)}, which shares its YAML")
         if hidden := sorted(edited_labels - after.keys()):
             raise HostctlError(f"Ansible does not read {', '.join(hidden)} from {short_path(str(self.file))}")
-
-    def _find_entry(self, service: Service) -> tuple[Path, tuple[str, ...]]:
-        where = service.where()
-        if where and where.line:
-            file = Path(where.file).absolute()
-            if keys := yaml_edit.find_keys(self.edit.parse(file), service.name, where.line):
-                return file, keys[0].path
-        raise HostctlError(f"the entry of {service.name} is not written out in a YAML file; move it to host_vars")
 
 
 def _choose_file(host_vars: Path, host_name: str, existing: Sequence[Path]) -> Path:

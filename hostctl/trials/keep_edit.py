@@ -20,8 +20,12 @@ class StatesEdit:
     def save(self) -> None:
         self._editor.save()
 
-    def undo(self) -> None:
+    def undo(self) -> bool:
+        """Take the edit back and return True, unless someone has edited its files since."""
+        if self._editor.was_edited_since_save():
+            return False
         self._editor.undo(self.states)
+        return True
 
 
 class EntryEdit:
@@ -38,8 +42,11 @@ class EntryEdit:
     def save(self) -> None:
         self._editor.save(self._names)
 
-    def undo(self) -> None:
+    def undo(self) -> bool:
+        if self._editor.edit.was_edited_since_save():
+            return False
         self._editor.edit.restore()
+        return True
 
 
 def require_secrets(editor: HostEditor, entry: PastedEntry) -> None:

@@ -113,8 +113,7 @@ class TrialWorkflow:
         edit.save()
         report, unrecorded = self._roll_out(wanted, plan, service)
         if report.outcome not in (Outcome.DONE, None):
-            edit.undo()
-            self._console.say(f"The edit to the inventory was undone, and {service.name} is still on trial.")
+            self._undo(edit, service)
         self._update_wiki(load_fleet(self._options), host.name, unrecorded)
         return report
 
@@ -191,6 +190,13 @@ class TrialWorkflow:
         unrecorded = events.unrecorded_events(service.host, result)
         unrecorded += events.never_began_events(self._request, plan.hosts[service.host], result)
         return _report(plan, service, result.outcome, result.exit_code), unrecorded
+
+    def _undo(self, edit: EntryEdit | StatesEdit, service: Service) -> None:
+        if edit.undo():
+            self._console.say(f"The edit to the inventory was undone, and {service.name} is still on trial.")
+        else:
+            advice = "Take the edits above back yourself."
+            self._console.warn(f"{service.name} is still on trial, and the inventory was edited meanwhile. {advice}")
 
     def _observe(self, fleet: Fleet, host: str) -> HostState:
         observations, errors = observe(self._transport, fleet, [host])

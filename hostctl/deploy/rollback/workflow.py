@@ -123,13 +123,12 @@ class RollbackWorkflow(ChangeWorkflow):
     def _carry_out(self, service: Service, edit: InventoryEdit, plan: FleetPlan) -> dict[str, HostResult]:
         files = edit.pending.changed_paths
         edit.pending.save()
-        written = [file.read_bytes() for file in files]
         results = self._roll_out(edit.wanted, plan)
         outcomes = {result.outcome for result in results.values()}
         names = ", ".join(short_path(str(file)) for file in files)
         if not outcomes or outcomes & {Outcome.DONE, None}:
             self._fleet = edit.wanted
-        elif written != [file.read_bytes() for file in files]:
+        elif edit.pending.was_edited_since_save():
             self._console.warn(f"{names} was edited meanwhile. Take the edits above back yourself.")
         elif files:
             edit.pending.restore()

@@ -19,7 +19,7 @@ def find_entry(pending: PendingEdit, entry: Entry) -> EntryPlace:
     """Return an entry's place, or raise HostctlError. It goes by line numbers, so ask before editing that file."""
     where = entry.where()
     if where and where.line:
-        file = Path(where.file).resolve()
+        file = Path(where.file).absolute()
         if keys := find_keys(pending.parse(file), entry.name, where.line):
             return EntryPlace(file, keys[0].path)
     raise HostctlError(f"the entry of {entry.name} is not written out in a YAML file; move it to host_vars")

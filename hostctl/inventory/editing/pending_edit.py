@@ -66,11 +66,20 @@ class PendingEdit:
             self.restore()
             raise
 
+    def was_edited_since_save(self) -> bool:
+        """Whether someone has changed a file that `save` wrote. `restore` would lose that change."""
+        return any(file.was_edited_since_save() for file in self.files.values())
+
     def restore(self) -> None:
         for file in self.files.values():
             file.restore()
 
     def _file(self, path: Path) -> TextFile:
-        if path not in self.files:
-            self.files[path] = TextFile.read(path)
+        if path in self.files:
+            return self.files[path]
+        # A file that is reached both through a link and by its real path must have one text.
+        for file in self.files.values():
+            if file.path == path.resolve():
+                return file
+        self.files[path] = TextFile.read(path)
         return self.files[path]

@@ -44,6 +44,9 @@ class TextFile:
         self._write(_encode_like(self.original or b"", self.text))
         self._is_saved = True
 
+    def was_edited_since_save(self) -> bool:
+        return self._is_saved and _read_bytes(self.path) != _encode_like(self.original or b"", self.text)
+
     def restore(self) -> None:
         """Undo `save`, if it wrote anything."""
         if not self._is_saved:

@@ -11,7 +11,7 @@ from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.onboard.host_editor import HostEditor
 from hostctl.trials.entry import PastedEntry, read_pasted, read_with_entry
-from hostctl.trials.keep_edit import EntryEdit, require_secrets
+from hostctl.trials.keep_edit import EntryEdit, StatesEdit, require_secrets
 
 HOST_VARS = """\
 hostctl_gpus:
@@ -83,3 +83,36 @@ def test_a_command_that_cannot_be_tried_says_why(host_vars):
     ]:
         with pytest.raises(HostctlError, match=cause):
             read_pasted(words, editor, None, name)
+
+
+def test_a_command_is_kept_in_a_file_that_is_a_link(host_vars, tmp_path):
+    host_vars.symlink_to(host_vars.rename(tmp_path / "real.yml"))
+    editor = open_editor(host_vars)
+    entry, _ = read_pasted(WORDS[:-2], editor, "two", "new")
+
+    EntryEdit(editor, entry, [StateEdit(editor.fleet.service("chat"), "disabled")]).save()
+
+    kept = load_fleet(editor.options)
+    assert {each.name: each.state for each in kept.services()} == {"chat": "disabled", "new": "enabled"}
+    assert host_vars.is_symlink()
+
+
+@pytest.mark.parametrize("is_pasted", [True, False])
+@pytest.mark.parametrize("is_edited_meanwhile", [True, False])
+def test_undoing_a_keep_never_loses_what_the_owner_wrote_meanwhile(host_vars, is_pasted, is_edited_meanwhile):
+    editor = open_editor(host_vars)
+    states = [StateEdit(editor.fleet.service("chat"), "disabled")]
+    if is_pasted:
+        edit = EntryEdit(editor, read_pasted(WORDS[:-2], editor, "two", "new")[0], states)
+    else:
+        edit = StatesEdit(editor.options, editor.fleet, states)
+    edit.save()
+    expected = HOST_VARS
+    if is_edited_meanwhile:
+        expected = host_vars.read_text() + "# written while the host was asked\n"
+        host_vars.write_text(expected)
+
+    was_undone = edit.undo()
+
+    assert host_vars.read_text() == expected
+    assert was_undone is not is_edited_meanwhile
