@@ -130,6 +130,8 @@ class Dispatcher:
             await self._scheduler.wait(service, exchange.ticket)
             return None
         try:
+            if service.is_known_down():
+                raise Unavailable.because_of(offer.label, service.why_down())
             name = wanted.name if wanted.prefix else await service.expected_name(wanted.name)
             url = service.url + wanted.target(name)
             key = bearer(service.route.api_key)
@@ -157,6 +159,8 @@ class Dispatcher:
             raise Unavailable(
                 "idle", f"{offer.label} is idle. A request for the model loads it, and this one does not."
             )
+        if service.is_known_down():
+            raise Unavailable.because_of(offer.label, service.why_down())
         headers = {**bearer(service.route.api_key), "Connection": "close"}
         url = service.url + wanted.target(service.route.served_name or wanted.name)
         try:

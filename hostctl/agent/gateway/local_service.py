@@ -67,6 +67,10 @@ class LocalService:
             return not self.route.on_demand  # A hand-written unit starts without a proof.
         return start.outcome is StartOutcome.PROVED and (not start.pid or Path(f"/proc/{start.pid}").exists())
 
+    def is_known_down(self) -> bool:
+        """Whether it should run and does not. Any program may have its port then, and must get no prompt or key."""
+        return self.route.is_own and not self.route.on_demand and not self.is_loaded()
+
     def note_loaded(self, is_loaded: bool) -> None:
         """Believe this over the record of its last start, where the two differ."""
         self._seen_loaded = None
@@ -140,7 +144,7 @@ class LocalService:
             return start.failure
         if start and start.outcome is StartOutcome.WAITING:
             return Failure("it is starting", FailureCode.UNREACHABLE)
-        summary = f"nothing answers on its port, {self.route.port}"
+        summary = "it is not running" if self.is_known_down() else f"nothing answers on its port, {self.route.port}"
         return Failure(summary, FailureCode.UNREACHABLE, hint="`hostctl status` says why")
 
     def _current_start(self) -> StartStatus | None:

@@ -21,6 +21,8 @@ class Route:
     """What its engine expects before every path."""
     api_key: str | None = field(default=None, repr=False)
     gpus: tuple[str, ...] = ()
+    is_own: bool = False
+    """hostctl wrote its unit, so each start is proved."""
     on_demand: bool = False
     idle_timeout: float | None = None
     paused: bool = False

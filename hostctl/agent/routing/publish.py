@@ -125,6 +125,7 @@ def _route(paths: Paths, record: ServiceRecord) -> Route:
         prefix=record.probe.prefix,
         api_key=api_key(paths, record),
         gpus=tuple(gpu.name for gpu in record.gpus),
+        is_own=record.is_own,
         on_demand=record.on_demand,
         idle_timeout=record.idle_timeout,
     )

@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.routing.usage import claim_if_quiet, last_used
+from hostctl.agent.state.documents import write_document
+from hostctl.agent.state.start_status import StartOutcome, StartStatus
 from hostctl.agent.state.trials import Ending, forget_trial, write_ending
 from tests.unit.agent.gateway.fake_fleet import until
 
@@ -225,3 +227,19 @@ async def test_an_idle_that_meets_the_lock_is_tried_again_without_a_new_timeout(
 
     await until(lambda: host.engines["a"].server is None)
     assert host.idle_refusals == []
+
+
+async def test_a_program_that_takes_the_port_of_a_service_that_is_down_gets_nothing(fleet):
+    host = await fleet.host()
+    stranger = await host.add("chat", is_own=True, api_key="secret")
+    start_file = host.paths.starts / "chat.json"
+    no_such_pid = 2**22 + 1
+    write_document(start_file, StartStatus(StartOutcome.PROVED, "proved", pid=no_such_pid))
+
+    status, message = await host.ask("chat")
+    polled = await host.get("/upstream/chat/health")
+
+    assert (status, polled.status, stranger.requests) == (503, 503, [])
+    assert "it is not running" in message
+    write_document(start_file, StartStatus(StartOutcome.PROVED, "proved", pid=os.getpid()))
+    assert await host.ask("chat") == "box/chat"
