@@ -23,10 +23,11 @@ def command(service: str, day: str | None, reason: str | None, dry_run: bool, ye
     the inventory. Only the lines that differ are edited. Secrets stay as they are today. A second rollback undoes the
     first.
 
+    Other services of that host go back with it if they share the runtime, the model or a line through `extends`.
     After a deploy that failed, it takes the inventory back to what still runs.
 
     It needs no git: a host keeps each service's last ten generations. If a line is encrypted, is a template, or also
-    sets another service, it names the lines and changes nothing.
+    sets another host's service, it names the lines and changes nothing.
     """
     from hostctl.cli.rollback_terminal import RollbackTerminal
     from hostctl.deploy.plan.request import Request

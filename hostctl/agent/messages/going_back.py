@@ -9,6 +9,7 @@ from hostctl.agent.messages.call import Call
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import Attempt, Outcome, UnfinishedChange
 from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.messages.trials import Trial
 
 
 @frozen(kw_only=True)
@@ -40,6 +41,7 @@ class HostPast:
     commit_number: int
     services: dict[str, ServicePast]
     under_way: UnfinishedChange | None = None
+    trials: tuple[Trial, ...] = ()
 
 
 READ_PAST = Call("read-past", "reports.past", PastRequest, HostPast)

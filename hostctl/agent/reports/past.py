@@ -8,6 +8,7 @@ from hostctl.agent.state.attempts import find_failed_attempt
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.generations import read_generations
 from hostctl.agent.state.store import read_committed
+from hostctl.agent.state.trials import trials_in_force
 
 
 @handles(READ_PAST)
@@ -28,4 +29,5 @@ def read_past(context: Context, request: PastRequest) -> HostPast:
             committed=record,
             failed_attempt=find_failed_attempt(paths, name, request.revisions.get(name)),
         )
-    return HostPast(commit_number=committed.number, services=services, under_way=under_way)
+    trials = tuple(trials_in_force(paths))
+    return HostPast(commit_number=committed.number, services=services, under_way=under_way, trials=trials)

@@ -28,8 +28,8 @@ class Goal:
     state: str
     entry: ResolvedEntry | None = None
     """It is None if the settings stay as they are."""
-    neighbours: tuple[ResolvedEntry, ...] = ()
-    """The entries that the host's other services had at the time."""
+    neighbours: Mapping[str, ResolvedEntry] = field(default_factory=dict)
+    """The entries that the host's other services had at the time, by name."""
 
 
 @frozen
@@ -40,7 +40,7 @@ class Destination:
     discards_edits: bool = False
     """Whether it overwrites something in the inventory that no generation has."""
     committed: Mapping[str, ResolvedEntry] = field(default_factory=dict)
-    """By label. A line that others share may be edited if that only takes them back to this."""
+    """By label."""
 
 
 @frozen
@@ -56,6 +56,9 @@ def choose_destination(fleet: Fleet, service: Service, hosts: Mapping[str, HostP
     """Return where one step back leads, or the end of a day. It raises HostctlError if there is no way there."""
     chooser = _Chooser(fleet, hosts)
     members = fleet.members(service)
+    for trial in hosts[service.host].trials:
+        if service.name in trial.records:
+            raise HostctlError(f"{service.label}: {trial.describe_for(service.name)}. {trial.hint}.")
     destination = chooser.to_day(members, day) if day else chooser.one_step(service, members)
     committed = {
         f"{host}/{name}": past.committed.entry
@@ -171,15 +174,15 @@ class _Chooser:
             entry = _undo_generation(service, entry, generations[index - 1], generations[index])
         return Goal(service, state, entry, self._neighbours(rewind))
 
-    def _neighbours(self, rewind: _Rewind) -> tuple[ResolvedEntry, ...]:
+    def _neighbours(self, rewind: _Rewind) -> dict[str, ResolvedEntry]:
         host = self.hosts[rewind.service.host]
         limit = rewind.undone[0].number if rewind.undone else host.commit_number + 1
-        entries = []
+        entries: dict[str, ResolvedEntry] = {}
         for name, past in host.services.items():
             earlier = [generation.record for generation in past.generations if generation.number < limit]
             if name != rewind.service.name and earlier and earlier[-1].entry:
-                entries.append(earlier[-1].entry)
-        return tuple(entries)
+                entries[name] = earlier[-1].entry
+        return entries
 
     def _others(self, members: list[Service]) -> list[Service]:
         return [other for other in self.fleet.services() if other.host in self.hosts and other not in members]

@@ -1,7 +1,7 @@
 """A rollback's edits to the user's files, made in memory and read back through Ansible before any is saved."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import yaml
@@ -11,6 +11,7 @@ from hostctl.agent.redact import secrets_in_command
 from hostctl.deploy.plan.entry import resolved_entry
 from hostctl.deploy.plan.entry_changes import SERVICE, as_typed, differing_keys, find_value, is_same_value
 from hostctl.deploy.rollback.choice import Destination, Goal
+from hostctl.deploy.rollback.followers import Follower, find_followers, why_they_cannot_follow
 from hostctl.deploy.rollback.lines import NewEntry, ValueEdit, plan_edits
 from hostctl.errors import HostctlError
 from hostctl.inventory.editing.entries import EntryPlace, find_entry
@@ -37,6 +38,7 @@ class InventoryEdit:
     states: list[StateEdit]
     lines: list[str]
     """Each change to a setting, with its place."""
+    followers: list[Follower]
 
 
 class CannotEdit(HostctlError):
@@ -59,7 +61,7 @@ class _Located:
 
 
 def edit_inventory(options: InventoryOptions, fleet: Fleet, destination: Destination) -> InventoryEdit:
-    """Return the edits that reach its goals and alter nothing else. It raises HostctlError if there are none."""
+    """Return the edits that reach its goals and alter no other host. It raises HostctlError if there are none."""
     goals = destination.goals
     states = [StateEdit(goal.service, goal.state) for goal in goals if goal.state != goal.service.state]
     unedited = PendingEdit()
@@ -78,10 +80,11 @@ def edit_inventory(options: InventoryOptions, fleet: Fleet, destination: Destina
     if nulls := [each for each in located if _shows_through(each.edit, wanted)]:
         pending = _write(fleet, states, located, nulls)
         wanted = _read_back(options, pending)
-    if side_effects := _side_effects(fleet, wanted, destination):
-        raise CannotEdit(side_effects, all_lines)
+    followers = find_followers(fleet, wanted, destination)
+    if causes := _unreached_goals(wanted, goals) + why_they_cannot_follow(followers, destination):
+        raise CannotEdit(causes, all_lines)
     pending.require_writable()
-    return InventoryEdit(pending, wanted, states, lines)
+    return InventoryEdit(pending, wanted, states, lines, followers)
 
 
 def _locate(files: PendingEdit, fleet: Fleet, edit: ValueEdit | NewEntry) -> _Located:
@@ -103,7 +106,11 @@ def _locate(files: PendingEdit, fleet: Fleet, edit: ValueEdit | NewEntry) -> _Lo
     if len(pairs) > len(keys) or edit.change.now is None:
         where = Location(short_path(str(place.file)), pairs[-1].key.start_mark.line + 1)
     elif obstacle is None and isinstance(edit.entry, Service):
-        where = _inherited_line(files, fleet, edit.entry, keys) or where
+        parent = _find_parent_that_sets(files, fleet, edit.entry, keys)
+        if parent and _had_the_wanted_value(parent, edit):
+            return _locate(files, fleet, replace(edit, entry=parent))
+        if parent:
+            where = parent.where(name)
         if sharers := _sharers(fleet, edit):
             obstacle = f"it shares {name} with {', '.join(sharers)}"
         else:
@@ -152,14 +159,20 @@ def _has_template(node: yaml.Node) -> bool:
     return _has_template(node.value)
 
 
-def _inherited_line(files: PendingEdit, fleet: Fleet, service: Service, keys: Sequence[str]) -> Location | None:
-    """Return the line that sets this value in the nearest service that it extends."""
+def _find_parent_that_sets(files: PendingEdit, fleet: Fleet, service: Service, keys: Sequence[str]) -> Service | None:
+    """Return the nearest service that it extends in which this value is written."""
     while service.extends:
         service = fleet.hosts[service.host].services[service.extends]
         place = _find_place(files, service)
-        if place and len(pairs := _written_pairs(files, place, keys)) > len(keys):
-            return Location(short_path(str(place.file)), pairs[-1].key.start_mark.line + 1)
+        if place and len(_written_pairs(files, place, keys)) > len(keys):
+            return service
     return None
+
+
+def _had_the_wanted_value(parent: Service, edit: ValueEdit) -> bool:
+    """Whether the change was made in the parent's line, and so is to be undone there."""
+    entry = edit.goal.neighbours.get(parent.name)
+    return entry is not None and is_same_value(find_value(entry[SERVICE], edit.change.keys), edit.change.wanted)
 
 
 def _sharers(fleet: Fleet, edit: ValueEdit) -> list[str]:
@@ -168,7 +181,8 @@ def _sharers(fleet: Fleet, edit: ValueEdit) -> list[str]:
     If a neighbour had the value already, the service has only lost a line of its own, and gets that back.
     """
     keys = edit.change.keys
-    if any(is_same_value(find_value(entry[SERVICE], keys), edit.change.now) for entry in edit.goal.neighbours):
+    neighbours = edit.goal.neighbours.values()
+    if any(is_same_value(find_value(entry[SERVICE], keys), edit.change.now) for entry in neighbours):
         return []
     others = [other for other in fleet.services() if other != edit.entry and other.state != RETIRED]
     values = {other.label: find_value(resolved_entry(other)[SERVICE], keys) for other in others}
@@ -223,26 +237,16 @@ def _shows_through(edit: ValueEdit | NewEntry, wanted: Fleet) -> bool:
     return find_value(resolved_entry(wanted.service(edit.entry.label))[SERVICE], edit.change.keys) is not None
 
 
-def _side_effects(before: Fleet, after: Fleet, destination: Destination) -> list[str]:
-    """Say what the edits change that they should not, and what they fail to."""
-    by_label = {goal.service.label: goal for goal in destination.goals}
-    dragged = []
+def _unreached_goals(after: Fleet, goals: Iterable[Goal]) -> list[str]:
+    """Say what the edits fail to change."""
     causes = []
-    for service in before.services():
-        goal = by_label.get(service.label) or Goal(service, service.state)
-        edited = after.hosts[service.host].services[service.name]
-        if edited.state == goal.state == RETIRED:
-            continue
-        keys = differing_keys(resolved_entry(edited), goal.entry or resolved_entry(service))
-        committed = destination.committed.get(service.label)
-        if committed and goal.entry is None:
-            keys = [key for key in keys if key in differing_keys(resolved_entry(edited), committed)]
+    for goal in goals:
+        edited = after.service(goal.service.label)
+        keys = []
+        if goal.entry and goal.state != RETIRED:
+            keys = differing_keys(resolved_entry(edited), goal.entry)
         if edited.state != goal.state:
             keys.append("state")
-        if keys and goal.entry:
-            causes.append(f"an anchor, a template or another file also sets {', '.join(keys)} of {service.label}")
-        elif keys:
-            dragged.append(service.label)
-    if dragged:
-        causes.append(f"these lines also set {', '.join(dragged)}")
+        if keys:
+            causes.append(f"an anchor, a template or another file also sets {', '.join(keys)} of {edited.label}")
     return causes

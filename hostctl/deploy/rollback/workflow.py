@@ -67,6 +67,7 @@ class RollbackWorkflow(ChangeWorkflow):
         edit = edit_inventory(self._options, self._fleet, destination)
         edit = replace(edit, wanted=with_measurements(edit.wanted))
         states = {goal.service.label: goal.state for goal in destination.goals}
+        states = {each.service.label: each.service.state for each in edit.followers} | states
         report = RollbackReport(destination.summary, states, edit.lines)
 
         plan = self._plan(edit, destination, pasts)
@@ -81,6 +82,8 @@ class RollbackWorkflow(ChangeWorkflow):
         self._console.show_plan(plan, edit.states)
         for line in edit.lines:
             self._console.show_edit(line)
+        for follower in edit.followers:
+            self._console.say(f"{follower.describe()}.")
         if self._console.dry_run:
             return report
         consequences = _consequences(plan, destination)
@@ -115,7 +118,8 @@ class RollbackWorkflow(ChangeWorkflow):
         for name, state in observations.items():
             if state.commit_number != pasts[name].commit_number:
                 raise HostctlError(f"{name} has had another change meanwhile. Run the command again.")
-        self._request = replace(self._request, services=tuple(goal.service.label for goal in destination.goals))
+        labels = [goal.service.label for goal in destination.goals] + [each.service.label for each in edit.followers]
+        self._request = replace(self._request, services=tuple(dict.fromkeys(labels)))
         plan = plan_fleet(edit.wanted, observations, self._request)
         require_paths(plan)
         return plan

@@ -3,7 +3,10 @@ from datetime import date
 
 import pytest
 
+from hostctl.agent.messages.going_back import HostPast
+from hostctl.agent.messages.trials import Trial
 from hostctl.deploy.plan.artifacts import required_artifacts
+from hostctl.deploy.rollback.choice import choose_destination
 from hostctl.deploy.rollback.losses import describe_refetches, require_paths
 from hostctl.errors import HostctlError
 from tests.unit.deploy.hosts import Pretend, box, llama, pipeline
@@ -147,6 +150,24 @@ def test_it_says_what_a_host_did_not_keep(older, message):
 
     with pytest.raises(HostctlError, match=message):
         past.choose(chat(2), "chat")
+
+
+def test_a_move_is_taken_back_by_another_move():
+    today = box(chat=llama(gpus=["rtx"]))
+
+    with pytest.raises(HostctlError, match="`hostctl move` takes chat back"):
+        after(box(chat=llama()), today, action="move").choose(today, "chat")
+
+
+def test_it_waits_for_the_end_of_a_trial_that_has_its_place():
+    fleet = only("a")
+    trial = Trial(
+        id="t", service="b", by="me", duration_s=60, ends_at=0, until="2026-08-02T12:00:00Z", records={"a": 0, "b": 0}
+    )
+    past = HostPast(commit_number=1, services={}, trials=(trial,))
+
+    with pytest.raises(HostctlError, match=r"the trial of b has its place.*try --end b"):
+        choose_destination(fleet, fleet.service("a"), {"box": past}, None)
 
 
 def test_a_change_to_a_unit_template_is_not_passed_over():

@@ -28,6 +28,8 @@ hostctl_services:
     unit: {Service: {Nice: 5}}
 """
 CHILD = "  child: {state: disabled, extends: chat}\n"
+DEFAULTS = "hostctl_service_defaults: {args: {threads: 2}}\n"
+IMAGE = OLD.replace('git: "https://git.example/llama.cpp", ref: "b100"', 'image: "llama:b100"')
 
 
 def edited(text, *pairs):
@@ -71,6 +73,33 @@ def test_a_child_gets_back_its_own_lines_and_its_parent_stays(owner):
     assert owner.roll_back("child") == old
 
 
+@pytest.mark.parametrize(
+    ("base", "change", "name", "follower"),
+    [
+        (OLD, ("b100", "b200"), "chat", "a/child goes back too, since it shares runtime"),
+        (IMAGE, ("b100", "b200"), "chat", "a/child goes back too, since it shares runtime"),
+        (OLD, ("4096", "8192"), "child", "a/chat goes back too, since it shares args"),
+    ],
+    ids=["build", "image", "flag of its parent"],
+)
+def test_the_services_of_its_host_that_share_a_line_go_back_with_it(owner, base, change, name, follower):
+    owner.deploy(base + CHILD)
+    owner.deploy(edited(base + CHILD, change))
+
+    assert owner.roll_back(name) == base + CHILD
+    assert [each.describe() for each in owner.edit.followers] == [follower]
+
+
+def test_no_edit_of_a_neighbour_is_deployed_on_the_way(owner):
+    owner.deploy(OLD + CHILD)
+    owner.deploy((OLD + CHILD).replace("b100", "b200"))
+    owner.file.write_text(owner.file.read_text().replace("state: disabled", "state: enabled, port: 8001"))
+    owner.fleet = read()
+
+    with pytest.raises(HostctlError, match="also set a/child, whose state you have not deployed"):
+        owner.roll_back()
+
+
 def test_a_shared_build_that_failed_is_taken_back_since_no_other_service_has_it_yet(owner):
     owner.deploy(OLD + CHILD)
     owner.file.write_text((OLD + CHILD).replace("b100", "b200"))
@@ -83,8 +112,7 @@ def test_a_shared_build_that_failed_is_taken_back_since_no_other_service_has_it_
 @pytest.mark.parametrize(
     ("base", "change", "name", "expected"),
     [
-        (OLD + CHILD, ("b100", "b200"), "chat", r"also set a/child.*a\.yml:2  llama\.ref: b200 -> b100"),
-        (OLD + CHILD, ("4096", "8192"), "child", r"shares args\.ctx-size with a/chat.*a\.yml:17  child"),
+        (DEFAULTS + OLD + CHILD, ("threads: 2", "threads: 3"), "chat", r"shares args\.threads with a/child.*a\.yml:1 "),
         (OLD, ("4096", '"{{ 2 * 4096 }}"'), "chat", r"comes from a template.*a\.yml:17  chat\.args\.ctx-size"),
         (OLD, ("4096", "&size 8192"), "chat", "is an anchor"),
         (
@@ -100,7 +128,7 @@ def test_a_shared_build_that_failed_is_taken_back_since_no_other_service_has_it_
             "has gone from the inventory",
         ),
     ],
-    ids=["shared runtime", "inherited flag", "template", "anchor", "literal secret", "lost secret"],
+    ids=["shared default", "template", "anchor", "literal secret", "lost secret"],
 )
 def test_what_cannot_be_edited_is_named_and_nothing_changes(owner, base, change, name, expected):
     owner.deploy(base)
