@@ -19,9 +19,10 @@ from hostctl.agent.state.store import Committed, read_committed, read_lasting, w
 from hostctl.agent.system.files import remove
 from hostctl.agent.transaction.barriers import pass_barrier
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
+from hostctl.agent.transaction.complete import complete
 from hostctl.agent.transaction.install_units import archive, install_candidates
 from hostctl.agent.transaction.journal import Journal, read_journal
-from hostctl.agent.transaction.recover import complete, roll_back
+from hostctl.agent.transaction.roll_back import roll_back
 from hostctl.agent.transaction.starts import prove_in_turn
 
 _POLL_S = 0.05
