@@ -1,7 +1,8 @@
 """Finding the GPU or the hold that is meant, when the user names no host."""
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.freeing import LIST_HOLDS, HoldsRequest
+from hostctl.agent.messages.call import Nothing
+from hostctl.agent.messages.freeing import LIST_HOLDS
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.transport.calls import ask_all
@@ -26,7 +27,7 @@ def with_host(fleet: Fleet, target: str) -> str:
 
 def find_only_hold(fleet: Fleet) -> FoundHold:
     """Ask every host. Raises InvalidInput if there are several holds, and Unreadable if there may be one unseen."""
-    replies = ask_all(fleet.hosts.values(), LIST_HOLDS, lambda host: HoldsRequest())
+    replies = ask_all(fleet.hosts.values(), LIST_HOLDS, lambda host: Nothing())
     held = []
     unread = []
     for name, reply in replies.items():

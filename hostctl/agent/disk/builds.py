@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hostctl.agent.disk.claims import Claim, FoundItem, Purpose, with_users
 from hostctl.agent.disk.links import entries_below, real_path
+from hostctl.agent.disk.reach import ClaimedFiles
 from hostctl.agent.messages.disk import DiskItem, ItemKind
 from hostctl.agent.prepare.state import BUILT_MARKER
 from hostctl.agent.state.paths import Paths
@@ -21,9 +22,7 @@ _DISCARDED_CACHE = "var/cache/hostctl/uv.discarded"
 _BUILD_NAME = re.compile(r".*-[0-9a-f]{10}")
 
 
-def find_builds(
-    paths: Paths, reached: Sequence[tuple[Claim, set[Path]]], in_use: Mapping[Path, str]
-) -> list[FoundItem]:
+def find_builds(paths: Paths, reached: ClaimedFiles, in_use: Mapping[Path, str]) -> list[FoundItem]:
     runtimes = real_path(paths.root / _RUNTIMES)
     claims_by_folder = [(claim, _folders_in(runtimes, files)) for claim, files in reached]
     found = []

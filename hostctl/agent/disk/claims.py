@@ -1,7 +1,6 @@
 """Who needs what: the inventory's services, what the host runs or has on trial, and what a rollback restores."""
 
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import zip_longest
@@ -12,7 +11,7 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import ContainerImage, GitBuild, HubModel, PipBuild
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.disk import DeclaredService, DiskItem, DiskRequest
-from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.events import format_time
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.going_back import one_step_back
 from hostctl.agent.messages.service import Manifest, ServiceRecord, State, unit_name
@@ -168,7 +167,7 @@ def _live_claims(context: Context, records: dict[str, ServiceRecord], request: D
         if is_running(unit):
             claim = replace(claim, running=True, last_ran=context.clock.timestamp())
         elif used_at := last_used(context.paths, name):
-            claim = replace(claim, last_ran=time.strftime(TIME_FORMAT, time.gmtime(used_at)))
+            claim = replace(claim, last_ran=format_time(used_at))
         yield claim
 
 

@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from hostctl.agent.disk.claims import Claim, FoundItem, Purpose, with_users
-from hostctl.agent.disk.hub_cache import HubCaches, LinkedModel, repository_name
+from hostctl.agent.disk.hub_cache import LINKS_FOLDER, HubCaches, LinkedModel, repository_name
 from hostctl.agent.disk.links import entries_below, file_size, real_path
 from hostctl.agent.disk.model_removal import delete_model
-from hostctl.agent.disk.reach import follow_all, follow_folder
+from hostctl.agent.disk.reach import ClaimedFiles, follow_all, follow_folder
 from hostctl.agent.errors import AgentError
 from hostctl.agent.frozen import frozen
 from hostctl.agent.headers.model import all_parts
@@ -20,8 +20,6 @@ from hostctl.agent.prepare.cache import RepositoryCache
 from hostctl.agent.prepare.file_choice import choose_files
 from hostctl.agent.prepare.verify import file_names
 from hostctl.agent.state.paths import Paths
-
-Reached = Sequence[tuple[Claim, set[Path]]]
 
 
 @frozen(kw_only=True)
@@ -34,7 +32,9 @@ class _BlobGroup:
     model: LinkedModel | None = None
 
 
-def find_hub_models(paths: Paths, caches: HubCaches, reached: Reached, in_use: Mapping[Path, str]) -> list[FoundItem]:
+def find_hub_models(
+    paths: Paths, caches: HubCaches, reached: ClaimedFiles, in_use: Mapping[Path, str]
+) -> list[FoundItem]:
     """Return an item for each model that has a link, and for the other files of each repository."""
     reached = [(claim, files | _files_in_caches(claim, files, caches)) for claim, files in reached]
     groups = list(_groups(caches))
@@ -58,7 +58,7 @@ def find_hub_models(paths: Paths, caches: HubCaches, reached: Reached, in_use: M
 
 def find_path_models(caches: HubCaches, claims: Sequence[Claim]) -> Iterator[FoundItem]:
     """Yield the models that are the owner's own. They are shown for their size, and never deleted."""
-    links = [home / "hostctl" for home in caches.homes]
+    links = [home / LINKS_FOLDER for home in caches.homes]
     for name in sorted({model for claim in claims for model in claim.models}):
         path = Path(name)
         is_from_the_hub = any(real_path(folder) in links for folder in path.parents)
@@ -96,7 +96,7 @@ def _model_name(model: LinkedModel) -> str:
     return name
 
 
-def _judge(group: _BlobGroup, caches: HubCaches, reached: Reached, in_use: Mapping[Path, str]) -> DiskItem:
+def _judge(group: _BlobGroup, caches: HubCaches, reached: ClaimedFiles, in_use: Mapping[Path, str]) -> DiskItem:
     """A model stands or falls with its weights. Its small files are often those of another revision too."""
     weights = max(sorted(group.blobs), key=file_size, default=None)
     marks = {group.model.link, weights} if group.model else set(group.blobs)

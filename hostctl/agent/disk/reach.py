@@ -1,6 +1,6 @@
 """Which files each claim leads to, and which files are open now."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,9 @@ from hostctl.agent.system import processes
 # A flag may name a folder of links to models, as llama.cpp's --models-dir does. It may also name all of /usr.
 _DEPTH_OF_A_MENTIONED_FOLDER = 3
 _KERNEL_FOLDERS = ("dev", "proc", "sys", "run")
+
+ClaimedFiles = Sequence[tuple[Claim, set[Path]]]
+"""Each claim, with the links and files that its paths lead to."""
 
 
 class Reach:

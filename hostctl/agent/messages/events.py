@@ -1,5 +1,6 @@
 """One line of history, as a host and the wiki both store it."""
 
+import time
 from typing import Any, NamedTuple
 
 from hostctl.agent.messages.codec import encode
@@ -77,3 +78,8 @@ def encode_event(event: Event) -> StoredEvent:
     """Return the JSON object that is stored for an event. Fields that are None are left out."""
     fields = {name: value for name, value in encode(event).items() if value is not None}
     return {"version": EVENT_VERSION, **fields}
+
+
+def format_time(seconds: float) -> str:
+    """Return a moment in seconds since 1970 as events and records state it."""
+    return time.strftime(TIME_FORMAT, time.gmtime(seconds))

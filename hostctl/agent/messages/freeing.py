@@ -1,7 +1,7 @@
 """The calls of `free-gpu` and `restore-gpu`. Each asks for a plan to show, and then sends the same request to act."""
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.call import Call
+from hostctl.agent.messages.call import Call, Nothing
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.holds import Hold, Loan, Workload
 from hostctl.agent.messages.status import HostInventory
@@ -76,16 +76,11 @@ class RestoreReply:
 
 
 @frozen
-class HoldsRequest:
-    pass
-
-
-@frozen
 class HoldsReply:
     gpus: tuple[str, ...]
 
 
-LIST_HOLDS = Call("list-holds", "gpus.freeing.restore", HoldsRequest, HoldsReply)
+LIST_HOLDS = Call("list-holds", "gpus.freeing.restore", Nothing, HoldsReply)
 PLAN_FREE = Call("plan-free", "gpus.freeing.free", FreeRequest, FreePlan)
 FREE = Call("free", "gpus.freeing.free", FreeRequest, FreeReply)
 PLAN_RESTORE = Call("plan-restore", "gpus.freeing.restore", RestoreRequest, RestorePlan)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import field, replace
 
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.events import format_time
 from hostctl.agent.messages.service import GpuSpec, State
 
 
@@ -101,7 +101,7 @@ class Hold:
     def describe(self) -> str:
         text = f"held by {self.by} since {self.time}"
         if self.loan:
-            text += f", {self.loan.describe_end(time.strftime(TIME_FORMAT, time.gmtime()), self.until)}"
+            text += f", {self.loan.describe_end(format_time(time.time()), self.until)}"
         if self.reason:
             return f"{text}: {self.reason}"
         return text

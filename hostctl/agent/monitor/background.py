@@ -4,13 +4,12 @@ import sys
 from collections.abc import Sequence
 
 from hostctl.agent.context import Context
-from hostctl.agent.system.systemd import is_running
 
 
 def run_in_background(
     context: Context, unit: str, description: str, *arguments: str, properties: Sequence[str] = ()
 ) -> None:
     """Run one of the agent's unit commands in a transient unit, unless that unit is still running."""
-    if not is_running(context.systemd.show([unit], ["ActiveState", "Job"])[unit]):
+    if not context.systemd.is_unit_running(unit):
         argv = [sys.executable, "-I", str(context.paths.agent_link), *arguments]
         context.systemd.run_transient(unit, f"hostctl: {description}", properties, argv)

@@ -16,7 +16,6 @@ from hostctl.agent.services.kept_off import why_kept_off
 from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.state.start_status import last_start
 from hostctl.agent.state.store import read_committed
-from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.lock import IDLE, LONGEST_WAIT_S, host_lock, planning_lock
 
 REVIVAL_UNIT = "hostctl-revive.service"
@@ -56,7 +55,7 @@ def _record_if_wanted(context: Context, name: str, *, running: bool) -> ServiceR
     if record is None or not record.enabled or why_kept_off(context, record, running=running):
         return None
     marker = wanted_unit(name)
-    return record if is_running(context.systemd.show([marker], ["ActiveState", "Job"])[marker]) else None
+    return record if context.systemd.is_unit_running(marker) else None
 
 
 def _may_be_crowded_out(context: Context, record: ServiceRecord) -> bool:

@@ -1,12 +1,11 @@
 """Why a service that should run is down, as things stand now. It only reads."""
 
 import re
-import time
 from dataclasses import replace
 from typing import NamedTuple
 
 from hostctl.agent.context import Context
-from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.events import format_time
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import ServiceRecord
@@ -134,4 +133,4 @@ def _as_clock_time(context: Context, since_boot: float) -> float:
 
 
 def _time_of_day(context: Context, since_boot: float) -> str:
-    return time.strftime(TIME_FORMAT, time.gmtime(_as_clock_time(context, since_boot)))
+    return format_time(_as_clock_time(context, since_boot))

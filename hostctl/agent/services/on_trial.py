@@ -12,7 +12,6 @@ from hostctl.agent.messages.service import Manifest, ServiceRecord
 from hostctl.agent.messages.trials import Trial
 from hostctl.agent.services.observe import compare_with_inventory
 from hostctl.agent.state.trials import trials_in_force
-from hostctl.agent.system.systemd import is_running
 
 
 def with_trials(
@@ -38,7 +37,7 @@ def refuse_if_idled(context: Context, record: ServiceRecord) -> None:
     for trial in trials_in_force(context.paths):
         if record.name not in trial.idled:
             continue
-        if not is_running(context.systemd.show([record.unit], ["ActiveState", "Job"])[record.unit]):
+        if not context.systemd.is_unit_running(record.unit):
             raise Refused(Failure(trial.describe_for(record.name), FailureCode.NO_ROOM, record.name))
 
 

@@ -16,7 +16,7 @@ from hostctl.agent.system.files import make_folder, remove
 
 
 @frozen
-class Ending:
+class TrialEnding:
     """Who has begun to end a trial, and why."""
 
     by: str
@@ -60,12 +60,12 @@ def add_trial(paths: Paths, trial: Trial, *, in_force: bool) -> None:
         write_document(_file(paths, trial), trial)
 
 
-def write_ending(paths: Paths, trial: Trial, ending: Ending) -> None:
+def write_ending(paths: Paths, trial: Trial, ending: TrialEnding) -> None:
     write_document(_ending_file(paths, trial), ending)
 
 
-def read_ending(paths: Paths, trial: Trial) -> Ending | None:
-    return read_document(_ending_file(paths, trial), Ending)
+def read_ending(paths: Paths, trial: Trial) -> TrialEnding | None:
+    return read_document(_ending_file(paths, trial), TrialEnding)
 
 
 def lift_trial(paths: Paths, trial: Trial) -> None:

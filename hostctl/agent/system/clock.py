@@ -2,7 +2,7 @@
 
 import time
 
-from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.events import format_time
 
 
 class Clock:
@@ -18,4 +18,4 @@ class Clock:
 
     def timestamp(self) -> str:
         """The time as events and records store it."""
-        return time.strftime(TIME_FORMAT, time.gmtime(self.time()))
+        return format_time(self.time())

@@ -63,6 +63,10 @@ class Systemd:
             raise Unknown(f"systemd could not be read: {done.stderr.strip()}")
         return [_parse_block(block) for block in done.stdout.split("\n\n") if block.strip()]
 
+    def is_unit_running(self, unit: str, *, uid: int | None = None) -> bool:
+        """Whether one unit runs, or is about to."""
+        return is_running(self.show([unit], ["ActiveState", "Job"], uid=uid)[unit])
+
     def start_in_background(self, unit: str) -> StartJob:
         return StartJob(unit)
 

@@ -1,12 +1,11 @@
 """What a change must know of trials: it may begin one or keep one, and otherwise leaves them alone."""
 
-import time
 from dataclasses import replace
 
 from hostctl.agent.context import Context
 from hostctl.agent.errors import Refused
 from hostctl.agent.messages.change import ChangeStep, StepKind
-from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.events import format_time
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.trials import Trial, TrialTerms
@@ -49,7 +48,7 @@ def begin_trial(context: Context, journal: Journal, terms: TrialTerms, *, at_boo
         id=journal.id,
         by=journal.by,
         ends_at=ends_at,
-        until=time.strftime(TIME_FORMAT, time.gmtime(ends_at)),
+        until=format_time(ends_at),
         records=records,
         stopped=tuple(step.before for step in displacing if journal.was_running(step)),
         candidate_files=tuple(map(str, candidates)),

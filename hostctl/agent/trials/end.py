@@ -29,7 +29,7 @@ from hostctl.agent.state.paths import Paths
 from hostctl.agent.state.secrets import prune_secrets, stored_values
 from hostctl.agent.state.store import read_committed, records_in_use
 from hostctl.agent.state.trials import (
-    Ending,
+    TrialEnding,
     forget_trial,
     is_in_force,
     is_over,
@@ -43,8 +43,8 @@ from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.lock import LONGEST_WAIT_S, host_lock
 
 Say = Callable[[str], None]
-_TIME_IS_UP = Ending("hostctl", "the trial's time was up")
-_REBOOTED = Ending("hostctl", "a reboot ended the trial")
+_TIME_IS_UP = TrialEnding("hostctl", "the trial's time was up")
+_REBOOTED = TrialEnding("hostctl", "a reboot ended the trial")
 
 
 @handles(END_TRIAL)
@@ -52,7 +52,7 @@ def end_trial(context: Context, request: EndTrialRequest) -> EndTrialReply:
     with host_lock(context, TRY, request.by):
         for trial in read_trials(context.paths):
             if trial.id == request.id:
-                ending = Ending(request.by, "the trial was ended", request.reason)
+                ending = TrialEnding(request.by, "the trial was ended", request.reason)
                 return EndTrialReply(_end(context, trial, ending, context.say))
     raise Refused(Failure("the trial has ended, or been kept, meanwhile", FailureCode.STALE))
 
@@ -66,7 +66,7 @@ def end_trials_command(context: Context, arguments: list[str]) -> int:
     return 0
 
 
-def _end(context: Context, trial: Trial, ending: Ending, say: Say) -> tuple[Failure, ...]:
+def _end(context: Context, trial: Trial, ending: TrialEnding, say: Say) -> tuple[Failure, ...]:
     """Return why any service did not come back. The caller holds the host's lock."""
     paths = context.paths
     begun = read_ending(paths, trial)
@@ -90,7 +90,7 @@ def _end(context: Context, trial: Trial, ending: Ending, say: Say) -> tuple[Fail
 def _stop(context: Context, trial: Trial, say: Say) -> None:
     unit = trial.record.unit
     draining = pause_routes(context, [trial.record], say, lambda: None)
-    if is_running(context.systemd.show([unit], ["ActiveState", "Job"])[unit]):
+    if context.systemd.is_unit_running(unit):
         drain = Drain(context, draining, say)
         drain.wait()
         say(f"stopping {trial.service}")
@@ -150,7 +150,7 @@ def _bring_back(context: Context, trial: Trial, say: Say) -> dict[str, Failure]:
     return failures
 
 
-def _record(context: Context, trial: Trial, ending: Ending, failures: dict[str, Failure]) -> None:
+def _record(context: Context, trial: Trial, ending: TrialEnding, failures: dict[str, Failure]) -> None:
     """Write the end into the history, leave to the monitor what is still down, and forget the trial."""
     paths = context.paths
     start_monitor(context, [record.name for record in _returning(paths, trial)])

@@ -3,7 +3,6 @@
 from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.holds import Workload
-from hostctl.agent.system import systemd
 from hostctl.agent.system.containers import ContainerRef, inspect_container
 from hostctl.agent.system.programs import run_program
 
@@ -24,7 +23,7 @@ def is_running(context: Context, workload: Workload) -> bool:
 
 
 def unit_is_running(context: Context, name: str, uid: int | None = None) -> bool:
-    return systemd.is_running(context.systemd.show([name], ["ActiveState", "Job"], uid=uid)[name])
+    return context.systemd.is_unit_running(name, uid=uid)
 
 
 def stop(context: Context, workload: Workload) -> None:

@@ -8,13 +8,13 @@ from hostctl.agent.gpus.freeing.inhibit import Inhibition, update_inhibitions
 from hostctl.agent.gpus.freeing.restore_plan import StartPlan, plan_starts, why_no_room
 from hostctl.agent.gpus.freeing.snapshot import GpuSnapshot, read_snapshot
 from hostctl.agent.handlers import handles
+from hostctl.agent.messages.call import Nothing
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.freeing import (
     LIST_HOLDS,
     PLAN_RESTORE,
     RESTORE,
     HoldsReply,
-    HoldsRequest,
     RestorePlan,
     RestoreReply,
     RestoreRequest,
@@ -36,7 +36,7 @@ ACTION = "restore-gpu"
 
 
 @handles(LIST_HOLDS)
-def list_holds(context: Context, request: HoldsRequest) -> HoldsReply:
+def list_holds(context: Context, request: Nothing) -> HoldsReply:
     return HoldsReply(tuple(read_holds(context.paths)))
 
 

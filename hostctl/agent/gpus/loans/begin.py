@@ -1,7 +1,6 @@
 """What `free-gpu` does besides, when its hold is a loan."""
 
 import os
-import time
 from collections.abc import Iterable
 
 from hostctl.agent.context import Context
@@ -9,7 +8,7 @@ from hostctl.agent.gpus.freeing.snapshot import GpuSnapshot
 from hostctl.agent.gpus.loans.borrower import expect_borrower, read_borrower
 from hostctl.agent.gpus.occupancy import GpuProcess
 from hostctl.agent.gpus.visible_devices import visible_devices
-from hostctl.agent.messages.events import TIME_FORMAT
+from hostctl.agent.messages.events import format_time
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.freeing import FreeRequest
 from hostctl.agent.messages.holds import Loan
@@ -40,7 +39,7 @@ def new_loan(context: Context, request: FreeRequest, staying: Iterable[GpuProces
         return None
     until = None
     if request.loan_s is not None:
-        until = time.strftime(TIME_FORMAT, time.gmtime(context.clock.time() + request.loan_s))
+        until = format_time(context.clock.time() + request.loan_s)
     return Loan(
         id=os.urandom(8).hex(),
         until=until,

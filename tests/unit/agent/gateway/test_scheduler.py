@@ -6,7 +6,7 @@ from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.routing.usage import claim_if_quiet, last_used
 from hostctl.agent.state.documents import write_document
 from hostctl.agent.state.start_status import StartOutcome, StartStatus
-from hostctl.agent.state.trials import Ending, forget_trial, write_ending
+from hostctl.agent.state.trials import TrialEnding, forget_trial, write_ending
 from tests.unit.agent.gateway.fake_fleet import until
 
 
@@ -100,7 +100,7 @@ async def test_requests_wait_for_the_end_of_a_trial_which_has_no_journal(fleet):
     host = await fleet.host()
     await host.add("a")
     trial = SimpleNamespace(id="1")
-    write_ending(host.paths, trial, Ending("me", "the trial was ended"))
+    write_ending(host.paths, trial, TrialEnding("me", "the trial was ended"))
     host.publish(paused=["a"])
     host.paths.journal.unlink()
 
