@@ -26,10 +26,7 @@ def key_variables(service: Service) -> dict[str, Secret]:
 
 def key_file(service: Service) -> KeyFile | None:
     """Return the file from which its engine reads the keys, or None if variables are enough."""
-    engine = engine_of(service)
-    if len(service.api_keys) > 1 and engine.key_list:
-        return engine.key_list.file
-    return engine.key_file if service.api_keys else None
+    return engine_of(service).key_file if service.api_keys else None
 
 
 def invalid_api_keys(service: Service) -> Iterator[InvalidKey]:

@@ -45,7 +45,6 @@ class KeyList:
     variable: str
     join: Callable[[list[str]], str]
     """Makes the variable's value of the keys."""
-    file: KeyFile | None = None
     separator: str | None = None
     """What it splits the value of its own flag or variable at, if anything."""
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostctl.agent.messages.service import Probe, ProofRequest
+from hostctl.agent.middleware.hostctl_accept_keys import KEYS_VARIABLE
 from hostctl.engines.base import (
     HelpOption,
     InvalidKey,
-    KeyFile,
     KeyList,
     bind_address,
     model_field,
@@ -45,7 +45,6 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
-KEYS_VARIABLE = "HOSTCTL_API_KEYS"
 # Only the cache grows while a long prompt is read.
 PROGRESS_METRICS = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
 # NVIDIA's and AMD's own images run whatever command they are given.
@@ -56,7 +55,8 @@ if importlib.util.find_spec("vllm.entrypoints.cli.download_kernels"):
     sys.exit(subprocess.call(["vllm", "download-kernels"]))
 """
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
-MIDDLEWARE = "hostctl_require_key.RequireKey"
+REQUIRE_KEY = "hostctl_require_key.RequireKey"
+ACCEPT_KEYS = "hostctl_accept_keys.AcceptKeys"
 MIDDLEWARE_FOLDER = "/usr/local/lib/hostctl/agent/hostctl/agent/middleware"
 
 
@@ -64,8 +64,8 @@ class Vllm(PytorchEngine):
     name = "vllm"
     title = "vLLM"
     key_variable = "VLLM_API_KEY"
-    # That variable is always one key. Only the flag takes several, and a file keeps them out of the arguments.
-    key_list = KeyList(KEYS_VARIABLE, json.dumps, KeyFile("--config", "keys.yaml", "api-key: %s\\n", KEYS_VARIABLE))
+    # That variable is always one key. The others are for ACCEPT_KEYS to read.
+    key_list = KeyList(KEYS_VARIABLE, json.dumps)
     flags = FlagRules(
         short=SHORT, lists_follow=True, list_exceptions=frozenset({"middleware"}), abbreviates=True, size_suffixes=True
     )
@@ -119,21 +119,30 @@ class Vllm(PytorchEngine):
         return rank_variables(ranks.own, "VLLM_HOST_IP") if ranks else {}
 
     def added_arguments(self, service: Service) -> list[str]:
-        if self._guards_every_path(service) and MIDDLEWARE not in self.flags.words(service.args):
-            return ["--middleware", MIDDLEWARE]
-        return []
+        words = []
+        for middleware in self._middleware(service):
+            if middleware not in self.flags.words(service.args):
+                words += ["--middleware", middleware]
+        return words
 
     def added_environment(self, service: Service) -> dict[str, str]:
         variables = super().added_environment(service)
-        if self._guards_every_path(service):
+        if self._middleware(service):
             variables["PYTHONPATH"] = MIDDLEWARE_FOLDER
         return variables
 
     def added_volumes(self, service: Service) -> list[str]:
         volumes = super().added_volumes(service)
-        if self._guards_every_path(service):
+        if self._middleware(service):
             volumes.append(f"{MIDDLEWARE_FOLDER}:{MIDDLEWARE_FOLDER}:ro")
         return volumes
+
+    def _middleware(self, service: Service) -> list[str]:
+        """Return the classes that hostctl adds. A request passes through the last one first."""
+        classes = [REQUIRE_KEY] if self._guards_every_path(service) else []
+        if len(service.api_keys) > 1 and self.has_api(service):
+            classes.append(ACCEPT_KEYS)
+        return classes
 
     def _guards_every_path(self, service: Service) -> bool:
         """vLLM's own key leaves /invocations, /pooling and others open, and they run the model."""
@@ -179,6 +188,8 @@ class Vllm(PytorchEngine):
         yield from super().invalid_keys(service)
         if not self.has_api(service) and service.port is not None:
             yield InvalidKey("port", "a headless worker has no HTTP port; remove it")
+        if len(service.api_keys) > 1 and service.runtime and not service.runtime.pass_args:
+            yield InvalidKey("api_key", "several keys need a flag, which pass_args: false leaves out; keep one")
 
     def build_query(self, program: str | None) -> list[str]:
         if program and not is_python(program):
