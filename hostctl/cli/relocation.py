@@ -36,6 +36,8 @@ class MoveTerminal(Terminal):
             lines.append(f"move {old.name}  {describe_place(old)} -> {describe_place(new)}")
         if old.runtime and new.runtime and old.runtime.name != new.runtime.name:
             lines.append(f"  runtime  {old.runtime.name} -> {new.runtime.name}")
+        if names := report.move.other_differences:
+            lines.append(f"  differs  {', '.join(names)}, by the defaults or variables of {new.host}")
         for copy in report.copies:
             if copy.bytes_left:
                 lines.append(f"  copy     {copy.model.path} ({size_in_words(copy.bytes_left)})")

@@ -1,6 +1,6 @@
 """Where a service is to go, and with which runtime. Nothing here does I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hostctl.agent.frozen import frozen
 from hostctl.engines import engine_of
@@ -76,15 +76,21 @@ def _find_gpu(host: Host, word: str) -> Gpu:
     raise InvalidInput(f"the inventory gives {host.name} no GPU at {word}; add it to hostctl_gpus")
 
 
-def choose_gpus(service: Service, host: Host, placements: Sequence[Placement]) -> tuple[Gpu, ...]:
-    """Return as many cards of this host as it has now, on which it fits best with nothing stopped for it."""
+def choose_gpus(
+    service: Service, host: Host, placements: Sequence[Placement], blocked: Mapping[str, str]
+) -> tuple[Gpu, ...]:
+    """Return as many cards of this host as it has now, on which it fits best with nothing stopped for it.
+
+    `blocked` says, by name, what keeps it off a card that the inventory shows as free.
+    """
     count = len(service.gpus)
     candidates = [each for each in placements if each.host == host.name and len(each.gpus) == count and not each.is_own]
     if not candidates:
         raise HostctlError(f"{host.name} has no other place with as many GPUs as {service.name} has. Name its cards.")
     usable = [each for each in candidates if each.verdict != NO and not (service.enabled and each.must_stop)]
+    usable = [each for each in usable if blocked.keys().isdisjoint(gpu.name for gpu in each.gpus)]
     if not usable:
-        causes = "; ".join(map(_why_unusable, candidates))
+        causes = "; ".join(_why_unusable(each, blocked) for each in candidates)
         raise HostctlError(
             f"{host.name} has no room for {service.name}: {causes}. "
             f"See `hostctl fit {service.label}`, and disable what is in the way or name a card."
@@ -98,10 +104,13 @@ def choose_gpus(service: Service, host: Host, placements: Sequence[Placement]) -
     return min(usable, key=rank).gpus
 
 
-def _why_unusable(placement: Placement) -> str:
+def _why_unusable(placement: Placement, blocked: Mapping[str, str]) -> str:
     cards = " + ".join(gpu.name for gpu in placement.gpus)
     if placement.verdict == NO:
         return f"it does not fit on {cards}"
+    for gpu in placement.gpus:
+        if gpu.name in blocked:
+            return f"{gpu.name} is {blocked[gpu.name]}"
     return f"{cards} is taken by {', '.join(placement.must_stop)}"
 
 

@@ -89,7 +89,8 @@ def edit_for_other_host(fleet: Fleet, service: Service, destination: MoveTarget,
     _write_out(pending, editor.file, keys, entries.written(service), settings)
     # The two hosts may have different defaults.
     names = {"runtime": service.runtime, "model": service.model, "draft": service.draft}
-    unwritten = {key: entry.name for key, entry in names.items() if entry and key not in settings}
+    needed = {key: entry.name for key, entry in names.items() if entry} | _placement(service)
+    unwritten = {key: value for key, value in needed.items() if value and key not in settings}
     for key, value in (unwritten | _new_settings(service, destination)).items():
         pending.set_value(editor.file, [*keys, key], value)
     return pending

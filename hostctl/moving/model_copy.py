@@ -64,6 +64,8 @@ class ModelCopier:
     transport: Transport
     source: Host
     target: Host
+    reader: str
+    """The user that the service runs as there."""
 
     def plan(self, original: Model, model: Model) -> ModelCopy | None:
         """Return what the target lacks of a model, or None if it is not to be copied. This only reads."""
@@ -101,7 +103,8 @@ class ModelCopier:
                 self._send(file, say)
                 say(f"{self.target.name}: verifying {name}")
                 sha256 = self._ask(self.source, HASH_FILE, file.original).sha256
-                self._ask(self.target, FINISH_COPY, FinishedCopy(replace(file.original, path=file.path), sha256))
+                finished = FinishedCopy(replace(file.original, path=file.path), sha256, self.reader)
+                self._ask(self.target, FINISH_COPY, finished)
             say(f"{self.target.name}: {name} has the SHA-256 checksum of the original")
 
     def _list_files(self, source: str, target: str, checksums: str | None) -> dict[str, FileFacts]:

@@ -25,6 +25,15 @@ def require_room(move: ServiceMove) -> None:
             )
 
 
+def require_key(move: ServiceMove) -> None:
+    """A key that comes from one host's defaults does not move with the entry."""
+    if move.old.api_keys and not move.new.api_keys:
+        raise HostctlError(
+            f"{move.old.label} has its api_key from the defaults of {move.old.host}, so on {move.new.host} it would "
+            f"need no key. Write its api_key into its own entry ({move.old.where()}) first."
+        )
+
+
 def require_ready_hosts(move: ServiceMove, observations: Mapping[str, HostState]) -> None:
     old = observations[move.old.host].services[move.old.name]
     if old.drift:

@@ -9,8 +9,10 @@ from hostctl.agent.messages.change import STARTING, ChangeStep
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.host_state import HostState
 from hostctl.agent.messages.relocation import Relocation, ServicePlace
+from hostctl.agent.messages.service import SERVICE_USER
 from hostctl.deploy.plan.adoption import only_reorders
 from hostctl.deploy.plan.entry import resolved_entry
+from hostctl.deploy.plan.entry_changes import REFERENCES, SERVICE, compare_settings
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
@@ -48,6 +50,24 @@ class ServiceMove:
         if self.relocation.keeps_unit:
             return fleet
         return _with_service(fleet, replace(self.old, state=RETIRED, pipeline=None, reason=None, successor=None))
+
+    @property
+    def reader(self) -> str:
+        """The user that reads its model in the new place."""
+        if self.new.user:
+            return self.new.user
+        return "root" if self.new.runtime and self.new.runtime.image else SERVICE_USER
+
+    @property
+    def other_differences(self) -> list[str]:
+        """The settings that the new host's defaults or variables give another value."""
+        changes = compare_settings(resolved_entry(self.old)[SERVICE], resolved_entry(self.new)[SERVICE])
+        names = [".".join(change.keys) for change in changes if change.keys[0] not in (*REFERENCES, "gpus", "port")]
+        if self.old.api_keys != self.new.api_keys:
+            names.append("api_key")
+        if self.old.secret_env != self.new.secret_env:
+            names.append("secret_env")
+        return names
 
     @property
     def summary(self) -> str:

@@ -6,12 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from hostctl.agent.frozen import frozen
-from hostctl.errors import HostctlError, InvalidInput
+from hostctl.agent.messages.call import Nothing
+from hostctl.agent.messages.freeing import LIST_HOLDS, HoldsRequest
+from hostctl.agent.messages.trials import LIST_TRIALS
+from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.fit.placement import fit_service
 from hostctl.history.measurements import with_measurements
 from hostctl.inventory.editing.pending_edit import PendingEdit
 from hostctl.inventory.editing.preview import preview_fleet
-from hostctl.inventory.model.fleet import Evidence, Fleet, Service
+from hostctl.inventory.model.fleet import Evidence, Fleet, Host, Service
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.moving import edits
@@ -23,9 +26,10 @@ from hostctl.moving.destination import (
     require_movable,
     require_renamable,
 )
-from hostctl.moving.obstacles import require_room
+from hostctl.moving.obstacles import require_key, require_room
 from hostctl.moving.plan import ServiceMove, describe_place
 from hostctl.onboard.host_editor import HostEditor
+from hostctl.transport.calls import ask
 
 
 @frozen
@@ -54,7 +58,8 @@ def propose_move(
     evidence = Evidence(headers=service.evidence.headers)
     if service.gpus and not gpus:
         fit = fit_service(fleet, service, offline=False)
-        gpus = choose_gpus(service, host, fit.placements)
+        blocked = _read_blocked_gpus(host) if service.enabled else {}
+        gpus = choose_gpus(service, host, fit.placements, blocked)
         evidence = Evidence(headers=fit.service.evidence.headers)
     if host.name == service.host and gpus == service.gpus:
         raise InvalidInput(f"{service.name} is on {describe_place(service)} already")
@@ -72,7 +77,19 @@ def propose_move(
         command += f" --port {port}"
     move = ServiceMove(old=service, new=new, fleet=edited, command=command)
     require_room(move)
+    require_key(move)
     return MoveProposal(move, edit)
+
+
+def _read_blocked_gpus(host: Host) -> dict[str, str]:
+    """Return why each card cannot be had now, where only its host knows that."""
+    try:
+        trials = ask(host, LIST_TRIALS, Nothing()).trials
+        held = ask(host, LIST_HOLDS, HoldsRequest()).gpus
+    except HostctlError as error:
+        raise Unreadable(f"{host.name}: {error}") from None
+    blocked = {gpu.name: f"taken by the trial of {trial.service}" for trial in trials for gpu in trial.record.gpus}
+    return blocked | dict.fromkeys(held, "held")
 
 
 def _preview(options: InventoryOptions, fleet: Fleet, edit: PendingEdit, service: Service, label: str) -> Fleet:

@@ -111,7 +111,8 @@ class MoveWorkflow:
         return copies
 
     def _copier(self, move: ServiceMove) -> ModelCopier:
-        return ModelCopier(self._transport, self._fleet.hosts[move.old.host], self._fleet.hosts[move.new.host])
+        hosts = self._fleet.hosts
+        return ModelCopier(self._transport, hosts[move.old.host], hosts[move.new.host], move.reader)
 
     def _read_generations(self, move: ServiceMove) -> tuple[Generation, ...]:
         if move.relocation.keeps_unit:

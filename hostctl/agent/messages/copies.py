@@ -11,8 +11,10 @@ class FileFacts:
     path: str
     size: int
     mode: int
+    """It grants only the owner anything if a folder above the file keeps others out."""
     owner: str | None
     """The name of its user, if that has one."""
+    group: str | None = None
 
 
 @frozen
@@ -62,6 +64,8 @@ class FinishedCopy:
     file: FileFacts
     """The original's, with the path of the copy."""
     sha256: str
+    reader: str
+    """The user that the service runs as."""
 
 
 LIST_FILES = Call("list-files", "prepare.copies", PathList, FileList)

@@ -4,13 +4,14 @@ A model's folder may be a user's, on either host, so root reaches everything thr
 """
 
 import base64
+import grp
 import hashlib
 import os
 import pwd
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,11 +35,13 @@ from hostctl.agent.messages.copies import (
     PathList,
     PieceRequest,
 )
+from hostctl.agent.messages.service import SERVICE_USER
+from hostctl.agent.system.accounts import Account, ensure_system_user, find_account
 from hostctl.agent.system.files import flush
 from hostctl.agent.system.shared_folders import pinned
 
 _BLOCK_BYTES = 8 << 20
-_READABLE_BY_ALL = 0o644
+_UNCHANGED = -1
 
 
 @handles(LIST_FILES)
@@ -100,7 +103,7 @@ def finish_copy(context: Context, copy: FinishedCopy) -> Nothing:
         if _checksum(context, stream) != copy.sha256:
             _partial(place).unlink()
             raise AgentError(f"the copy of {path} has another checksum than its original, and was deleted")
-        _give_owner_and_mode(stream.fileno(), copy.file)
+        _give_owner_and_mode(context, stream.fileno(), copy)
         os.fsync(stream.fileno())
         if os.path.lexists(place):
             raise AgentError(f"something else has put {path} there meanwhile")
@@ -112,11 +115,20 @@ def finish_copy(context: Context, copy: FinishedCopy) -> Nothing:
 def _describe(file: Path) -> FileFacts:
     with pinned(file) as reached:
         status = reached.stat()
-    try:
+    owner = None
+    group = None
+    with suppress(KeyError):
         owner = pwd.getpwuid(status.st_uid).pw_name
-    except KeyError:
-        owner = None
-    return FileFacts(path=str(file), size=status.st_size, mode=status.st_mode & 0o777, owner=owner)
+    with suppress(KeyError):
+        group = grp.getgrgid(status.st_gid).gr_name
+    mode = status.st_mode & 0o777
+    if not _can_anyone_reach(file):
+        mode &= stat.S_IRWXU
+    return FileFacts(path=str(file), size=status.st_size, mode=mode, owner=owner, group=group)
+
+
+def _can_anyone_reach(file: Path) -> bool:
+    return all(folder.stat().st_mode & stat.S_IXOTH for folder in file.resolve().parents)
 
 
 def _partial(path: Path) -> Path:
@@ -160,12 +172,36 @@ def _checksum(context: Context, stream: BinaryIO) -> str:
     return digest.hexdigest()
 
 
-def _give_owner_and_mode(descriptor: int, original: FileFacts) -> None:
-    """Where this host lacks the original's user, the file stays root's, and the service must still read it."""
-    try:
-        user = pwd.getpwnam(original.owner or "")
-    except KeyError:
-        os.fchmod(descriptor, _READABLE_BY_ALL)
+def _give_owner_and_mode(context: Context, descriptor: int, copy: FinishedCopy) -> None:
+    """A private file stays private. It goes to the service's user, unless the same group can read it here too."""
+    original = copy.file
+    owner = _find_user(original.owner)
+    group_id = _find_group_id(original.group)
+    is_public = original.mode & stat.S_IROTH
+    is_shared_by_group = original.mode & stat.S_IRGRP and group_id is not None
+    if is_public or is_shared_by_group:
+        os.fchown(descriptor, owner.uid if owner else _UNCHANGED, _UNCHANGED if group_id is None else group_id)
+        os.fchmod(descriptor, original.mode)
         return
-    os.fchown(descriptor, user.pw_uid, user.pw_gid)
-    os.fchmod(descriptor, original.mode)
+    if copy.reader == SERVICE_USER:
+        ensure_system_user(SERVICE_USER, context.paths.state / "home")
+    if copy.reader.isdigit():
+        # A container's user need not exist on its host.
+        os.fchown(descriptor, int(copy.reader), _UNCHANGED)
+    elif reader := _find_user(copy.reader):
+        os.fchown(descriptor, reader.uid, reader.gid)
+    os.fchmod(descriptor, original.mode & stat.S_IRWXU | stat.S_IRUSR)
+
+
+def _find_user(name: str | None) -> Account | None:
+    try:
+        return find_account(name) if name else None
+    except KeyError:
+        return None
+
+
+def _find_group_id(name: str | None) -> int | None:
+    try:
+        return grp.getgrnam(name).gr_gid if name else None
+    except KeyError:
+        return None

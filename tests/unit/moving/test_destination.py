@@ -11,7 +11,7 @@ from hostctl.moving.destination import choose_gpus, choose_runtime, require_mova
 from tests.unit.deploy.hosts import box, fleet_of, llama, pipeline
 
 
-def chosen_cards(taken):
+def chosen_cards(taken, held=()):
     large = llama(gpus=["rtx"], memory="20 GiB")
     fleet = fleet_of(a={"chat": large}, b={"other": large})
     sizes = {"little": 8 << 10, "rtx": 24 << 10, "spare": 24 << 10}
@@ -19,13 +19,20 @@ def chosen_cards(taken):
     others = {f"on-{name}": replace(fleet.service("other"), name=f"on-{name}", gpus=(gpus[name],)) for name in taken}
     fleet.hosts["b"] = replace(fleet.hosts["b"], gpus=gpus, services=others)
     chat = fleet.service("chat")
-    return [gpu.name for gpu in choose_gpus(chat, fleet.hosts["b"], fit_service(fleet, chat, offline=True).placements)]
+    placements = fit_service(fleet, chat, offline=True).placements
+    return [gpu.name for gpu in choose_gpus(chat, fleet.hosts["b"], placements, dict.fromkeys(held, "held"))]
 
 
 def test_it_takes_a_card_that_it_fits_on_and_that_nothing_must_leave():
     assert chosen_cards(taken=["rtx"]) == ["spare"]
     with pytest.raises(HostctlError, match="it does not fit on little; rtx is taken by on-rtx; spare is taken"):
         chosen_cards(taken=["rtx", "spare"])
+
+
+def test_it_passes_over_a_card_that_is_held():
+    assert chosen_cards(taken=[], held=["rtx"]) == ["spare"]
+    with pytest.raises(HostctlError, match="rtx is held; spare is taken"):
+        chosen_cards(taken=["spare"], held=["rtx"])
 
 
 def test_another_vendors_card_needs_a_runtime_of_that_host():

@@ -9,6 +9,7 @@ import pytest
 from hostctl.agent.main import answer
 from hostctl.agent.messages.codec import encode
 from hostctl.agent.messages.copies import WRITE_PIECE, FileFacts, FileList
+from hostctl.agent.prepare import copies
 from hostctl.agent.protocol import Envelope
 from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.model.fleet import Connection, Host, Model
@@ -37,7 +38,7 @@ def copier(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     monkeypatch.setattr("hostctl.agent.main.send", lambda response: True)
     source, target = (Host(name=name, connection=Connection(address=name)) for name in ("near", "far"))
-    return model_copy.ModelCopier(Link(), source, target)
+    return model_copy.ModelCopier(Link(), source, target, str(os.geteuid()))
 
 
 def copy(copier, source, target):
@@ -46,7 +47,28 @@ def copy(copier, source, target):
     return lines
 
 
-def test_every_part_arrives_with_its_mode_and_a_copy_that_was_cut_goes_on(copier, tmp_path):
+@pytest.mark.parametrize(
+    ("mode", "is_reachable", "expected"), [(0o644, True, 0o644), (0o640, True, 0o600), (0o644, False, 0o600)]
+)
+def test_a_private_model_stays_private_on_a_host_that_lacks_its_owner(
+    copier, tmp_path, monkeypatch, mode, is_reachable, expected
+):
+    (tmp_path / "m.gguf").write_bytes(WEIGHTS)
+    (tmp_path / "m.gguf").chmod(mode)
+    tmp_path.chmod(0o700)
+    if is_reachable:
+        monkeypatch.setattr(copies, "_can_anyone_reach", lambda file: True)
+    planned = copier.plan(Model(path=str(tmp_path / "m.gguf")), Model(path=str(tmp_path / "far.gguf")))
+    (file,) = planned.files
+    strangers = replace(file, original=replace(file.original, owner="no-such-user", group="no-such-group"))
+
+    copier.copy(replace(planned, files=(strangers,)), print)
+
+    assert stat.S_IMODE((tmp_path / "far.gguf").stat().st_mode) == expected
+
+
+def test_every_part_arrives_with_its_mode_and_a_copy_that_was_cut_goes_on(copier, tmp_path, monkeypatch):
+    monkeypatch.setattr(copies, "_can_anyone_reach", lambda file: True)
     names = ["m-00001-of-00002.gguf", "m-00002-of-00002.gguf"]
     for name in names:
         (tmp_path / name).write_bytes(WEIGHTS)

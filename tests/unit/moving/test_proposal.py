@@ -117,6 +117,24 @@ def test_a_default_that_its_parent_turned_off_stays_off():
     assert sorted(dict(new.args)) == ["ctx-size", "parallel"]
 
 
+def test_its_place_is_written_out_of_its_hosts_defaults_and_what_else_differs_is_named():
+    defaults = "hostctl_service_defaults: {gpus: [one], port: 8000, args: {threads: 3}}\n"
+    write("host_vars/a.yml", defaults + A.replace("    gpus: [one]\n    port: 8000\n", ""))
+
+    moved = move("chat", "b:one").move
+
+    assert ([gpu.name for gpu in moved.new.gpus], moved.new.port) == (["one"], 8000)
+    assert sorted(moved.other_differences) == ["args.parallel", "args.threads"]
+
+
+def test_it_does_not_leave_behind_a_key_that_its_hosts_defaults_gave_it():
+    services = "hostctl_services:\n  chat: {state: enabled, runtime: llama, model: small, port: 8000}\n"
+    write("host_vars/a.yml", A.partition("hostctl_services")[0] + services + "hostctl_service_defaults: {api_key: k}\n")
+
+    with pytest.raises(HostctlError, match="on b it would need no key"):
+        move("chat", "b")
+
+
 def test_an_entry_that_other_hosts_share_is_refused():
     write("group_vars/gpu_hosts.yml", "hostctl_services_all:\n  embed: {state: retired}\n")
 
