@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Nothing
-from hostctl.agent.messages.freeing import LIST_HOLDS, HoldsRequest
+from hostctl.agent.messages.freeing import LIST_HOLDS
 from hostctl.agent.messages.trials import LIST_TRIALS
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.fit.placement import fit_service
@@ -85,7 +85,7 @@ def _read_blocked_gpus(host: Host) -> dict[str, str]:
     """Return why each card cannot be had now, where only its host knows that."""
     try:
         trials = ask(host, LIST_TRIALS, Nothing()).trials
-        held = ask(host, LIST_HOLDS, HoldsRequest()).gpus
+        held = ask(host, LIST_HOLDS, Nothing()).gpus
     except HostctlError as error:
         raise Unreadable(f"{host.name}: {error}") from None
     blocked = {gpu.name: f"taken by the trial of {trial.service}" for trial in trials for gpu in trial.record.gpus}
