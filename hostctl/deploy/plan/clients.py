@@ -54,6 +54,8 @@ def describe_client_changes(plan: FleetPlan, host_plan: HostPlan) -> list[str]:
     lines = []
     for step in filter(_serves_before, host_plan.steps):
         old = _Server(host_plan.host, step, step.observed.record or step.manifest)
+        if _gateway_takes_its_port(host_plan, old):
+            continue
         new = _find_successor(plan, host_plan, old)
         if new and old.url and not _is_worker(old.manifest):
             lines += [f"of {step.name}: {change}" for change in _changes(plan, host_plan, old, new)]
@@ -63,6 +65,12 @@ def describe_client_changes(plan: FleetPlan, host_plan: HostPlan) -> list[str]:
 def _serves_before(step: Step) -> bool:
     record = step.observed.record
     return step.observed.running or (record is not None and record.enabled)
+
+
+def _gateway_takes_its_port(host_plan: HostPlan, old: _Server) -> bool:
+    """Its clients then meet the gateway, and not a service that takes its card. The gateway's own line says where."""
+    gateway = host_plan.host.gateway
+    return gateway is not None and not old.step.manifest.enabled and gateway.port == old.manifest.host_port
 
 
 def _is_worker(manifest: Manifest) -> bool:
@@ -126,6 +134,8 @@ def _address_change(old: _Server, new: _Server) -> str | None:
         return None
     if _only_listens_more_widely(old, new):
         return None
+    if new.url == old.url:
+        return f"{old.url} will answer on {new.host.name}, and no longer on {old.host.name}"
     change = f"the address changes from {old.url} to {new.url}"
     if new.is_local and (not old.is_local or new.host.name != old.host.name):
         return f"{change}, which only {new.host.name} itself can reach"

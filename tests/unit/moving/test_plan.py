@@ -2,6 +2,7 @@
 
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import ChangeResult, Outcome, RecentChanges
+from hostctl.deploy.plan.clients import describe_client_changes
 from hostctl.deploy.plan.request import Request
 from hostctl.history.last_change import news
 from hostctl.moving.plan import ServiceMove, inherit_generations, plan_move, split_into_stages
@@ -78,3 +79,15 @@ def test_status_names_the_line_until_the_inventory_has_the_move():
 
     assert "still has box/chat as it was before. Run `hostctl move it` again" in lines(before)[1]
     assert lines(move.fleet) == []
+
+
+def test_a_loopback_address_that_moves_is_not_said_to_change_to_itself():
+    before = fleet_of(a={"chat": llama()}, b={})
+    move = moving(before, fleet_of(a={}, b={"chat": llama()}), "a/chat", "b/chat")
+    hosts = Pretend().deploy(before)
+    observations = {name: hosts.observe(move.wanted.hosts[name]) for name in move.hosts}
+
+    plan = plan_move(move, observations, inherit_generations((), move), Request(action="move"))
+
+    said = describe_client_changes(plan, plan.hosts["a"])
+    assert said == ["of chat: http://127.0.0.1:8000 will answer on b, and no longer on a"]

@@ -81,3 +81,14 @@ def test_the_terminal_shows_it_for_a_switch_away_from_a_hand_written_unit(capsys
     Terminal(dry_run=True, yes=False).show_plan(host.plan(fleet, action="switch"), [])
 
     assert f"clients {MOVES}http://127.0.0.1:8000" in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_clients_of_a_proxy_whose_port_the_gateway_takes_are_not_sent_elsewhere():
+    host = Pretend()
+    host.set("box", "proxy", exists=True, running=True, boots=True, actual=Actual.READY)
+    proxy = {"state": "disabled", "managed": False, "port": 9292, "gpus": ["rtx"]} | OPEN
+    fleet = box(proxy=proxy, chat=llama(gpus=["rtx"]))
+    assert said(host, fleet)
+
+    fleet = replace(fleet, hosts={"box": replace(fleet.hosts["box"], gateway=Gateway(port=9292))})
+    assert said(host, fleet) == []
