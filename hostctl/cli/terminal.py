@@ -78,10 +78,12 @@ def _show_host_plan(plan: HostPlan) -> None:
     name = output.styled(plan.host.name, bold=True)
     output.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
     for artifact in plan.artifacts:
-        output.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"))
+        output.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"), hang=9)
     if plan.gateway:
         output.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
-    elif plan.change and not plan.steps:
+    if plan.change and plan.observed.receiver_differs:
+        output.echo("  update   where messages about outages go")
+    elif plan.change and not plan.steps and not plan.gateway:
         output.echo("  update   hostctl's agent")
     moving_on = [step.name for step in plan.change.steps if step.becomes] if plan.change else []
     for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):

@@ -53,6 +53,8 @@ class HostState:
     """The groups that give access to a GPU, of those that the host has."""
     agent_is_outdated: bool = False
     """Whether the host has records, and another agent than the one that answered, no monitor, or another receiver."""
+    receiver_differs: bool = False
+    """Whether its messages go elsewhere than `hostctl_notify` says."""
     gateway: InstalledGateway | None = None
     changes: RecentChanges = field(default_factory=RecentChanges)
     trials: tuple[Trial, ...] = ()

@@ -1,7 +1,6 @@
 """All that a plan needs to know about a host, in one call that changes nothing."""
 
 import sys
-from pathlib import Path
 
 from hostctl.agent.context import Context
 from hostctl.agent.gpus.capacity import hold_on
@@ -24,6 +23,7 @@ from hostctl.agent.state.secrets import read_secrets
 from hostctl.agent.state.store import read_committed
 from hostctl.agent.state.trials import trials_in_force
 from hostctl.agent.system.accounts import gpu_groups
+from hostctl.agent.system.files import is_missing
 from hostctl.agent.system.mounts import unmounted
 
 
@@ -47,6 +47,7 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
             secrets_match=stored_secrets == request.secrets.get(manifest.name),
             keys_accepted_by=_services_accepting(stored_secrets, request),
         )
+    receiver_differs = read_receiver(paths) != request.receiver
     return HostState(
         commit_number=committed.number,
         services=services,
@@ -54,16 +55,16 @@ def observe_host(context: Context, request: ObserveRequest) -> HostState:
         unmet=tuple(unmet_artifacts(context, request.artifacts)),
         python=sys.executable,
         groups=gpu_groups(),
-        agent_is_outdated=bool(committed.services) and not _agent_is_current(context, request),
+        agent_is_outdated=bool(committed.services) and (receiver_differs or not _agent_is_current(context)),
+        receiver_differs=receiver_differs,
         gateway=observe_gateway(context, request.gateway_keys),
         changes=recent_changes(context),
         trials=tuple(trials_in_force(paths)),
     )
 
 
-def _agent_is_current(context: Context, request: ObserveRequest) -> bool:
-    paths = context.paths
-    return units_call_this_agent(paths) and read_receiver(paths) == request.receiver and monitor_is_running(context)
+def _agent_is_current(context: Context) -> bool:
+    return units_call_this_agent(context.paths) and monitor_is_running(context)
 
 
 def _services_accepting(stored: ServiceSecrets | None, request: ObserveRequest) -> tuple[str, ...] | None:
@@ -74,17 +75,10 @@ def _services_accepting(stored: ServiceSecrets | None, request: ObserveRequest) 
 
 
 def _missing_files(manifest: Manifest) -> tuple[str, ...]:
-    missing = [path for path in manifest.files if not _may_exist(path)]
-    if manifest.program and not _may_exist(installed_program(manifest.program, manifest.launch)):
+    missing = [path for path in manifest.files if is_missing(path)]
+    if manifest.program and is_missing(installed_program(manifest.program, manifest.launch)):
         missing.insert(0, manifest.program)
     return tuple(missing)
-
-
-def _may_exist(path: str) -> bool:
-    try:
-        return Path(path).exists()
-    except PermissionError:
-        return True  # The check before the change runs as root, and will tell.
 
 
 def _describe_hold(manifest: Manifest, holds: dict[str, Hold]) -> str | None:

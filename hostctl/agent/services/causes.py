@@ -15,6 +15,7 @@ from hostctl.agent.services.obstacles import present_obstacle
 from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.state.start_status import StartOutcome, last_start
 from hostctl.agent.state.watches import Watch, read_watches
+from hostctl.agent.system.files import is_missing
 from hostctl.agent.system.systemd import Unit, is_running
 
 _STARTED_AT = "ExecMainStartTimestampMonotonic"
@@ -81,6 +82,10 @@ def why_down(context: Context, record: ServiceRecord) -> Failure:
         when = f" at {_time_of_day(context, start.at)}" if start.at else ""
         if start.began is None:
             return Failure(f"it could not start{when}, for a cause that has gone since", start.failure.code)
+        # An engine that exits at once may not have written out its own error.
+        missing = [path for path in record.files if is_missing(path)]
+        if missing and start.failure.code is FailureCode.EXITED:
+            return Failure(f"it failed{when}: {missing[0]} does not exist", FailureCode.EXITED)
         failure = replace(start.failure, summary=f"it failed{when}: {start.failure.summary}")
         return _with_last_words(context, record, replace(failure, hint=failure.hint or see_logs), start.began)
     if start and start.outcome is StartOutcome.WAITING:

@@ -1,4 +1,4 @@
-"""Writes that a power cut leaves either whole or undone."""
+"""Plain files. A power cut leaves each write here either whole or undone."""
 
 import os
 from pathlib import Path
@@ -60,3 +60,11 @@ def read_text(path: Path) -> str | None:
         return path.read_bytes().decode(errors="replace")
     except FileNotFoundError:
         return None
+
+
+def is_missing(path: str) -> bool:
+    """Whether a file is known not to exist. One in a folder that this user may not enter is not."""
+    try:
+        return not Path(path).exists()
+    except PermissionError:
+        return False

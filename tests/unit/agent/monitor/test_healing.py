@@ -9,7 +9,7 @@ import pytest
 
 from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.change import StepKind
-from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.service import Receiver
 from hostctl.agent.monitor.hangs import Sample
@@ -160,6 +160,21 @@ def test_the_engines_error_is_found_behind_the_help_that_follows_it(host, chat, 
         host.systemd.start("chat.service", automatic=True)
 
     assert "It printed: error: failed to open file 't.jinja'" in remarks(host, chat)
+
+
+def test_a_model_that_has_gone_is_named_as_the_cause(host, tmp_path):
+    model = tmp_path / "weights.bin"
+    model.touch()
+    record = replace(own("chat"), files=(str(model),))
+    host.apply((StepKind.START, record))
+    host.systemd.crash("chat.service")
+    failure = Failure("its process exited", FailureCode.EXITED)
+    announce_start(host.paths, "chat", StartStatus(StartOutcome.FAILED, failure.message, failure, began=1.0))
+    assert "its process exited" in remarks(host, record)
+
+    model.unlink()
+
+    assert f"{model} does not exist" in remarks(host, record)
 
 
 @pytest.mark.parametrize("hangs", [False, True])

@@ -6,6 +6,7 @@ import pytest
 
 from hostctl import engines
 from hostctl.agent.messages.observation import Actual
+from hostctl.cli.terminal import Terminal
 from hostctl.deploy.plan.adoption import plan_adoption
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.units import render
@@ -60,6 +61,16 @@ def test_an_outdated_agent_alone_gives_a_deploy_with_no_steps():
     assert plan.updates_agent
     assert plan.change.steps == ()
     assert host.plan(fleet, action="enable", services=("a",)).changing == []
+
+
+@pytest.mark.parametrize(("differs", "said"), [(False, "hostctl's agent"), (True, "where messages about outages go")])
+def test_a_deploy_with_no_steps_says_what_it_updates(capsys, differs, said):
+    host = Pretend().deploy(fleet := box(a=llama()))
+    host.facts |= {"agent_is_outdated": True, "receiver_differs": differs}
+
+    Terminal(dry_run=True, yes=False).show_plan(host.plan(fleet), [])
+
+    assert capsys.readouterr().out == f"box\n  update   {said}\n"
 
 
 def test_every_guard_is_renewed_in_place_and_the_rest_is_pending(upgrade):
