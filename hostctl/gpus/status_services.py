@@ -68,7 +68,8 @@ def _pad(cells: Sequence[str], widths: Sequence[int]) -> list[str]:
 def _cells(host: HostStatus, service: ServiceStatus) -> list[str]:
     view = host.client_views.get(service.name, ClientView())
     uptime = "" if service.uptime_s is None else _format_uptime(service.uptime_s)
-    cells = (service.name, _describe_state(service), uptime, view.model or "", _describe_request(host, view))
+    request = "" if service.displaced_by else _describe_request(host, view)
+    cells = (service.name, _describe_state(service), uptime, view.model or "", request)
     return [plain(cell) for cell in cells]
 
 

@@ -155,7 +155,7 @@ def _borrow_runtime(host: Host, draft: Draft) -> None:
     if len(names) > 1:
         draft.refuse(f"it may mean any of the runtimes {', '.join(names)}: give the full path of its program")
     else:
-        draft.warnings.append(f"the source does not say where its program is, so it gets the runtime {names[0]}")
+        draft.warnings.append(f"its program has no full path, so it gets the runtime {names[0]}")
     draft.shared_runtime = names[0]
     draft.unplaced = None
 

@@ -17,7 +17,6 @@ _LAUNCH_FIELDS_IN_WORDS = {
     "ranks": "a member of its pipeline",
 }
 _MANIFEST_FIELDS_IN_WORDS = {
-    "on_demand": "start",
     "declared_mib": "memory",
     "launch": "settings",
     "loads_after": "the order in which the services on its GPU load",
@@ -37,7 +36,17 @@ def changed_fields(old: Manifest, new: Manifest) -> list[str]:
 
 
 def manifest_differences(old: Manifest, new: Manifest) -> list[str]:
-    return [f"changed {_MANIFEST_FIELDS_IN_WORDS.get(name, name)}" for name in changed_fields(old, new)]
+    names = changed_fields(old, new)
+    found = []
+    if "on_demand" in names:
+        found.append(describe_start(new))
+        # Only an on-demand service has an idle_timeout, so that comes and goes with `start`.
+        names = [name for name in names if name not in ("on_demand", "idle_timeout")]
+    return found + [f"changed {_MANIFEST_FIELDS_IN_WORDS.get(name, name)}" for name in names]
+
+
+def describe_start(new: Manifest) -> str:
+    return "changed start to on-demand" if new.on_demand else "changed start to boot"
 
 
 def launch_differences(old: Launch | None, new: Launch | None) -> list[str]:

@@ -12,7 +12,7 @@ from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.host_state import ObservedService
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import Manifest, Ownership, State
-from hostctl.deploy.plan.differences import launch_differences, manifest_differences
+from hostctl.deploy.plan.differences import describe_start, launch_differences, manifest_differences
 from hostctl.deploy.plan.pending import as_last_proved
 
 _NEW_SECRET = "a secret has a new value"
@@ -176,7 +176,7 @@ def _start(wanted: Manifest, observed: ObservedService, options: PlanOptions, re
     if observed.running and not reasons and (observed.actual is Actual.UNHEALTHY or not options.restart):
         changes.append(f"it is {observed.actual}: {'; '.join(observed.remarks[:1])}")
     if record and record.on_demand != wanted.on_demand:
-        changes.append("changed start")
+        changes.append(describe_start(wanted))
     # Enabling a service is a change, and hostctl's launch of an adopted one has never been proved.
     only_heals = record is not None and record.enabled and not (reasons or options.renew or _is_adopted(observed))
     if only_heals:

@@ -122,7 +122,7 @@ def plan_keeping(
         if name in host.services:
             manifest = build_manifest(wanted, host.services[name])
             stop = stops.get(name) or Step(StepKind.STOP, manifest, observed.services[name], keeps_unit=True)
-            plan.steps.append(replace(stop, changes=(f"the trial of {service.name} is kept",)))
+            plan.steps.append(replace(stop, changes=(f"stays off, since the trial of {service.name} is kept",)))
     manifest = build_manifest(wanted, host.services[service.name])
     plan.steps.append(Step(StepKind.UPDATE, manifest, state, ("keeps its trial, with no restart",)))
     plan.steps += _reordered_neighbours(wanted, plan)

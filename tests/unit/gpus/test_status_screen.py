@@ -47,3 +47,12 @@ def test_the_screen_fits_80_columns_and_what_hosts_say_stays_text(text, used):
     assert "\x1b" not in shown
     assert URL in shown
     assert max(map(len, shown.split("\n"))) <= 80
+
+
+@pytest.mark.parametrize(("displaced_by", "is_offered"), [(None, True), ("new", False)])
+def test_clients_are_not_sent_to_a_service_that_a_trial_keeps_off(displaced_by, is_offered):
+    keys = {"managed": True, "listen": "0.0.0.0", "port": 8000, "gpus": (), "wanted": State.ENABLED}
+    service = ServiceStatus(name="chat", actual=Actual.STOPPED, displaced_by=displaced_by, **keys)
+    view = ClientView(model="small", names=("small",), address=Address(url=URL, needs_key=False, is_local=False))
+    host = HostStatus(name="box", services=(service,), client_views={"chat": view})
+    assert (URL in render_status([host], 80)) == is_offered

@@ -72,3 +72,16 @@ def test_check_finds_one_that_could_never_get_room():
     (finding,) = check_fleet(box(fixed=sized(8, 1), small=on_demand(15, 2), large=on_demand(20, 3)))
     assert (finding.code, finding.severity, finding.service) == ("gpu-conflict", "error", "large")
     assert "could never get room" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        (sized(20), on_demand(), "changed start to on-demand"),
+        (on_demand(), sized(20), "changed start to boot"),
+        (on_demand(), on_demand(idle_timeout=5), "changed idle_timeout"),
+    ],
+)
+def test_the_plan_names_only_the_key_that_was_changed(before, after, said):
+    (step,) = deployed(before, Actual.READY).plan(box(chat=after)).hosts["box"].steps
+    assert [change for change in step.changes if change.startswith("changed")] == [said]

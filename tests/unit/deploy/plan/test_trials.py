@@ -105,3 +105,8 @@ def test_keeping_is_refused_where_it_would_take_a_restart():
     hosts.services["box", "new"] = replace(hosts.services["box", "new"], actual=Actual.FAILED)
     with pytest.raises(HostctlError, match="only a trial that answers"):
         keeping_plan(hosts, box(**SERVICES))
+
+
+def test_keeping_says_that_what_was_displaced_is_off_already():
+    steps = keeping_plan(on_trial(), box(**SERVICES)).hosts["box"].steps
+    assert [step.changes for step in steps if step.name == "old"] == [("stays off, since the trial of new is kept",)]
