@@ -1,1 +1,1 @@
-"""`make soak`: three lab hosts under steady clients, through changes and faults. See docs/testing.md."""
+"""`make soak`: three lab hosts under steady clients, through changes and faults. See docs/internals/testing.md."""

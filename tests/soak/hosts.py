@@ -54,6 +54,8 @@ def set_up(hosts, project):
         host.write("/etc/systemd/system/recorder.service", _RECORDER_UNIT)
         host.write("/etc/systemd/system/mnt-models.mount", _MOUNT_UNIT)
         host.run(f"mkdir -p {NAS} /var/log/journal; journalctl --flush")
+        # The command of a loan runs as the SSH user, who must be able to open a Radeon.
+        host.run("usermod --append --groups render ops")
         host.run("systemctl enable --now recorder.service mnt-models.mount")
     project.inventory(
         {host: _services(host.name) for host in hosts},
