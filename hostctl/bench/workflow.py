@@ -11,7 +11,7 @@ from hostctl.bench.measure import Benchmark, ShowStage
 from hostctl.bench.own_prompts import PromptReport, put_prompts
 from hostctl.bench.services import AbsentRival, RunningRival, answering_service, find_rival, require_running
 from hostctl.bench.target import RemoteService
-from hostctl.errors import HostctlError, InvalidInput
+from hostctl.errors import Exit, HostctlError, InvalidInput
 from hostctl.history import collect, query, record_files
 from hostctl.history.benchmarks import tables
 from hostctl.history.benchmarks.results import BenchDetails, BenchResult, BenchSettings, recorded_runs
@@ -34,6 +34,26 @@ class RecordedRival:
     """Why it cannot be measured now."""
 
 
+@frozen
+class BenchOutcome:
+    """Each part is None if it was not asked for."""
+
+    measured: BenchReport | None
+    answered: PromptReport | None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [warning for part in (self.answered, self.measured) if part for warning in part.warnings]
+
+    @property
+    def exit_code(self) -> Exit:
+        if self.answered and not self.answered.answers.has_text:
+            return Exit.FAILED
+        if self.measured and self.measured.result.measured_nothing:
+            return Exit.FAILED
+        return Exit.DONE
+
+
 def run_bench(
     fleet: Fleet,
     name: str,
@@ -44,16 +64,16 @@ def run_bench(
     show_stage: ShowStage,
     *,
     listed: Fleet | None = None,
-) -> tuple[BenchReport | None, PromptReport | None]:
+) -> BenchOutcome:
     """Do all that was asked for. Beside the owner's own prompts, only the tests that were `chosen` run."""
     if prompts is None:
-        return bench(fleet, name, against, chosen, reason, show_stage, listed=listed), None
+        return BenchOutcome(bench(fleet, name, against, chosen, reason, show_stage, listed=listed), None)
     only_chosen: dict[str, Any] = {"decode": (), "prefill": (), "concurrency": (), "sanity": False, **chosen}
     settings = BenchSettings(**only_chosen)
     report = None
     if settings.tests() or settings.sanity:
         report = bench(fleet, name, against, only_chosen, reason, show_stage, listed=listed)
-    return report, put_prompts(fleet, name, against, prompts, settings, show_stage)
+    return BenchOutcome(report, put_prompts(fleet, name, against, prompts, settings, show_stage))
 
 
 def bench(

@@ -17,9 +17,8 @@ from hostctl import output
 from hostctl.bench.answer_screen import answers_document, render_answers
 from hostctl.bench.measure import ShowStage
 from hostctl.bench.prompt_file import read_prompts
-from hostctl.bench.workflow import BenchReport, run_bench
+from hostctl.bench.workflow import BenchOutcome, BenchReport, run_bench
 from hostctl.cli import options
-from hostctl.errors import Exit
 from hostctl.history.benchmarks import tables
 from hostctl.history.benchmarks.results import BenchSettings
 from hostctl.history.collect import load_for_recording
@@ -93,31 +92,40 @@ def command(
     listed = load_for_recording(inventory)
     fleet = with_trial(inventory, listed, service)
     with _progress_bar() as progress:
-        report, answered = run_bench(fleet, service, against, chosen, prompts, reason, progress, listed=listed)
-    document: dict[str, Any] = {}
-    warnings = []
-    has_failed = False
-    if answered:
-        if answered.against and answered.why_recorded:
-            output.say(f"{answered.why_recorded}, so this uses its last answers, of {answered.against.time}.")
-        document |= answers_document(answered)
-        warnings += answered.warnings
-        has_failed = not answered.answers.has_text
-    if report:
-        if report.against and report.why_recorded:
-            output.say(f"{report.why_recorded}, so this uses its last recorded run, of {report.against.time}.")
-        document |= _document(report)
-        warnings += report.warnings
-        has_failed = has_failed or report.result.measured_nothing
+        outcome = run_bench(fleet, service, against, chosen, prompts, reason, progress, listed=listed)
+    _say_what_is_from_before(outcome)
     if as_json:
-        output.print_json(document)
-    if answered and not as_json:
-        Console(width=output.width()).print(Group(*render_answers(answered)))
-    if report and not as_json:
-        _print(report)
-    for warning in warnings:
+        _print_json(outcome)
+    else:
+        _print_outcome(outcome)
+    for warning in outcome.warnings:
         output.warn(warning)
-    sys.exit(Exit.FAILED if has_failed else Exit.DONE)
+    sys.exit(outcome.exit_code)
+
+
+def _say_what_is_from_before(outcome: BenchOutcome) -> None:
+    answered = outcome.answered
+    if answered and answered.against and answered.why_recorded:
+        output.say(f"{answered.why_recorded}, so this uses its last answers, of {answered.against.time}.")
+    measured = outcome.measured
+    if measured and measured.against and measured.why_recorded:
+        output.say(f"{measured.why_recorded}, so this uses its last recorded run, of {measured.against.time}.")
+
+
+def _print_json(outcome: BenchOutcome) -> None:
+    document: dict[str, Any] = {}
+    if outcome.answered:
+        document |= answers_document(outcome.answered)
+    if outcome.measured:
+        document |= _document(outcome.measured)
+    output.print_json(document)
+
+
+def _print_outcome(outcome: BenchOutcome) -> None:
+    if outcome.answered:
+        Console(width=output.width()).print(Group(*render_answers(outcome.answered)))
+    if outcome.measured:
+        _print(outcome.measured)
 
 
 @contextmanager

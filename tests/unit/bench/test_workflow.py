@@ -148,9 +148,9 @@ def test_own_prompts_are_compared_with_kept_answers_and_stay_out_of_the_wiki(sta
     fleet = fleet_of(tmp_path, box={name: llama(port=port, api_key=KEY) for name in ("chat", "big")})
 
     def ask(name, against, *prompts):
-        measured, answered = run_bench(fleet, name, against, {}, list(prompts), None, lambda *_: None)
-        assert measured is None
-        return answers_document(answered)
+        outcome = run_bench(fleet, name, against, {}, list(prompts), None, lambda *_: None)
+        assert outcome.measured is None
+        return answers_document(outcome.answered)
 
     first = ask("chat", None, "my diary", "word " * 600)["prompts"]
     assert [(one["answer"]["text"], one["answer"]["error"]) for one in first] == [
