@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.deploy.plan.entry import resolved_entry
-from hostctl.deploy.plan.entry_changes import REFERENCES, ResolvedEntry, compare_settings, differing_keys
+from hostctl.deploy.plan.entry_changes import REFERENCES, SERVICE, ResolvedEntry, compare_settings, differing_keys
 from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.inventory.model.fleet import Fleet, Service
 
@@ -29,11 +29,11 @@ def describe_lines(service: Service, keys: Iterable[str], committed: ResolvedEnt
     places = []
     for key in keys:
         where = service.where(key)
-        if key in REFERENCES and committed and entry["service"].get(key) == committed["service"].get(key):
+        if key in REFERENCES and committed and entry[SERVICE].get(key) == committed[SERVICE].get(key):
             changes = compare_settings(entry[key], committed[key])
             where = getattr(service, key).where(changes[0].keys[0])
         elif key not in REFERENCES and committed:
-            changes = compare_settings(entry["service"], committed["service"])
+            changes = compare_settings(entry[SERVICE], committed[SERVICE])
             inner = [change.keys for change in changes if change.keys[0] == key]
             where = service.where(".".join(inner[0])) if inner else where
         places.append(f"{key} ({where})" if where else key)

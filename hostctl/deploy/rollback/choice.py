@@ -7,6 +7,8 @@ from datetime import date
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.going_back import HostPast, ServicePast, asks_the_same, one_step_back
+from hostctl.agent.messages.relocation import MOVE
+from hostctl.agent.messages.trials import TRY
 from hostctl.check.rules.conflicts import conflict
 from hostctl.deploy import states
 from hostctl.deploy.plan.differences import launch_differences
@@ -18,8 +20,7 @@ from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import DISABLED, ENABLED, RETIRED, Fleet, Service
 
 ROLLBACK = "rollback"
-_MOVE = "move"
-_SWITCHING_ACTIONS = (SWITCH, ROLLBACK, "try")
+_SWITCHING_ACTIONS = (SWITCH, ROLLBACK, TRY)
 
 
 @frozen
@@ -136,7 +137,7 @@ class _Chooser:
                 "It keeps one at each start, stop or restart that a change makes."
             )
         last = max(candidates, key=lambda generation: generation.time or "")
-        if last.action == _MOVE:
+        if last.action == MOVE:
             raise HostctlError(f"its last change was the {_describe(last)}. `hostctl move` takes {service.name} back.")
         return last
 
@@ -198,7 +199,7 @@ class _Chooser:
             if change.change is None or not _changed_state(rewind):
                 continue
             traded_places = rewind.undone[0].record.enabled != change.record.enabled
-            is_rival = any(member.host == other.host and conflict(member, other) for member in members)
+            is_rival = _conflicts_with_any(other, members)
             if change.action not in _SWITCHING_ACTIONS and not (traded_places and is_rival):
                 continue
             state = _state_before(rewind.kept, rewind.undone[0])
@@ -232,7 +233,7 @@ class _Chooser:
             if not past.failed_attempt or past.failed_attempt.change != change:
                 continue
             state = past.committed.state if past.committed else DISABLED
-            is_rival = any(member.host == other.host and conflict(member, other) for member in members)
+            is_rival = _conflicts_with_any(other, members)
             if state != other.state and is_rival:
                 goals.append(Goal(other, state))
         return goals
@@ -253,6 +254,10 @@ class _Chooser:
             )
 
 
+def _conflicts_with_any(service: Service, others: list[Service]) -> bool:
+    return any(other.host == service.host and conflict(other, service) for other in others)
+
+
 def _is_same_change(one: Generation, other: Generation) -> bool:
     return one == other or (one.change is not None and one.change == other.change)
 
@@ -269,7 +274,7 @@ def _changed_state(rewind: _Rewind) -> bool:
 
 
 def _undo_generation(service: Service, entry: ResolvedEntry, earlier: Generation, later: Generation) -> ResolvedEntry:
-    if later.action == _MOVE or asks_the_same(earlier.record, later.record):
+    if later.action == MOVE or asks_the_same(earlier.record, later.record):
         return entry
     if later.record.managed and not earlier.record.managed:
         raise HostctlError(

@@ -19,6 +19,7 @@ from hostctl.deploy.rollback.choice import Goal
 from hostctl.errors import HostctlError
 from hostctl.inventory.editing.yaml_text import flow
 from hostctl.inventory.model.fleet import Entry, Fleet, Host
+from hostctl.inventory.model.values import secret_reference
 
 
 @frozen
@@ -45,12 +46,12 @@ class ValueEdit:
 
     def _secrets_in(self, value: Any) -> list[str]:
         keys = self.change.keys
-        words = [str(word) for word in (value if isinstance(value, list) else [value]) if word is not None]
+        items = value if isinstance(value, list) else [value]
+        words = [str(item) for item in items if item is not None and not secret_reference(item)]
         if keys[0] == "args" and len(keys) > 1:
             flag = keys[1] if keys[1].startswith("-") else f"--{keys[1]}"
             words = [each for word in words for each in (flag, word)]
-        # A reference to secret_env holds no secret.
-        return secrets_in_command([word for word in words if not word.startswith("{'secret':")])
+        return secrets_in_command(words)
 
 
 @frozen

@@ -17,10 +17,10 @@ from hostctl.inventory.editing.yaml_edit import (
     with_key,
     without_key,
 )
-from hostctl.inventory.editing.yaml_text import block, flow
+from hostctl.inventory.editing.yaml_text import TEMPLATE, block, flow
 
 _BLOCK_STYLES = ("|", ">")
-_NEEDS_ESCAPING = re.compile(r"""['"\\]|\{[{%#]|^#jinja2:""")
+_NEEDS_ESCAPING = re.compile(rf"""['"\\]|{TEMPLATE.pattern}""")
 _NEXT_COMMA = re.compile(r"(?:\s|#.*\n)*(, *)")
 
 
