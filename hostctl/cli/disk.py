@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import click
@@ -27,7 +26,7 @@ def command(hosts: tuple[str, ...], as_json: bool) -> None:
         output.print_json({"items": items, "hosts": _hosts_json(disks)})
     else:
         for name, reply in disks.replies.items():
-            click.echo(render_disk(name, reply, shutil.get_terminal_size().columns))
+            click.echo(render_disk(name, reply, output.width()))
     print_problems(disks)
     sys.exit(Exit.UNKNOWN if disks.errors else Exit.DONE)
 

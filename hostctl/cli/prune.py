@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import click
@@ -29,7 +28,7 @@ def command(hosts: tuple[str, ...], reason: str | None, dry_run: bool, yes: bool
     fleet = load_fleet_with_secrets(options.inventory_options())
     plan = plan_prune(fleet, hosts)
     for name in plan.disks.replies:
-        click.echo(render_prune_plan(name, plan.items.get(name, []), shutil.get_terminal_size().columns), err=as_json)
+        click.echo(render_prune_plan(name, plan.items.get(name, []), output.width()), err=as_json)
     print_problems(plan.disks)
     exit_codes = [Exit.UNKNOWN if plan.disks.errors else Exit.DONE]
     results = {}

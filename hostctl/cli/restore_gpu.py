@@ -1,5 +1,3 @@
-import shutil
-
 import click
 
 from hostctl import output
@@ -36,7 +34,7 @@ def command(target: str | None, no_start: bool, dry_run: bool, yes: bool) -> Non
     if not planned.plan.holds:
         click.echo(output.plain(f"{target} has no hold, so there is nothing to restore."))
         return
-    click.echo(render_restore_plan(host.name, planned.plan, shutil.get_terminal_size().columns))
+    click.echo(render_restore_plan(host.name, planned.plan, output.width()))
     if dry_run:
         return
     with updating_wiki(fleet, host, output.warn):

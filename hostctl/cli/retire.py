@@ -1,4 +1,3 @@
-import shutil
 import sys
 from functools import partial
 
@@ -45,6 +44,6 @@ def _print_what_was_kept(fleet: Fleet, labels: tuple[str, ...]) -> None:
 
     kept, errors = left_behind(fleet, labels)
     for host, items in kept.items():
-        click.echo(render_kept(host, items, shutil.get_terminal_size().columns))
+        click.echo(render_kept(host, items, output.width()))
     for host, error in errors.items():
         output.warn(f"{host}: its files are kept, and their size could not be read: {error}")

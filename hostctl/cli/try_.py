@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from hostctl import output
+from hostctl.agent.messages.codec import Json
+from hostctl.agent.messages.outcome import Outcome
 from hostctl.agent.messages.trials import TRY, describe_time
 from hostctl.cli import options
 from hostctl.inventory.model.values import positive_seconds
@@ -74,10 +76,10 @@ def command(
         else:
             report = workflow.try_service(words[0], duration_s)
     if as_json:
-        output.print_json({key: value for key, value in vars(report).items() if key != "exit_code"})
+        output.print_json(_document(report))
     elif report.until:
         _print_beginning(report, report.until)
-    elif report.outcome == "done":
+    elif report.outcome is Outcome.DONE:
         output.say(f"{report.service} is kept." if keep else f"The trial of {report.service} has ended.", "green")
     sys.exit(report.exit_code)
 
@@ -105,3 +107,14 @@ def _print_beginning(report: "TrialReport", until: str) -> None:
     if report.displaced:
         output.say(f"Then the host brings back {', '.join(report.displaced)}.")
     output.say(f"Next: `hostctl try --keep {report.service}` or `hostctl try --end {report.service}`")
+
+
+def _document(report: "TrialReport") -> Json:
+    return {
+        "host": report.host,
+        "service": report.service,
+        "outcome": report.outcome,
+        "displaced": report.displaced,
+        "until": report.until,
+        "url": report.url,
+    }
