@@ -91,17 +91,14 @@ def disabled_but_in_the_way(
 
 
 def with_edits(fleet: Fleet, edits: list[StateEdit]) -> Fleet:
-    hosts = dict(fleet.hosts)
+    wanted = fleet
     for edit in edits:
         service = edit.service
-        host = hosts[service.host]
         if edit.state != RETIRED and service.managed and service.runtime is None:
             raise InvalidInventory([Problem("needs a runtime before it can run again", service.name, service.where())])
         reason = edit.added.get("reason", service.reason)
         successor = edit.added.get("successor", service.successor)
-        edited = replace(service, state=edit.state, reason=reason, successor=successor)
-        hosts[host.name] = replace(host, services={**host.services, service.name: edited})
-    wanted = replace(fleet, hosts=hosts)
+        wanted = wanted.with_service(replace(service, state=edit.state, reason=reason, successor=successor))
     if problems := fleet_problems(wanted):
         raise InvalidInventory(problems)
     return wanted

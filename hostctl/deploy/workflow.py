@@ -53,8 +53,7 @@ class ChangeWorkflow:
         self._events: list[Event] = []
         self._hosts_to_collect: list[str] = []
         self._fleet = with_measurements(load_fleet_with_secrets(options))
-        if not self._fleet.sources:
-            raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
+        self._fleet.require_inventory()
 
     def deploy(self, hosts: Iterable[str], *, one_at_a_time: bool = False) -> Exit:
         """Make hosts match the inventory. One that fails keeps no other from changing, unless they go one at a time."""
@@ -88,7 +87,7 @@ class ChangeWorkflow:
         orphan = orphans.find_orphan(reference, observations)
         if orphan is None:
             return self.set_states((reference,), edits_for)
-        wanted = orphans.with_service(self._fleet, orphan)
+        wanted = self._fleet.with_service(orphan)
         wanted = states.with_edits(wanted, edits_for(wanted, [orphan]))
         observations, errors = self._observe(wanted, [orphan.host])
         if errors:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from hostctl.agent.messages.events import Event
 from hostctl.errors import InvalidInput
 from hostctl.history.lineage import trace_lineage
-from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.fleet import Fleet, split_reference
 from hostctl.inventory.model.values import suggestion
 
 
@@ -33,7 +33,7 @@ def find_subjects(fleet: Fleet, events: list[Event], name: str) -> set[EventSubj
     hosts = {*fleet.hosts, *(subject.host for subject in known)}
     if name in hosts:
         return {EventSubject(name)}
-    host, _, service = name.removesuffix(".service").rpartition("/")
+    host, service = split_reference(name)
     found = {subject for subject in known if subject.service == service and host in ("", subject.host)}
     if not found:
         found = {

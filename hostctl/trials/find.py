@@ -5,7 +5,7 @@ from hostctl.agent.messages.call import Nothing
 from hostctl.agent.messages.trials import LIST_TRIALS, TRY, Trial
 from hostctl.errors import HostctlError, InvalidInput, Unreadable
 from hostctl.history.record_files import read_events
-from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.fleet import Fleet, Host, split_reference
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.transport.calls import ask_all
 
@@ -22,12 +22,12 @@ class FoundTrial:
 
 def find_trial(fleet: Fleet, reference: str) -> FoundTrial:
     """Return the trial that a user means by `name` or `host/name`, or raise."""
-    host_name, _ = _split(reference)
+    host_name, _ = split_reference(reference)
     return _find_on([fleet.host(host_name)] if host_name else list(fleet.hosts.values()), reference)
 
 
 def _find_on(hosts: list[Host], reference: str) -> FoundTrial:
-    _, name = _split(reference)
+    _, name = split_reference(reference)
     replies = ask_all(hosts, LIST_TRIALS, lambda host: Nothing())
     running = []
     unread = []
@@ -54,7 +54,7 @@ def with_trial(options: InventoryOptions, fleet: Fleet, reference: str) -> Fleet
 
     A host is asked only about a name that the inventory lacks, and that the history has a trial of.
     """
-    host_name, name = _split(reference)
+    host_name, name = split_reference(reference)
     if any(service.name == name and host_name in ("", service.host) for service in fleet.services()):
         return fleet
     hosts = [host for host in _hosts_that_tried(fleet, name) if host_name in ("", host.name)]
@@ -74,11 +74,6 @@ def _hosts_that_tried(fleet: Fleet, name: str) -> list[Host]:
     events = read_events(fleet.wiki)[0] if fleet.wiki else []
     names = {event.host for event in events if event.action == TRY and event.service == name}
     return [host for host in fleet.hosts.values() if host.name in names]
-
-
-def _split(reference: str) -> tuple[str, str]:
-    host_name, _, name = reference.removesuffix(".service").rpartition("/")
-    return host_name, name
 
 
 def _labels(trials: list[FoundTrial]) -> str:

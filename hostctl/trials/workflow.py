@@ -49,7 +49,7 @@ class TrialReport:
     exit_code: Exit = Exit.DONE
     displaced: tuple[str, ...] = ()
     until: str | None = None
-    """These two are set for a trial that has just begun."""
+    """This and `url` are set only for a trial that has just begun."""
     url: str | None = None
 
 
@@ -62,8 +62,7 @@ class TrialWorkflow:
         self._console = console
         self._request = request
         self._fleet = with_measurements(load_fleet_with_secrets(options))
-        if not self._fleet.sources:
-            raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
+        self._fleet.require_inventory()
 
     def try_service(self, reference: str, duration_s: float) -> TrialReport:
         return self._begin(self._fleet, self._fleet.service(reference), duration_s, None)
@@ -86,7 +85,8 @@ class TrialWorkflow:
     def keep(self, reference: str) -> TrialReport:
         """Write the trial into the inventory and commit it. If the host does not, the edit is undone."""
         found = find_trial(self._fleet, reference)
-        host, trial = found.host, found.trial
+        host = found.host
+        trial = found.trial
         fleet = self._fleet
         entry = None
         if trial.service not in host.services:
@@ -119,7 +119,8 @@ class TrialWorkflow:
 
     def end(self, reference: str) -> TrialReport:
         found = find_trial(self._fleet, reference)
-        host, trial = found.host, found.trial
+        host = found.host
+        trial = found.trial
         report = TrialReport(host=host.name, service=trial.service, displaced=tuple(trial.displaced))
         self._console.show_end(host.name, trial)
         if self._console.dry_run:

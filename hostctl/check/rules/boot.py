@@ -95,5 +95,5 @@ def _how_to_disable(host: Host, unit: BootUnit) -> str:
     if name in host.services:
         return f"run `hostctl deploy {host.name}`, which disables {name}"
     if unit.is_orphan:
-        return f"add `{name}: {{state: retired}}` to the inventory, and run `hostctl deploy {host.name}`"
+        return f"run `hostctl retire {host.name}/{name}`"
     return f"run `systemctl disable {name}` on the host, or name it in the inventory with managed: false"

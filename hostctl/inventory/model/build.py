@@ -201,7 +201,9 @@ class HostBuilder:
                 bases.append((DEFAULTS,))
             result = self._build_entry(kind, name, settings, bases, rule(name, settings))
             if isinstance(result, Service) and len(chain) > 1:
-                result = replace(result, nearest_unit=_part_of(result, extends.nearest_unit(chain, entries, defaults)))
+                result = replace(
+                    result, nearest_unit=_directives_named_in(result, extends.nearest_unit(chain, entries, defaults))
+                )
             built[name] = result
         self._defined[noun] = built
         return {name: entry for name, entry in built.items() if entry is not None}
@@ -262,7 +264,7 @@ class HostBuilder:
         self._report([()], (variable,), message)
 
 
-def _part_of(service: Service, unit: Any) -> Directives:
+def _directives_named_in(service: Service, unit: Any) -> Directives:
     """Return those of the service's directives that this `unit` names."""
     sections = {name: lines for name, lines in service.unit.items() if name in unit}
     return {name: {key: lines[key] for key in lines if key in unit[name]} for name, lines in sections.items()}

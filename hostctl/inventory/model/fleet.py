@@ -6,7 +6,7 @@ Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostc
 import ipaddress
 import re
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -16,6 +16,7 @@ from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model import values
+from hostctl.inventory.model.finding_codes import FINDING_CODES
 from hostctl.inventory.model.values import (
     DERIVED,
     STRING,
@@ -57,38 +58,6 @@ STATES = (ENABLED, DISABLED, RETIRED)
 VULKAN = "vulkan"
 BOOT = "boot"
 ON_DEMAND = "on-demand"
-FINDING_CODES = (
-    "does-not-fit",
-    "gpu-conflict",
-    "port-conflict",
-    "no-gateway",
-    "format-unsupported",
-    "format-emulated",
-    "flag-removed",
-    "flag-unknown",
-    "flag-conflict",
-    "gpu-unsupported",
-    "gpu-hidden",
-    "serves-badly",
-    "open-endpoint",
-    "exposed-secret",
-    "unified-share-unset",
-    "pipeline-split",
-    "gpu-missing",
-    "foreign-holder",
-    "boot-conflict",
-    "drift",
-    "orphan-unit",
-    "not-mounted",
-    "disk-space",
-    "model-damaged",
-    "gateway-unreachable",
-    "open-gateway",
-    "name-conflict",
-    "not-ready",
-    "state-lost",
-    "not-monitored",
-)
 Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
 GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
 Directives = dict[
@@ -498,25 +467,35 @@ class Fleet:
 
     def host(self, name: str) -> Host:
         if name not in self.hosts:
-            self._require_inventory(f"host named {name}")
+            self._explain_if_no_inventory(f"host named {name}")
             raise InvalidInput(f"the fleet has no host named {name}; {suggestion(name, self.hosts)}")
         return self.hosts[name]
 
     def service(self, reference: str) -> Service:
         """Return the service that a user means by `name` or `host/name`."""
-        host, _, name = reference.removesuffix(".service").rpartition("/")
+        host, name = split_reference(reference)
         candidates = list(self.host(host).services.values() if host else self.services())
         matches = [service for service in candidates if service.name == name]
         if len(matches) > 1:
             labels = ", ".join(service.label for service in matches)
             raise InvalidInput(f"{name} is on several hosts; say which: {labels}")
         if not matches:
-            self._require_inventory(f"service named {name}")
+            self._explain_if_no_inventory(f"service named {name}")
             known = [service.name for service in candidates]
             raise InvalidInput(f"there is no service named {name}; {suggestion(name, known)}")
         return matches[0]
 
-    def _require_inventory(self, sought: str) -> None:
+    def with_service(self, service: Service) -> "Fleet":
+        """Return the fleet with this service added to its host, or in place of its namesake there."""
+        host = self.hosts[service.host]
+        host = replace(host, services={**host.services, service.name: service})
+        return replace(self, hosts={**self.hosts, host.name: host})
+
+    def require_inventory(self) -> None:
+        if not self.sources:
+            raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
+
+    def _explain_if_no_inventory(self, sought: str) -> None:
         is_this_machine_alone = [host.connection.kind for host in self.hosts.values()] == ["local"]
         if is_this_machine_alone and not self.sources:
             raise InvalidInput(
@@ -534,3 +513,9 @@ class Fleet:
             if other.pipeline and other.pipeline.name == service.pipeline.name
         ]
         return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """Return the host and the name in `name` or `host/name`, which may end in .service. The host may be empty."""
+    host, _, name = reference.removesuffix(".service").rpartition("/")
+    return host, name

@@ -5,9 +5,9 @@ from typing import Any
 
 from hostctl.agent.messages.discover import Discovery
 from hostctl.agent.messages.service import State
-from hostctl.errors import HostctlError, InvalidInput, Unreadable
+from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.editing.yaml_text import VaultReference
-from hostctl.inventory.model.fleet import Fleet, Host, Service
+from hostctl.inventory.model.fleet import Fleet, Host, Service, split_reference
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
@@ -62,9 +62,8 @@ class Adoption:
 def propose_adoption(options: InventoryOptions, reference: str, *, as_command: bool) -> Adoption | None:
     """Return the adoption of `HOST/UNIT`, or None if that unit has been adopted already."""
     fleet = load_fleet(options)
-    if not fleet.sources:
-        raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
-    host_name, _, name = reference.removesuffix(".service").rpartition("/")
+    fleet.require_inventory()
+    host_name, name = split_reference(reference)
     host = fleet.host(host_name or fleet.service(name).host)
     try:
         return _propose(HostEditor.open(options, fleet, host.name), name, as_command)

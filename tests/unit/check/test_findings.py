@@ -15,7 +15,7 @@ from hostctl.check.rules.run import check_fleet
 from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.engines import engine_named
 from hostctl.engines.flag_probe import flag_query_for
-from hostctl.inventory.model.fleet import FINDING_CODES
+from hostctl.inventory.model.finding_codes import FINDING_CODES
 from tests.lab.standins.common import flags_of
 from tests.unit.fit.files import CONFIG, write_checkpoint, write_gguf
 from tests.unit.fit.fleets import RUNTIMES, entry, fleet_of
@@ -194,3 +194,16 @@ def test_units_fight_for_a_card_at_boot_unless_they_are_known_to_fit(memory, run
 def test_every_code_has_a_section_in_the_manual():
     manual = Path(__file__).parents[3].joinpath("docs/reference/findings.md").read_text()
     assert sorted(re.findall(r"^### `(.+)`$", manual, re.MULTILINE)) == sorted(FINDING_CODES)
+
+
+def test_an_orphan_that_would_fight_at_boot_is_to_be_retired_by_name():
+    own = entry("comfy", "unseen", memory="8 GiB")
+    with_orphan = fleet_of(own=own, old=entry("comfy", "unseen", port=1, memory="20 GiB"))
+    units = [
+        BootUnit(with_orphan.service("own"), False, True),
+        BootUnit(with_orphan.service("old"), False, False, is_orphan=True),
+    ]
+
+    [finding] = boot_conflicts(fleet_of(own=own).hosts["h"], units)
+
+    assert finding.fix == "run `hostctl retire h/old`"
