@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostctl.agent.messages.service import Probe, ProofRequest
-from hostctl.agent.middleware.hostctl_accept_keys import KEYS_VARIABLE
 from hostctl.engines.base import (
     HelpOption,
     InvalidKey,
@@ -45,6 +44,7 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
+KEYS_VARIABLE = "HOSTCTL_API_KEYS"
 # Only the cache grows while a long prompt is read.
 PROGRESS_METRICS = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
 # NVIDIA's and AMD's own images run whatever command they are given.
