@@ -28,6 +28,19 @@ def styled(text: object, colour: str | None = None, *, bold: bool = False) -> st
     return click.style(plain(text), fg=colour)
 
 
+def describe_count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def describe_duration(seconds: float) -> str:
+    """Return a time that the user has asked for, like `1 h 30 min`."""
+    if seconds < 60:
+        return f"{seconds:g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min"), (rest, "s")) if count)
+
+
 def width() -> int:
     """Return the terminal's width, or 80 in a pipe. COLUMNS overrides both."""
     # This is shutil.get_terminal_size, without the three compression libraries that shutil imports.

@@ -9,6 +9,7 @@ from hostctl.check.rules.findings import ERROR, Finding
 from hostctl.check.rules.view import show_finding
 from hostctl.errors import Exit
 from hostctl.inventory.model.fleet import Fleet
+from hostctl.output import describe_count
 
 
 @dataclass
@@ -45,12 +46,10 @@ def print_text(report: CheckReport, fleet: Fleet) -> None:
         show_finding(finding)
     summary = "No findings"
     if report.findings:
-        summary = f"{_count(len(report.errors), 'error')} and {_count(len(report.warnings), 'warning')}"
-    summary += f" in {_count(len(list(fleet.services())), 'service')} on {_count(len(fleet.hosts), 'host')}"
+        summary = f"{describe_count(len(report.errors), 'error')} and {describe_count(len(report.warnings), 'warning')}"
+    summary += (
+        f" in {describe_count(len(list(fleet.services())), 'service')} on {describe_count(len(fleet.hosts), 'host')}"
+    )
     if report.unread_hosts:
         summary += f"; {', '.join(report.unread_hosts)} could not be read in full"
     click.echo(output.plain(f"{summary}."))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"

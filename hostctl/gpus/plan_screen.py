@@ -5,7 +5,7 @@ import textwrap
 from hostctl.agent.messages.freeing import FreePlan, FreeRequest, RestorePlan
 from hostctl.agent.messages.holds import Workload
 from hostctl.gpus.wording import describe_hold, format_size
-from hostctl.output import plain, styled
+from hostctl.output import describe_duration, plain, styled
 
 _VERB_WIDTH = 6
 _MARGIN = _VERB_WIDTH + 3
@@ -25,7 +25,7 @@ def render_free_plan(host: str, request: FreeRequest, plan: FreePlan, width: int
         if request.for_command:
             text += " until the command ends"
         elif request.loan_s is not None:
-            text += f" for {_format_duration(request.loan_s)}, and then until it is free"
+            text += f" for {describe_duration(request.loan_s)}, and then until it is free"
         elif hold and hold.loan:
             text += " until restore-gpu"
         if hold:
@@ -46,12 +46,6 @@ def render_restore_plan(host: str, plan: RestorePlan, width: int) -> str:
         if not workload.run_by:
             lines.append(_step("leave", f"{workload.label} stopped ({reason})", width))
     return "\n".join(lines)
-
-
-def _format_duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min"), (rest, "s")) if count)
 
 
 def _describe_stop(workload: Workload) -> str:

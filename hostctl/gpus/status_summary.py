@@ -8,6 +8,7 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
 from hostctl.gpus.attention import host_faults, needs_attention
 from hostctl.gpus.status import HostStatus, gpus_that_count
+from hostctl.output import describe_count
 
 _MOST_NAMED = 5
 
@@ -19,10 +20,12 @@ def describe_trouble(hosts: Sequence[HostStatus]) -> str | None:
     faulty = [f"{host.name}/{service.name}" for host, service in services if needs_attention(service)]
     sentences = []
     if faulty:
-        share = f"{len(faulty)} of {_count(len(counted), 'service')}"
+        share = f"{len(faulty)} of {describe_count(len(counted), 'service')}"
         sentences.append(f"{share} {_need(faulty)} attention: {_list(faulty)}.")
     if faulty_hosts := [host.name for host in hosts if host_faults(host)]:
-        sentences.append(f"{_count(len(faulty_hosts), 'host')} {_need(faulty_hosts)} attention: {_list(faulty_hosts)}.")
+        sentences.append(
+            f"{describe_count(len(faulty_hosts), 'host')} {_need(faulty_hosts)} attention: {_list(faulty_hosts)}."
+        )
     if unreachable := [host.name for host in hosts if not host.reachable]:
         sentences.append(f"{_list(unreachable)} could not be reached.")
     if unread := [host.name for host in hosts if host.reachable and host.problems]:
@@ -38,11 +41,11 @@ def describe_calm(hosts: Sequence[HostStatus]) -> str:
         if states[actual] and parts:
             parts.append(f"{states[actual]} {actual}")
         elif states[actual]:
-            parts.append(f"{_count(states[actual], 'service')} {actual}")
+            parts.append(f"{describe_count(states[actual], 'service')} {actual}")
     text = ", ".join(parts) or "no service is enabled"
     if gpus := [gpu for host in hosts for gpu in gpus_that_count(host)]:
         free = [gpu for gpu in gpus if gpu.state is GpuState.FREE and gpu.hold is None]
-        text += f"; {len(free)} of {_count(len(gpus), 'GPU')} free"
+        text += f"; {len(free)} of {describe_count(len(gpus), 'GPU')} free"
         if held := [gpu for gpu in gpus if gpu.hold]:
             text += f", {len(held)} held"
     return f"Nothing needs attention: {text}."
@@ -62,14 +65,10 @@ def describe_folded(hosts: Sequence[HostStatus], shown: Sequence[HostStatus]) ->
     cards = sum(len(host.gpus) for host in hosts) - sum(len(host.gpus) for host in shown)
     parts = []
     if services:
-        parts.append(_count(services, "disabled service"))
+        parts.append(describe_count(services, "disabled service"))
     if cards:
-        parts.append(_count(cards, "undeclared card"))
+        parts.append(describe_count(cards, "undeclared card"))
     return f"--all also shows {' and '.join(parts)}." if parts else None
-
-
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _need(names: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ from hostctl.moving.destination import MoveTarget
 from hostctl.onboard.host_editor import HostEditor
 
 
-class _Entries:
+class _EntryEditor:
     """Edits entries that are known by their lines in the unedited files, which the edits shift."""
 
     def __init__(self, pending: PendingEdit) -> None:
@@ -43,7 +43,7 @@ class _Entries:
 
 
 def edit_for_rename(fleet: Fleet, service: Service, name: str) -> PendingEdit:
-    entries = _Entries(PendingEdit())
+    entries = _EntryEditor(PendingEdit())
     for child in _children(fleet, service):
         entries.set(child, "extends", name)
     _follow_successors(entries, fleet, service, service.host, name)
@@ -54,7 +54,7 @@ def edit_for_rename(fleet: Fleet, service: Service, name: str) -> PendingEdit:
 
 def edit_for_other_cards(fleet: Fleet, service: Service, destination: MoveTarget) -> PendingEdit:
     """A service that inherits a setting which changes gets today's value written out, and so stays as it is."""
-    entries = _Entries(PendingEdit())
+    entries = _EntryEditor(PendingEdit())
     settings = _with_inherited(entries, fleet, service)
     today = _placement(service)
     for key, value in _new_settings(service, destination).items():
@@ -68,7 +68,7 @@ def edit_for_other_cards(fleet: Fleet, service: Service, destination: MoveTarget
 def edit_for_other_host(fleet: Fleet, service: Service, destination: MoveTarget, editor: HostEditor) -> PendingEdit:
     """`extends` does not reach across hosts, so what it gave to the service and to its children is written out."""
     pending = editor.edit
-    entries = _Entries(pending)
+    entries = _EntryEditor(pending)
     for child in _children(fleet, service):
         _write_out(pending, *entries.find(child), entries.written(child), _with_inherited(entries, fleet, child))
     _follow_successors(entries, fleet, service, destination.host.name, service.name)
@@ -120,7 +120,7 @@ def _children(fleet: Fleet, service: Service) -> list[Service]:
     return [other for other in fleet.hosts[service.host].services.values() if other.extends == service.name]
 
 
-def _follow_successors(entries: _Entries, fleet: Fleet, service: Service, host: str, name: str) -> None:
+def _follow_successors(entries: _EntryEditor, fleet: Fleet, service: Service, host: str, name: str) -> None:
     namesakes = [other for other in fleet.services() if other.name == service.name]
     for other in fleet.services():
         # A name that several hosts have means the one beside it.
@@ -159,7 +159,7 @@ def _models_to_declare(service: Service, destination: MoveTarget) -> list[Model]
     return list(unknown.values())
 
 
-def _with_inherited(entries: _Entries, fleet: Fleet, service: Service) -> dict[str, Any]:
+def _with_inherited(entries: _EntryEditor, fleet: Fleet, service: Service) -> dict[str, Any]:
     """Return its settings as written, with those of the services that it extends, and the nulls that undo defaults."""
     services = fleet.hosts[service.host].services
     chain = [service]

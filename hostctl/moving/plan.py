@@ -46,10 +46,10 @@ class ServiceMove:
     @property
     def wanted(self) -> Fleet:
         """The fleet to plan by. It has the old place as retired, since that is how a unit is removed."""
-        fleet = _with_service(self.fleet, self.new)
+        fleet = self.fleet.with_service(self.new)
         if self.relocation.keeps_unit:
             return fleet
-        return _with_service(fleet, replace(self.old, state=RETIRED, pipeline=None, reason=None, successor=None))
+        return fleet.with_service(replace(self.old, state=RETIRED, pipeline=None, reason=None, successor=None))
 
     @property
     def reader(self) -> str:
@@ -125,11 +125,10 @@ def _marked(step: ChangeStep, label: str, move: ServiceMove, inherited: tuple[Ge
 
 
 def _notes(plan: HostPlan, move: ServiceMove) -> list[str]:
-    stops = any(step.stops_something for step in plan.steps)
     starts = any(step.kind in STARTING for step in plan.steps)
-    if move.changes_host and stops and move.new.enabled:
+    if move.changes_host and plan.stops_something and move.new.enabled:
         return [f"{move.old.name} answers here until it is proved on {move.new.host}"]
-    if plan.host.name != move.new.host or not (stops and starts):
+    if plan.host.name != move.new.host or not (plan.stops_something and starts):
         return []
     if move.relocation.keeps_unit:
         return ["it has one unit and one port, so it is down while it loads again"]
@@ -168,9 +167,3 @@ def _entry_on_new_host(old: dict[str, Any] | None, move: ServiceMove) -> dict[st
 
 def _place(service: Service) -> ServicePlace:
     return ServicePlace(service.host, service.name, tuple(gpu.name for gpu in service.gpus))
-
-
-def _with_service(fleet: Fleet, service: Service) -> Fleet:
-    host = fleet.hosts[service.host]
-    hosts = {**fleet.hosts, host.name: replace(host, services={**host.services, service.name: service})}
-    return replace(fleet, hosts=hosts)

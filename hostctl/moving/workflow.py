@@ -20,6 +20,7 @@ from hostctl.deploy.plan.plans import FleetPlan
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.rollout.apply import apply_plan
 from hostctl.deploy.rollout.results import HostResult
+from hostctl.deploy.workflow import Console
 from hostctl.errors import Exit, HostctlError, Unreadable
 from hostctl.history.collect import update_wiki
 from hostctl.history.measurements import with_measurements
@@ -48,14 +49,8 @@ class MoveReport:
     exit_code: Exit = Exit.DONE
 
 
-class MoveConsole(Protocol):
-    @property
-    def dry_run(self) -> bool: ...
+class MoveConsole(Console, Protocol):
     def show_move(self, report: MoveReport) -> None: ...
-    def agrees(self) -> bool: ...
-    def say(self, text: str) -> None: ...
-    def warn(self, text: str) -> None: ...
-    def show_result(self, host: str, result: HostResult) -> None: ...
 
 
 class MoveWorkflow:
@@ -123,8 +118,7 @@ class MoveWorkflow:
 
     def _carry_out(self, proposal: MoveProposal, report: MoveReport) -> None:
         move = proposal.move
-        stops = any(step.stops_something for each in report.plan.changing for step in each.steps)
-        if stops and not self._console.agrees():
+        if report.plan.stops_something and not self._console.agrees():
             self._record_failure(move, Outcome.REFUSED, "it was not confirmed")
             report.exit_code = Exit.FAILED
             return

@@ -179,8 +179,7 @@ class TrialWorkflow:
             self._console.show_new_entry(entry_file, service.name)
         if self._console.dry_run:
             return _report(plan, service, None, Exit.DONE)
-        stops_something = any(step.stops_something for step in plan.hosts[service.host].steps)
-        if stops_something and not self._console.agrees():
+        if plan.hosts[service.host].stops_something and not self._console.agrees():
             return refused
         return None
 

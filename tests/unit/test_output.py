@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hostctl import output
+from hostctl.output import describe_duration
 
 LOG = "a line of the engine's own long log"
 
@@ -47,3 +48,10 @@ def test_wrapping_loses_no_word_and_colour_takes_no_room(words, indent):
 
     assert click.unstyle(" ".join(lines)).split() == words
     assert max(len(click.unstyle(line)) for line in lines) <= 32
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"), [(0.3, "0.3 s"), (45, "45 s"), (1200, "20 min"), (5400, "1 h 30 min"), (3601, "1 h 1 s")]
+)
+def test_a_duration_is_said_in_whole_units(seconds, words):
+    assert describe_duration(seconds) == words

@@ -35,8 +35,8 @@ class HostPlan:
         return missing_artifacts(self.host, waiting, self.observed.unmet)
 
     @property
-    def updates_agent(self) -> bool:
-        return self.change is not None and self.observed.agent_is_outdated
+    def stops_something(self) -> bool:
+        return any(step.stops_something for step in self.steps)
 
 
 @dataclass
@@ -55,6 +55,10 @@ class FleetPlan:
         if self.blockers:
             return []
         return [plan for plan in self.hosts.values() if plan.change]
+
+    @property
+    def stops_something(self) -> bool:
+        return any(plan.stops_something for plan in self.changing)
 
     def failures(self) -> list[tuple[str, Failure]]:
         """Return the blockers and then the refusals, each with the name of its host."""

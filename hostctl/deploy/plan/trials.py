@@ -21,6 +21,7 @@ from hostctl.deploy.units.templates import Templates
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.editing.state_edit import StateEdit
 from hostctl.inventory.model.fleet import BOOT, DISABLED, ENABLED, RETIRED, Fleet, Service
+from hostctl.output import describe_duration
 
 
 def fleet_for_trial(fleet: Fleet, service: Service) -> tuple[Fleet, list[StateEdit], tuple[str, ...]]:
@@ -36,10 +37,7 @@ def fleet_for_trial(fleet: Fleet, service: Service) -> tuple[Fleet, list[StateEd
         raise InvalidInput(f"{service.label} is enabled already; only a disabled service or a command can be tried")
     # It stays loaded for the whole of its time.
     service = replace(service, start=BOOT)
-    host = fleet.hosts[service.host]
-    fleet = replace(
-        fleet, hosts={**fleet.hosts, host.name: replace(host, services={**host.services, service.name: service})}
-    )
+    fleet = fleet.with_service(service)
     edits = []
     idled = []
     for edit in states.to_switch(fleet, [service]):
@@ -128,14 +126,6 @@ def plan_keeping(
     plan.steps += _reordered_neighbours(wanted, plan)
     plan.change = replace(build_change(wanted, plan, _renderer(plan), request), keeps_trial=trial.id)
     return fleet_plan
-
-
-def describe_duration(seconds: float) -> str:
-    if seconds % 3600 == 0:
-        return f"{seconds / 3600:g} h"
-    if seconds % 60 == 0:
-        return f"{seconds / 60:g} min"
-    return f"{seconds:g} s"
 
 
 def _reordered_neighbours(fleet: Fleet, plan: HostPlan) -> list[Step]:

@@ -147,7 +147,7 @@ class RollbackWorkflow(ChangeWorkflow):
 def _consequences(plan: FleetPlan, destination: Destination) -> list[str]:
     """Return what the user must agree to first."""
     consequences = []
-    if any(step.stops_something for each in plan.changing for step in each.steps):
+    if plan.stops_something:
         consequences.append("stop what is running")
     if destination.discards_edits:
         consequences.append("drop edits that were not deployed")

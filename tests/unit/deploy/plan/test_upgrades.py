@@ -58,7 +58,7 @@ def test_an_outdated_agent_alone_gives_a_deploy_with_no_steps():
 
     [plan] = host.plan(fleet).changing
 
-    assert plan.updates_agent
+    assert plan.observed.agent_is_outdated
     assert plan.change.steps == ()
     assert host.plan(fleet, action="enable", services=("a",)).changing == []
 
