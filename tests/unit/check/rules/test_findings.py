@@ -192,7 +192,7 @@ def test_units_fight_for_a_card_at_boot_unless_they_are_known_to_fit(memory, run
 
 
 def test_every_code_has_a_section_in_the_manual():
-    manual = Path(__file__).parents[3].joinpath("docs/reference/findings.md").read_text()
+    manual = Path(__file__).parents[4].joinpath("docs/reference/findings.md").read_text()
     assert sorted(re.findall(r"^### `(.+)`$", manual, re.MULTILINE)) == sorted(FINDING_CODES)
 
 
