@@ -11,7 +11,7 @@ from hostctl.cli.main import cli
 from hostctl.deploy.show import ShownService
 from hostctl.deploy.show_brief import lay_out_command
 from tests.unit.deploy.hosts import llama
-from tests.unit.deploy.test_endpoints import inventory, run  # noqa: F401
+from tests.unit.engines.test_endpoints import inventory, run  # noqa: F401
 
 
 def test_show_is_short_until_it_is_asked_for_more(inventory, monkeypatch):  # noqa: F811
