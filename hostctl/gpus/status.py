@@ -5,7 +5,7 @@ from dataclasses import field, replace
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.cards import GpuState
-from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.observation import ORPHAN_REMARK, Actual
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import STATUS, GpuStatus, ServiceStatus, StatusReply, describe_problem, unread_card
 from hostctl.deploy.units.remarks import template_remarks
@@ -96,6 +96,7 @@ def _host_status(fleet: Fleet, host: Host, answer: StatusReply | HostctlError) -
     client_views = {service.name: describe_for_clients(host, service, gateway) for service in reply.services}
     services = [_with_edited_lines(host, service) for service in _with_template_remarks(host, reply)]
     services = [_with_unkept_remark(host, service) for service in services]
+    services = [_with_relocation_remark(fleet, host, reply, service) for service in services]
     return HostStatus(
         name=host.name,
         reachable=not isinstance(answer, Unreachable),
@@ -157,6 +158,21 @@ def _with_unkept_remark(host: Host, status: ServiceStatus) -> ServiceStatus:
     where = host.services[status.name].where("state") or "the inventory"
     remark = f"{where} enables it, but its trial will end. Run `hostctl try --keep {status.name}`"
     return replace(status, remarks=(*status.remarks, remark))
+
+
+def _with_relocation_remark(fleet: Fleet, host: Host, reply: StatusReply, status: ServiceStatus) -> ServiceStatus:
+    """Either end of a rename or a move that was cut off needs that finished, and not a `retire` or a deploy."""
+    change = reply.changes.last if reply.changes else None
+    if change is None or change.relocation is None:
+        return status
+    if f"{host.name}/{status.name}" not in (change.relocation.origin.label, change.relocation.destination.label):
+        return status
+    from hostctl.history.last_change import unfinished_relocation
+
+    advice = unfinished_relocation(fleet, change)
+    if not advice:
+        return status
+    return replace(status, remarks=(*(remark for remark in status.remarks if remark != ORPHAN_REMARK), *advice))
 
 
 def _with_open_remark(host: Host, status: ServiceStatus, view: ClientView) -> ServiceStatus:

@@ -33,7 +33,7 @@ def news(fleet: Fleet, host: Host, changes: RecentChanges, actual: Mapping[str, 
     change = changes.last
     if change is None:
         return []
-    corrections = _inventory_corrections(host, change) + _unfinished_relocation(fleet, change)
+    corrections = _inventory_corrections(host, change) + unfinished_relocation(fleet, change)
     # An outage or a boot since then does not make the change news again.
     asked = replace(changes, last_event=changes.last_asked_event or changes.last_event)
     if not corrections and not _left_a_service_down(change, actual) and is_collected(fleet, host.name, asked):
@@ -51,7 +51,7 @@ def _left_a_service_down(change: ChangeResult, actual: Mapping[str, Actual]) -> 
     return any(actual.get(name) not in (Actual.READY, Actual.IDLE) for name in were_enabled)
 
 
-def _unfinished_relocation(fleet: Fleet, change: ChangeResult) -> list[str]:
+def unfinished_relocation(fleet: Fleet, change: ChangeResult) -> list[str]:
     """Name the line that still has a service in its old place. A rename or a move edits the inventory last."""
     relocation = change.relocation
     if relocation is None or change.outcome is not Outcome.DONE:

@@ -4,6 +4,8 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.service import ServiceRecord
 
+ORPHAN_REMARK = "orphan: the inventory no longer names it. `hostctl retire` removes it"
+
 
 class Actual(StrEnum):
     READY = "ready"

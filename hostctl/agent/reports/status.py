@@ -26,7 +26,7 @@ from hostctl.agent.messages.status import (
     describe_problem,
     unread_card,
 )
-from hostctl.agent.reports.alerts import monitor_alerts
+from hostctl.agent.reports.alerts import loan_alerts, monitor_alerts
 from hostctl.agent.routing.paths import GatewayPaths
 from hostctl.agent.state.changes import recent_changes
 from hostctl.agent.state.holds import read_holds
@@ -61,7 +61,7 @@ def report_status(context: Context, inventory: HostInventory) -> StatusReply:
             _service_status(service, states.get(service.name), wanted.get(service.name)) for service in services
         ),
         problems=tuple(problems),
-        alerts=monitor_alerts(context),
+        alerts=monitor_alerts(context) + loan_alerts(context, [gpu.hold for gpu in occupancy.gpus if gpu.hold]),
         gateway=gateway,
         changes=changes,
         template_digests={name: record.template_digest for name, record in records.items() if record.managed},

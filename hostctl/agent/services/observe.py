@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hostctl.agent.context import Context
 from hostctl.agent.messages.holds import Hold
-from hostctl.agent.messages.observation import Actual, RankTiming, ServiceState
+from hostctl.agent.messages.observation import ORPHAN_REMARK, Actual, RankTiming, ServiceState
 from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, describe_share, unit_name
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.holds import find_hold
@@ -94,7 +94,9 @@ def _observe(
             timing = RankTiming(started_s_ago=started_s_ago, proved_s_ago=uptime_s, clock=context.clock.time())
     else:
         is_held = any(find_hold(holds, gpu.name, gpu.pci) for gpu in service.gpus)
-        actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and (manifest or service).enabled)
+        # On trial, a service is enabled in its record alone.
+        would_run = service.enabled or (manifest is not None and manifest.enabled)
+        actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and would_run)
         if record and record.wakes_on_request:
             actual, remarks = _judge_on_demand(actual, remarks, unit, start)
         elif record and record.enabled and actual in (Actual.STOPPED, Actual.FAILED, Actual.STARTING):
@@ -255,7 +257,7 @@ def _describe_failed_attempt(paths: Paths, manifest: Manifest | None, record: Se
 
 def compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
     if manifest is None:
-        return "orphan: the inventory no longer names it. `hostctl retire` removes it"
+        return ORPHAN_REMARK
     if record is None:
         return None
     if record.ownership is Ownership.ADOPTED:

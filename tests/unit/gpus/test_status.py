@@ -12,7 +12,9 @@ from hostctl.agent.context import Context
 from hostctl.agent.gpus import occupancy
 from hostctl.agent.gpus.drivers import Reading
 from hostctl.agent.messages.cards import Card, GpuState
-from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.observation import ORPHAN_REMARK, Actual
+from hostctl.agent.messages.outcome import ChangeResult, Outcome, RecentChanges
+from hostctl.agent.messages.relocation import Relocation, ServicePlace
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import GpuStatus, HostInventory, ServiceStatus, StatusReply
 from hostctl.agent.reports.status import report_status
@@ -25,7 +27,7 @@ from hostctl.gpus.status_json import status_json
 from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
 from hostctl.inventory.model.targets import parse_targets
 from hostctl.transport.errors import Unreachable
-from tests.unit.deploy.hosts import box, llama
+from tests.unit.deploy.hosts import box, fleet_of, llama
 
 GPUS = {name: Gpu(name=name, vendor="amd") for name in ("a", "b")}
 FLEET = Fleet(
@@ -136,6 +138,20 @@ def test_a_trial_needs_attention_only_when_it_is_down_and_a_line_that_enables_it
     (line,) = describe_attention(read(State.DISABLED, Actual.FAILED))
     assert line.startswith("box/new is on trial and failed")
     assert "try --keep new" in read(State.ENABLED, Actual.READY)[0].services[1].remarks[-1]
+
+
+def test_a_move_that_was_cut_between_its_hosts_is_to_be_finished_and_not_retired(monkeypatch):
+    relocation = Relocation(ServicePlace("a", "chat"), ServicePlace("b", "chat"), "hostctl move a/chat b")
+    last = ChangeResult(id="1", action="move", by="me", time="now", outcome=Outcome.DONE, relocation=relocation)
+    shared = {"name": "chat", "managed": True, "listen": "127.0.0.1", "port": 8000, "gpus": ()}
+    arrived = ServiceStatus(wanted=None, actual=Actual.READY, remarks=(ORPHAN_REMARK,), **shared)
+    reply = StatusReply(gpus=(), services=(arrived,), changes=RecentChanges(last=last))
+    monkeypatch.setattr(status, "_ask_hosts", lambda *_: {"b": reply})
+
+    (line,) = describe_attention(read_status(fleet_of(a={"chat": llama()}, b={}), ["b"]))
+
+    assert "Run `hostctl move a/chat b` again" in line
+    assert "retire" not in line
 
 
 def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_printed(monkeypatch, tmp_path, capfd):

@@ -28,6 +28,7 @@ from hostctl.agent.state.disks import check_disks
 from hostctl.agent.state.holds import hold_path, read_holds, save_hold
 from hostctl.agent.state.monitor_units import remove_monitor_of_holds
 from hostctl.agent.state.paths import wanted_unit
+from hostctl.agent.state.trials import trials_in_force
 from hostctl.agent.system.files import remove
 from hostctl.agent.system.processes import user_name
 from hostctl.agent.transaction.lock import host_lock
@@ -190,11 +191,14 @@ def _enabled_but_not_started(context: Context, snapshot: GpuSnapshot, plan: Star
     planned = {workload.name for workload in plan.start}
     planned.update(workload.name for workload, _ in plan.leave)
     planned.update(workload.name for workload, _ in plan.still_held)
+    displaced = {name for trial in trials_in_force(context.paths) for name in trial.displaced}
     restored_gpus = {gpu.name for gpu in snapshot.targets if gpu.hold}
     names = []
     for unit, service in snapshot.services.items():
         if service.wanted is not State.ENABLED or unit in planned or restored_gpus.isdisjoint(service.gpus):
             continue
-        if not service.record.on_demand and not control.unit_is_running(context, unit):
+        if service.name in displaced or service.record.on_demand:
+            continue
+        if not control.unit_is_running(context, unit):
             names.append(service.name)
     return tuple(names)

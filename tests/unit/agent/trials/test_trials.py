@@ -168,6 +168,8 @@ def test_a_hold_that_stopped_a_trial_gets_what_the_trial_displaced(host):
     save_hold(
         host.paths, Hold("rtx", None, "me", "now", None, (Workload(name="new.service", label="", service="new"),))
     )
+    states = observe_services(host.context, [own("new", "disabled")], read_holds(host.paths))
+    assert states["new"].actual == "held"
     assert end_trial(host.context, EndTrialRequest(change.id, "me")).failures == ()
     assert host.running() == {}
     assert [workload.service for workload in read_holds(host.paths)["rtx"].workloads] == ["old"]

@@ -20,6 +20,7 @@ from hostctl.agent.messages.freeing import FreeRequest
 from hostctl.agent.messages.loans import SignalRequest
 from hostctl.agent.messages.status import HostInventory
 from hostctl.agent.monitor.loans import watch_loans
+from hostctl.agent.reports.alerts import loan_alerts
 from hostctl.agent.state.holds import read_holds
 from hostctl.agent.state.paths import MONITOR_UNIT
 from hostctl.agent.system import processes
@@ -81,6 +82,18 @@ def test_a_timed_loan_outlasts_a_boot_and_waits_for_even_a_small_borrower_and_fo
     lent, returned = host.events()[1:]
     assert (lent["action"], lent["details"]) == ("free-gpu", {"until": loan.until})
     assert (returned["action"], returned["reason"]) == ("restore-gpu", "the loan's time was up")
+
+
+def test_a_loan_needs_its_owner_once_it_is_well_past_its_time(host):
+    lend(host, loan_s=3600)
+    host.spawn("session-1.scope", mib=200)
+    after(host, 3660)
+    assert loan_alerts(host.context, read_holds(host.paths).values()) == ()
+
+    after(host, 600)
+
+    (alert,) = loan_alerts(host.context, read_holds(host.paths).values())
+    assert "still waits for the card, which keeps a.service off" in alert.message
 
 
 def test_the_latest_request_says_how_it_ends_and_what_was_there_before_keeps_no_loan_waiting(host):
