@@ -72,7 +72,9 @@ def find_rival(fleet: Fleet, service: Service, name: str) -> RunningRival | Abse
         raise InvalidInput(f"{name} is a host; --against takes a service")
     host = fleet.hosts.get(subject.host)
     other = host.services.get(subject.service) if host else None
-    if other is None or other.state == "retired":
+    if other is None:
+        return AbsentRival(subject, f"{subject.service} is neither in the inventory nor on trial")
+    if other.state == "retired":
         return AbsentRival(subject, f"{subject.service} is retired")
 
     other = answering_service(fleet, other)

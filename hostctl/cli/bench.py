@@ -90,7 +90,7 @@ def command(
     prompts = read_prompts(prompt_file) if prompt_file else None
     inventory = options.inventory_options()
     listed = load_for_recording(inventory)
-    fleet = with_trial(inventory, listed, service)
+    fleet = with_trial(inventory, listed, service, against)
     with _progress_bar() as progress:
         outcome = run_bench(fleet, service, against, chosen, prompts, reason, progress, listed=listed)
     _say_what_is_from_before(outcome)

@@ -1,4 +1,5 @@
 import sys
+from typing import NoReturn
 
 import click
 
@@ -7,7 +8,8 @@ from hostctl.cli import options
 from hostctl.errors import Exit
 from hostctl.gpus.free import plan_free
 from hostctl.gpus.hold_calls import updating_wiki
-from hostctl.gpus.loan import run_borrower
+from hostctl.gpus.hold_json import free_json
+from hostctl.gpus.loan import CommandOutcome, run_borrower
 from hostctl.gpus.plan_screen import render_free_plan
 from hostctl.gpus.wording import describe_loan, format_size
 from hostctl.inventory.model import values
@@ -53,6 +55,7 @@ class FreeGpuCommand(click.Command):
 )
 @options.dry_run
 @options.yes
+@options.as_json
 def command(
     target: str,
     words: list[str],
@@ -62,6 +65,7 @@ def command(
     timeout: float,
     dry_run: bool,
     yes: bool,
+    as_json: bool,
 ) -> None:
     """Stop what holds a GPU, and keep it free or lend it.
 
@@ -74,20 +78,24 @@ def command(
     COMMAND runs on that host as the SSH user, without a shell or a terminal. Its output streams, and its exit code is
     returned. Ctrl-C interrupts it, a second terminates it, and a third kills it. If the link drops, it runs on.
     """
-    fleet = load_fleet_with_secrets(options.inventory_options())
     has_command = bool(words)
+    if as_json and has_command:
+        raise click.UsageError("--json cannot go with a COMMAND, which has stdout to itself.")
+    fleet = load_fleet_with_secrets(options.inventory_options())
     planned = plan_free(
         fleet, target, kill=kill, reason=reason, timeout_s=timeout, loan_s=loan_s, for_command=has_command
     )
     host = planned.host
-    # A command has stdout to itself.
-    to_stderr = has_command and not dry_run
+    # A command, or the JSON, has stdout to itself.
+    to_stderr = as_json or (has_command and not dry_run)
     width = output.width()
     click.echo(render_free_plan(host.name, planned.request, planned.plan, width), err=to_stderr)
     for warning in planned.warnings:
         output.warn(warning)
     if dry_run:
         planned.raise_if_refused()
+        if as_json:
+            output.print_json(free_json(planned, None))
         return
     if planned.to_approve and not output.confirm("Go ahead?", yes=yes):
         sys.exit(Exit.FAILED)
@@ -97,14 +105,19 @@ def command(
         for gpu, mib in reply.occupied_mib.items():
             line = f"{host.name}:{gpu} is free ({format_size(mib)} in use), and {terms}."
             output.echo(output.styled(line, "green"), err=to_stderr)
+        if as_json:
+            output.print_json(free_json(planned, reply))
         if reply.loan is None:
             output.say(f"To give it back: hostctl restore-gpu {target}")
         elif not has_command:
             output.say(f"To give it back sooner: hostctl restore-gpu {target}")
         else:
-            outcome = run_borrower(host, reply.loan.id, words, timeout, output.say)
-            if outcome.loan_has_ended:
-                output.say(f"The command ended with status {outcome.exit_status}, and the loan has ended.")
-            for warning in outcome.warnings:
-                output.warn(warning)
-            sys.exit(outcome.exit_status)
+            _exit_as_the_command_did(run_borrower(host, reply.loan.id, words, timeout, output.say))
+
+
+def _exit_as_the_command_did(outcome: CommandOutcome) -> NoReturn:
+    if outcome.loan_has_ended:
+        output.say(f"The command ended with status {outcome.exit_status}, and the loan has ended.")
+    for warning in outcome.warnings:
+        output.warn(warning)
+    sys.exit(outcome.exit_status)

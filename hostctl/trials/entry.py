@@ -104,10 +104,21 @@ def read_with_entry(
     options: InventoryOptions, fleet: Fleet, host: str, entry: PastedEntry, *, with_secrets: bool
 ) -> Fleet:
     """Return the fleet as it would be read if the host had the entry, disabled. No file is touched."""
-    tables = entry.tables(fleet.hosts[host], DISABLED)
-    variables = dict(tables.host_variables)
-    variables |= {f"{table}_on_trial_only": entries for table, entries in tables.by_variable().items()}
-    added = {host: _replace_secrets(variables, _value_or_template)}
+    return read_with_entries(options, fleet, [(host, entry)], with_secrets=with_secrets)
+
+
+def read_with_entries(
+    options: InventoryOptions, fleet: Fleet, entries: Sequence[tuple[str, PastedEntry]], *, with_secrets: bool
+) -> Fleet:
+    """Do the same for several entries, each with the name of its host."""
+    by_host: dict[str, dict[str, Any]] = {}
+    for host, entry in entries:
+        tables = entry.tables(fleet.hosts[host], DISABLED)
+        variables = by_host.setdefault(host, {})
+        variables.update(tables.host_variables)
+        for table, new_entries in tables.by_variable().items():
+            variables.setdefault(f"{table}_on_trial_only", {}).update(new_entries)
+    added = _replace_secrets(by_host, _value_or_template)
     return ansible_loader.read(options, fleet.sources, with_secrets=with_secrets, added=added)
 
 

@@ -1,5 +1,7 @@
 """Finding a trial by its name. Only its host knows of it."""
 
+from contextlib import suppress
+
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Nothing
 from hostctl.agent.messages.trials import LIST_TRIALS, TRY, Trial
@@ -49,25 +51,34 @@ def _find_on(hosts: list[Host], reference: str) -> FoundTrial:
     raise InvalidInput(f"{reference} is not on trial. `hostctl history` shows past trials.")
 
 
-def with_trial(options: InventoryOptions, fleet: Fleet, reference: str) -> Fleet:
-    """Return the fleet with the pasted command that is on trial under this name, or else as it is.
+def with_trial(options: InventoryOptions, fleet: Fleet, reference: str, rival: str | None = None) -> Fleet:
+    """Return the fleet with the pasted commands that are on trial under these names, or else as it is.
 
-    A host is asked only about a name that the inventory lacks, and that the history has a trial of.
+    The `rival` is only compared with, so its trial may have ended.
     """
-    host_name, name = split_reference(reference)
-    if any(service.name == name and host_name in ("", service.host) for service in fleet.services()):
-        return fleet
-    hosts = [host for host in _hosts_that_tried(fleet, name) if host_name in ("", host.name)]
-    if not hosts:
-        return fleet
-    found = _find_on(hosts, reference)
-    if found.trial.entry is None:
+    trials = _find_pasted(fleet, reference)
+    if rival:
+        with suppress(InvalidInput):
+            trials += _find_pasted(fleet, rival)
+    if not trials:
         return fleet
     # Ansible is slow to import, and a service of the inventory does without it.
-    from hostctl.trials.entry import PastedEntry, read_with_entry
+    from hostctl.trials.entry import PastedEntry, read_with_entries
 
-    entry = PastedEntry.from_stored(found.trial.entry)
-    return read_with_entry(options, fleet, found.host.name, entry, with_secrets=False)
+    entries = [(found.host.name, PastedEntry.from_stored(found.trial.entry)) for found in trials if found.trial.entry]
+    return read_with_entries(options, fleet, entries, with_secrets=False)
+
+
+def _find_pasted(fleet: Fleet, reference: str) -> list[FoundTrial]:
+    """A host is asked only about a name that the inventory lacks, and that the history has a trial of."""
+    host_name, name = split_reference(reference)
+    if any(service.name == name and host_name in ("", service.host) for service in fleet.services()):
+        return []
+    hosts = [host for host in _hosts_that_tried(fleet, name) if host_name in ("", host.name)]
+    if not hosts:
+        return []
+    found = _find_on(hosts, reference)
+    return [found] if found.trial.entry else []
 
 
 def _hosts_that_tried(fleet: Fleet, name: str) -> list[Host]:

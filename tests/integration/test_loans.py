@@ -77,10 +77,11 @@ def test_a_command_borrows_the_card_and_neither_ctrl_c_nor_a_lost_link_leaves_it
 
 @pytest.mark.exhaustive
 def test_a_loan_waits_for_its_borrower_and_ends_after_a_power_cut(lender, project):
-    project.hostctl("free-gpu", "dankserver", "--for", "4h", "--yes")
+    lent = project.json("free-gpu", "dankserver", "--for", "4h", "--yes")
     hold = gpu_of(project)["hold"]
     assert hold["until"] > hold["time"]
-    project.hostctl("restore-gpu")
+    assert (lent["gpus"], lent["done"], lent["until"]) == (["rtx3090"], True, hold["until"])
+    assert project.json("restore-gpu")["start"] == lent["stop"] != []
     wait_for_memory(lender, 9000)
     assert "No host has a hold" in project.hostctl("restore-gpu").stdout
 
@@ -90,6 +91,7 @@ def test_a_loan_waits_for_its_borrower_and_ends_after_a_power_cut(lender, projec
     lender.run("systemctl start hostctl-monitor")
     wait_until(lambda: lender.unit("hostctl-loans")["ActiveState"] == "inactive")
     assert "waiting for the card" in " ".join(project.hostctl("status").stdout.split())
+    assert "the loan of rtx3090 was to end" in project.hostctl("status", "--check", expect=1).stdout
     assert lender.holders()[RTX] == {job: 5000}
     lender.power_cut()
     wait_for_return(lender)

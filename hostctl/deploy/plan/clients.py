@@ -123,7 +123,11 @@ def _gateway_changes(plan: FleetPlan, old: _Server, new: _Server) -> Iterator[st
         for service in each.host.services.values():
             if each.host.gateway and service.enabled and service.name not in leaving:
                 offered.update([service.name, *service.aliases, known_served_name(service) or service.name])
-    if lost := [name for name in old.gateway_names if name not in offered]:
+    lost = [name for name in old.gateway_names if name not in offered]
+    change = plan.hosts[old.host.name].change
+    if lost and change and change.trial:
+        yield f"the gateway answers 503 for {' and '.join(lost)} until the trial ends; ask it for {new.manifest.name}"
+    elif lost:
         yield f"the gateway loses the name {' and '.join(lost)}; ask it for {new.manifest.name}, or add an alias"
 
 

@@ -1,6 +1,7 @@
 """A pasted command's entry, from the words to the inventory's file."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from hostctl.inventory.editing.state_edit import StateEdit
 from hostctl.inventory.reading.load import load_fleet, load_fleet_with_secrets
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.onboard.host_editor import HostEditor
+from hostctl.trials import find
 from hostctl.trials.entry import PastedEntry, read_pasted, read_with_entry
 from hostctl.trials.keep_edit import EntryEdit, StatesEdit, require_secrets
 
@@ -116,3 +118,19 @@ def test_undoing_a_keep_never_loses_what_the_owner_wrote_meanwhile(host_vars, is
 
     assert host_vars.read_text() == expected
     assert was_undone is not is_edited_meanwhile
+
+
+def test_two_pasted_commands_can_be_compared_and_a_rival_may_have_ended(host_vars, monkeypatch):
+    editor = open_editor(host_vars)
+    trials = []
+    for name, gpu in (("new", "one"), ("newer", "two")):
+        entry, _ = read_pasted(WORDS[:-2], editor, gpu, name)
+        trials.append(SimpleNamespace(service=name, entry=entry.to_stored()))
+    monkeypatch.setattr(find, "_hosts_that_tried", lambda fleet, name: [editor.host])
+    monkeypatch.setattr(find, "ask_all", lambda *_: {"box": SimpleNamespace(trials=trials)})
+
+    def names(*references):
+        return sorted(find.with_trial(editor.options, editor.fleet, *references).hosts["box"].services)
+
+    assert names("new", "newer") == ["chat", "new", "newer"]
+    assert names("chat", "ended") == ["chat"]

@@ -6,6 +6,7 @@ import pytest
 
 from hostctl.agent.messages.gateway import InstalledGateway
 from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.trials import TrialTerms
 from hostctl.cli.terminal import Terminal
 from hostctl.deploy.plan.clients import describe_client_changes
 from hostctl.inventory.model.fleet import Gateway
@@ -71,6 +72,12 @@ def test_behind_a_gateway_only_a_lost_name_counts():
 
     fleet = behind_gateway(a=llama(port=8001, api_key="key"), b=llama(aliases=["default"]))
     assert said(host, fleet, services=("a",)) == ["of a: the gateway loses the name old; ask it for a, or add an alias"]
+
+    plan = host.plan(behind_gateway(a=llama("disabled"), b=llama(aliases=["default", "old"])))
+    plan.hosts["box"].change = replace(plan.hosts["box"].change, trial=TrialTerms(service="b", duration_s=60))
+    assert describe_client_changes(plan, plan.hosts["box"]) == [
+        "of a: the gateway answers 503 for a until the trial ends; ask it for b"
+    ]
 
 
 def test_the_terminal_shows_it_for_a_switch_away_from_a_hand_written_unit(capsys):
