@@ -7,7 +7,8 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import GatewayStatus, ServiceStatus, StatusReply
-from hostctl.inventory.model.fleet import Gateway, Host, Model, Service
+from hostctl.inventory.model.fleet import Host, Model, Service
+from hostctl.inventory.model.host_settings import Gateway
 from hostctl.inventory.model.model_names import describe_model
 
 

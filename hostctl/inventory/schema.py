@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 from hostctl import engines
 from hostctl.inventory.model.build import GATEWAY, SETTINGS, SPLIT_TABLES, TABLES
 from hostctl.inventory.model.defaults import DEFAULTS
-from hostctl.inventory.model.fleet import Gateway, HostSettings, Strict
-from hostctl.inventory.model.values import PREFIX
+from hostctl.inventory.model.host_settings import Gateway, HostSettings
+from hostctl.inventory.model.values import PREFIX, Strict
 from hostctl.inventory.reading.variables import RUN_VARIABLE
 
 TEMPLATE = {"type": "string", "pattern": r"\{[{%]"}

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from hostctl.agent.state.paths import Paths
-from hostctl.inventory.model.fleet import Connection
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.transport.command_line import attached_command_line
 from hostctl.transport.ssh import cannot_run, socket_folder, ssh_environment
 

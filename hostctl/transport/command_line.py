@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hostctl.errors import HostctlError, Unreadable
-from hostctl.inventory.model.fleet import Connection
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.transport.bundle import bootstrap_command
 from hostctl.transport.errors import AgentNotRun, NeedsRoot, Unreachable
 from hostctl.transport.wire import last_line

@@ -11,7 +11,8 @@ from typing import Self
 from hostctl.agent.messages.call import Call, ReplyType, RequestType
 from hostctl.agent.protocol import Response
 from hostctl.errors import HostctlError
-from hostctl.inventory.model.fleet import Connection, Host
+from hostctl.inventory.model.fleet import Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.transport import bundle, wire
 from hostctl.transport.base import TIMEOUT_S, Transport
 from hostctl.transport.command_line import command_line, explain_failure

@@ -16,7 +16,8 @@ from hostctl import engines
 from hostctl.cli.main import cli
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.reading.variables import is_ours
 from hostctl.inventory.reading.yaml_traps import traps_in
 

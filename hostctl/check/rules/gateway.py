@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from hostctl.check.rules.findings import WARNING, Finding, about
 from hostctl.engines.base import served_name
 from hostctl.engines.pipelines import is_worker
-from hostctl.inventory.model.fleet import Fleet, Gateway, Host, Service
+from hostctl.inventory.model.fleet import Fleet, Host, Service
+from hostctl.inventory.model.host_settings import Gateway
 
 
 def unreachable_host(fleet: Fleet, host: Host) -> Iterator[Finding]:

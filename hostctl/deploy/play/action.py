@@ -14,7 +14,8 @@ from hostctl.deploy.plan.request import Request
 from hostctl.deploy.play.handover import Handover, take_over
 from hostctl.errors import HostctlError, InvalidInput
 from hostctl.inventory.model.build import TABLES
-from hostctl.inventory.model.fleet import Fleet, HostSettings
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import HostSettings
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.model.validation import validator
 from hostctl.inventory.reading.read import fleet_members, read_fleet

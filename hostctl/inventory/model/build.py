@@ -9,20 +9,8 @@ from pydantic import ValidationError
 
 from hostctl.inventory.model import extends, rules
 from hostctl.inventory.model.defaults import DEFAULTS, setting_paths
-from hostctl.inventory.model.fleet import (
-    DISABLED,
-    FORMAT_VERSION,
-    Connection,
-    Directives,
-    Entry,
-    Gateway,
-    Gpu,
-    Host,
-    HostSettings,
-    Model,
-    Runtime,
-    Service,
-)
+from hostctl.inventory.model.fleet import DISABLED, Directives, Entry, Gpu, Host, Model, Runtime, Service
+from hostctl.inventory.model.host_settings import FORMAT_VERSION, Connection, Gateway, HostSettings
 from hostctl.inventory.model.problems import KeyPath, Problem
 from hostctl.inventory.model.validation import explain_errors, validator
 from hostctl.inventory.model.values import PREFIX, Location, describe, suggestion

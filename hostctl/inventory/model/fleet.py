@@ -1,14 +1,14 @@
-"""Every inventory key, once: these classes are the validator, the editors' schema and the model that code reads.
+"""The keys of the inventory's tables, once: these classes are validator, editors' schema and model in one.
 
+`host_settings.py` has a host's other variables.
 Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostctl and is no inventory key.
 """
 
 import ipaddress
-import re
 from collections.abc import Iterator
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import AUTO_PROJECTOR
@@ -17,6 +17,7 @@ from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model import values
 from hostctl.inventory.model.finding_codes import FINDING_CODES
+from hostctl.inventory.model.host_settings import Connection, Gateway, HostSettings
 from hostctl.inventory.model.values import (
     DERIVED,
     STRING,
@@ -37,6 +38,7 @@ from hostctl.inventory.model.values import (
     SecretText,
     SeveralSecrets,
     SizeMib,
+    Strict,
     Text,
     Word,
     matching,
@@ -45,7 +47,6 @@ from hostctl.inventory.model.values import (
     whole_number,
 )
 
-FORMAT_VERSION = 1
 DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked", "nearest_unit")
 MAIN_MODEL = ""
 # These stand for the paths of a projector and a draft that the inventory names, and are their names in the evidence.
@@ -67,12 +68,6 @@ Directives = dict[
         Annotated[tuple[str, ...], Parsed(values.directive_values, {"type": ["string", "number", "boolean", "array"]})],
     ],
 ]
-
-
-class Strict:
-    """A class whose unknown keys are errors."""
-
-    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
 
 
 @frozen(kw_only=True)
@@ -333,83 +328,6 @@ class Service(Entry):
     def is_published(self) -> bool:
         """Whether its port is one of the host's."""
         return self.container is None or self.container.publish or self.uses_host_network
-
-
-@frozen(kw_only=True)
-class Connection:
-    """How Ansible would reach the host. Passwords are set only where the inventory was read with its secrets."""
-
-    address: str
-    kind: str = "ssh"
-    port: int | None = None
-    user: str | None = None
-    key_file: str | None = None
-    ssh_executable: str = "ssh"
-    ssh_args: tuple[str, ...] = ()
-    host_key_checking: bool = True
-    timeout: int = 10
-    python: str | None = None
-    password: Secret | None = None
-    become_method: str = "sudo"
-    become_password: Secret | None = None
-
-
-@frozen(kw_only=True)
-class Notify(Strict):
-    """Where a host says that a service is down, or back: exactly one of url and command."""
-
-    url: SecretText | None = None
-    """Each message is posted to it."""
-    command: tuple[SecretText, ...] = ()
-    """A program and its arguments. It runs as root, with the message on stdin."""
-    format: Annotated[str, one_of("text", "json")] = "text"
-
-    def __post_init__(self) -> None:
-        if (self.url is None) == (not self.command):
-            raise ValueError("give it exactly one of url and command")
-        if self.url and self.url.value and not re.fullmatch(r"https?://[!-~]+", self.url.value, re.IGNORECASE):
-            raise ValueError("its url must be like https://ntfy.example/homelab, in ASCII and with no spaces")
-
-
-@frozen(kw_only=True)
-class HostSettings(Strict):
-    """The variables of a host that are single values. Each is written with hostctl_ before it."""
-
-    version: Annotated[int, whole_number(1, 10**6)] = FORMAT_VERSION
-    """The version of the inventory's format."""
-    wiki: Line = "docs/wiki"
-    """Relative to the inventory's folder, or to its parent if that is named inventory."""
-    timezone: Annotated[str, Parsed(values.time_zone, STRING)] | None = None
-    """The zone of the wiki's times, like Europe/Berlin. The default is UTC."""
-    hf_home: HostPath | None = None
-    """The Hugging Face cache that downloads go into."""
-    hf_endpoint: Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an address, like https://hub.lan")] | None = None
-    """A mirror of the Hugging Face hub."""
-    hf_token: SecretText | None = None
-    mounts: tuple[HostPath, ...] = ()
-    """Nothing is downloaded or started while one of these is not mounted."""
-    notify: Notify | None = None
-
-
-@frozen(kw_only=True)
-class Gateway(Strict):
-    """One address for the fleet's models. Each host that has this variable runs a gateway."""
-
-    port: Annotated[int, whole_number(1, 65535)] = 4000
-    listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
-    """Beyond loopback it needs api_keys, or open: true."""
-    api_keys: dict[Line, SecretText] = field(default_factory=dict)
-    """By a name of your choice, which the metrics show."""
-    open: bool = False
-    """Whether other machines may use it without a key."""
-    address: Annotated[str, matching(r"[\w.-]+|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,}", "a host, with no port")] | None = (
-        None
-    )
-    """Where other gateways reach this one, if not at ansible_host."""
-
-    @property
-    def is_on_loopback(self) -> bool:
-        return ipaddress.ip_address(self.listen).is_loopback
 
 
 @frozen(kw_only=True)

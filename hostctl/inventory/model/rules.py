@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hostctl.agent.redact import SURE_NAME, credentials_in
-from hostctl.inventory.model.fleet import ON_DEMAND, RETIRED, Gateway, Gpu
+from hostctl.inventory.model.fleet import ON_DEMAND, RETIRED, Gpu
+from hostctl.inventory.model.host_settings import Gateway
 
 Faults = Iterator[tuple[str, str]]
 # It stands for the key of a fault that lies with no single key.

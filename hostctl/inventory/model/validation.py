@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from hostctl.inventory.model.fleet import DERIVED_KEYS, Container, Notify, Pipeline
+from hostctl.inventory.model.fleet import DERIVED_KEYS, Container, Pipeline
+from hostctl.inventory.model.host_settings import Notify
 from hostctl.inventory.model.problems import KeyPath
 from hostctl.inventory.model.values import AlreadyReported, describe, suggestion
 

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.redact import SURE_NAME
@@ -25,6 +25,12 @@ SECONDS_IN = {
 }
 QUANTITY = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]*)\s*")
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+class Strict:
+    """A class whose unknown keys are errors."""
+
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
 
 
 @frozen

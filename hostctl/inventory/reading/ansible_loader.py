@@ -22,7 +22,8 @@ from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.fleet import Connection, Fleet, Host
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.options import InventoryOptions

@@ -14,7 +14,8 @@ from hostctl.agent.frozen import frozen
 from hostctl.engines.ports import with_picked_ports
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder, is_known_variable, table_for_variable
-from hostctl.inventory.model.fleet import Connection, Fleet, Host
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.validation import UNKNOWN_KEY
 from hostctl.inventory.model.values import Location

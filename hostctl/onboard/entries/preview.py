@@ -8,7 +8,8 @@ from hostctl.engines.ports import with_picked_ports
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.editing.yaml_text import VaultReference
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import DISABLED, Connection, Fleet, Gateway, Host
+from hostctl.inventory.model.fleet import DISABLED, Fleet, Host
+from hostctl.inventory.model.host_settings import Connection, Gateway
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.model.values import Secret
 from hostctl.onboard.entries.draft import Draft

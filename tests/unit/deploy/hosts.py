@@ -13,7 +13,8 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.request import Request
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 
 CATALOGUE = {
     "hostctl_gpus": {"rtx": {"vendor": "nvidia", "memory": "24 GiB"}},

@@ -4,7 +4,8 @@ from hostctl import engines
 from hostctl.engines.launch import build_launch, service_revision
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 
 CATALOGUE = {
     "hostctl_hf_home": "/mnt/hf",

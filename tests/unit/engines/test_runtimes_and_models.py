@@ -10,7 +10,8 @@ from hostctl import engines
 from hostctl.engines.launch import build_launch, service_revision
 from hostctl.engines.runtimes import place_name
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 
 GPUS = {
     "rtx": {"vendor": "nvidia", "arch": "sm_86"},

@@ -3,7 +3,8 @@
 from hostctl import engines
 from hostctl.history.measurements import with_measurements
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 from tests.unit.fit.files import CONFIG
 
 HYBRID = {

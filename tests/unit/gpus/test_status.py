@@ -24,7 +24,8 @@ from hostctl.gpus import status
 from hostctl.gpus.attention import describe_attention
 from hostctl.gpus.status import HostStatus, exit_code, read_status
 from hostctl.gpus.status_json import status_json
-from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
+from hostctl.inventory.model.fleet import Fleet, Gpu, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.targets import parse_targets
 from hostctl.transport.errors import Unreachable
 from tests.unit.deploy.hosts import box, fleet_of, llama

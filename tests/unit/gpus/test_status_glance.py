@@ -13,7 +13,8 @@ from hostctl.gpus import status
 from hostctl.gpus.attention import attention_exit_code, describe_attention
 from hostctl.gpus.status_json import status_json
 from hostctl.gpus.status_screen import render_status
-from hostctl.inventory.model.fleet import Connection, Fleet, Gateway, Gpu, Host, Model, Runtime, Service
+from hostctl.inventory.model.fleet import Fleet, Gpu, Host, Model, Runtime, Service
+from hostctl.inventory.model.host_settings import Connection, Gateway
 from hostctl.inventory.model.values import Secret
 from hostctl.transport.errors import Unreachable
 

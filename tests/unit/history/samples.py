@@ -6,7 +6,8 @@ from pathlib import Path
 from hostctl import engines
 from hostctl.history import record_files
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 
 _ids = itertools.count()
 

@@ -12,7 +12,8 @@ from hostctl.agent.messages.copies import WRITE_PIECE, FileFacts, FileList
 from hostctl.agent.prepare import copies
 from hostctl.agent.protocol import Envelope
 from hostctl.errors import HostctlError, Unreadable
-from hostctl.inventory.model.fleet import Connection, Host, Model
+from hostctl.inventory.model.fleet import Host, Model
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.moving import model_copy
 from hostctl.transport.base import Transport
 from hostctl.transport.wire import unpack_reply

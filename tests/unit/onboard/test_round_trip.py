@@ -11,7 +11,8 @@ from hostctl.deploy.plan.manifest import build_manifest
 from hostctl.deploy.units.render import UnitRenderer
 from hostctl.deploy.units.templates import Templates
 from hostctl.engines.launch import build_launch, secret_variables
-from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host, Model, Runtime, Service
+from hostctl.inventory.model.fleet import Fleet, Gpu, Host, Model, Runtime, Service
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.values import Secret
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.preview import preview_fleet

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from hostctl.engines.launch import build_launch
-from hostctl.inventory.model.fleet import Connection, Gpu, Host, HostSettings
+from hostctl.inventory.model.fleet import Gpu, Host
+from hostctl.inventory.model.host_settings import Connection, HostSettings
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.downloads import settle_with_host
 from hostctl.onboard.entries.preview import preview_fleet

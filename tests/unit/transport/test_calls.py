@@ -17,7 +17,8 @@ from hostctl.agent import main
 from hostctl.agent.messages.call import Call, Progress
 from hostctl.agent.protocol import MARK, VERSION, Envelope
 from hostctl.errors import Unreadable
-from hostctl.inventory.model.fleet import Connection, Host
+from hostctl.inventory.model.fleet import Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.values import Secret
 from hostctl.transport import bundle, wire
 from hostctl.transport.calls import ask, ask_all

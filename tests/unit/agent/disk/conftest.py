@@ -12,7 +12,8 @@ from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.disk import PruneRequest
 from hostctl.disk.survey import disk_request
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 from tests.unit.agent.fake_host import own
 from tests.unit.agent.prepare.conftest import hub_server, site  # noqa: F401
 

@@ -15,7 +15,7 @@ from hostctl.agent.prepare.state import unmet_artifacts
 from hostctl.agent.state.paths import Paths
 from hostctl.deploy.plan.artifacts import required_artifacts
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection
+from hostctl.inventory.model.host_settings import Connection
 from tests.lab import hub
 
 

@@ -11,7 +11,8 @@ from hostctl.check.rules.run import check_fleet
 from hostctl.deploy.gateway import package
 from hostctl.deploy.gateway.plan import plan_gateway
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.values import Secret
 from hostctl.transport import bundle
 from tests.unit.deploy.hosts import CATALOGUE, Pretend, llama

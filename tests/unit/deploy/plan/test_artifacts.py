@@ -1,7 +1,7 @@
 from hostctl import engines
 from hostctl.deploy.plan.artifacts import describe_work, missing_artifacts, required_artifacts
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection
+from hostctl.inventory.model.host_settings import Connection
 
 CATALOGUE = {
     "hostctl_gpus": {"card": {"vendor": "nvidia", "arch": "sm_86"}},

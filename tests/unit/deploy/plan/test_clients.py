@@ -9,7 +9,7 @@ from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.trials import TrialTerms
 from hostctl.cli.terminal import Terminal
 from hostctl.deploy.plan.clients import describe_client_changes
-from hostctl.inventory.model.fleet import Gateway
+from hostctl.inventory.model.host_settings import Gateway
 from tests.unit.deploy.hosts import Pretend, box, llama
 
 OPEN = {"listen": "0.0.0.0"}

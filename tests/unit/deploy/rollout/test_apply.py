@@ -11,7 +11,8 @@ from hostctl.agent.messages.change import Change
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.deploy.rollout import apply, driver, results
 from hostctl.errors import Exit, HostctlError
-from hostctl.inventory.model.fleet import Connection, Fleet, Host
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.transport.errors import Unreachable
 from tests.lab.waiting import wait_until
 from tests.unit.deploy.rollout.fake_hosts import FakeTransport

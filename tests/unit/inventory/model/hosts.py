@@ -2,7 +2,7 @@
 
 from hostctl import engines
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.problems import InvalidInventory
 
 CATALOGUE = {

@@ -3,7 +3,8 @@ from dataclasses import fields
 import pytest
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.fleet import Container, Fleet, Gpu, HostSettings, Model, Pipeline, Runtime, Service
+from hostctl.inventory.model.fleet import Container, Fleet, Gpu, Model, Pipeline, Runtime, Service
+from hostctl.inventory.model.host_settings import HostSettings
 from hostctl.inventory.model.values import Secret
 from tests.unit.inventory.model.hosts import CHAT, errors, host
 

@@ -2,7 +2,8 @@ import pytest
 
 from hostctl.agent.messages.discover import DiscoveredProcess, DiscoveredUnit, Discovery
 from hostctl.errors import HostctlError
-from hostctl.inventory.model.fleet import Connection, Host
+from hostctl.inventory.model.fleet import Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.onboard.adopt.difference import compare, is_edited_since_start
 from hostctl.onboard.adopt.entry import draft_from_unit
 from hostctl.onboard.discovery import read_units
