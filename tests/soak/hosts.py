@@ -116,4 +116,5 @@ def collect(host, record, folder):
     (folder / f"{host.name}.journal").write_text(journal)
     record.crashes += _TRACEBACK.findall(journal)
     files = "find /var/lib/hostctl /run/hostctl -type f -name '*.json*' -exec tail -v -n +1 {} +"
-    (folder / f"{host.name}.state").write_text(host.output(files, check=False))
+    connections = "ss -tnpo; ls -l /proc/$(systemctl show -P MainPID hostctl-gateway)/fd"
+    (folder / f"{host.name}.state").write_text(host.output(f"{files}; {connections}", check=False))

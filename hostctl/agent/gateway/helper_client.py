@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hostctl.agent.messages.codec import decode, encode
-from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.helper import HelperReply, HelperRequest
 
 _LONGEST_REPLY = 1 << 20
@@ -18,8 +18,8 @@ async def ask_helper(socket_path: Path, request: HelperRequest) -> HelperReply:
         with suppress(OSError, ValueError):
             return await _ask_once(socket_path, request)
     summary = f"hostctl's helper did not answer a request to {request.action} it"
-    hint = "See `journalctl -u 'hostctl-helper@*'` on its host, or run `hostctl deploy`"
-    return HelperReply(failure=Failure(summary, hint=hint))
+    hint = "Unless its host is shutting down, see `journalctl -u 'hostctl-helper@*'` there, or run `hostctl deploy`"
+    return HelperReply(failure=Failure(summary, FailureCode.UNREACHABLE, hint=hint))
 
 
 async def _ask_once(socket_path: Path, request: HelperRequest) -> HelperReply:

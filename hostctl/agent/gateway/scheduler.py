@@ -24,10 +24,17 @@ _ASK_AGAIN_S = 0.5
 _IDLE_AGAIN_S = 10.0
 _FIRST_REST_S = 30.0
 _LONGEST_REST_S = 600.0
-# These cost no load to find out, and may end at any moment.
-_PASSING_FAILURES = (FailureCode.HELD, FailureCode.NO_ROOM, FailureCode.BUSY, FailureCode.NO_RECORD)
+# These are no fault of the model, and may end at any moment.
+_PASSING_FAILURES = (
+    FailureCode.HELD,
+    FailureCode.NO_ROOM,
+    FailureCode.BUSY,
+    FailureCode.NO_RECORD,
+    FailureCode.CANCELLED,
+    FailureCode.UNREACHABLE,
+)
 _PASSING_REST_S = 2.0
-# These cost no load either, so their rest does not grow. But each try keeps the host's lock while the guard waits.
+# Nor are these, so their rest does not grow. But each try keeps the host's lock while the guard waits.
 _LATE_DEPENDENCIES = (FailureCode.NOT_MOUNTED, FailureCode.GPU_UNAVAILABLE)
 _LATE_REST_S = 15.0
 

@@ -15,9 +15,9 @@ _TRUE_ERRORS = {
     "kill": _CRASHED,
     "hang": _CRASHED,
     "foreign-holder": _CRASHED | {"no_room"},
-    "lost-mount": _LOST | _DOWN | {"not_mounted", ENGINE_ERROR},
+    "lost-mount": _LOST | _DOWN | {"not_mounted", "cancelled", ENGINE_ERROR},
     "cut-link": _LOST | {"host_down"},
-    "reboot": _LOST | _DOWN | {"host_down", ENGINE_ERROR},
+    "reboot": _LOST | _DOWN | {"host_down", "cancelled", ENGINE_ERROR},
     "power-cut": _LOST | _DOWN | {"host_down"},
 }
 _OF_A_WHOLE_HOST = ("lost-mount", "cut-link", "full-disk", *BOOTS)

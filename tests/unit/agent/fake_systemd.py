@@ -67,7 +67,9 @@ class FakeSystemd(Systemd):
         for name in [word for word in words if word.endswith(".service")]:
             if verb == "stop":
                 self.stop(name)
-                self.unit(wanted_unit(name.removesuffix(".service"))).state = "inactive"
+                marker = self.unit(wanted_unit(name.removesuffix(".service")))
+                marker.state = "inactive"
+                marker.stopped = self.host.clock.monotonic()
             elif verb == "start":
                 self.queued_starts.append(name)
             elif verb == "reset-failed" and self.unit(name).state == "failed":
@@ -177,6 +179,7 @@ class FakeSystemd(Systemd):
             "InvocationID": unit.invocation,
             "ActiveEnterTimestampMonotonic": str(int(unit.started * 1e6)),
             "InactiveExitTimestampMonotonic": str(int(unit.started * 1e6)),
+            "ActiveExitTimestampMonotonic": str(int(unit.stopped * 1e6)),
             "InactiveEnterTimestampMonotonic": str(int(unit.stopped * 1e6)),
             "FragmentPath": str(fragment or ""),
             "DropInPaths": " ".join(map(str, self._drop_ins(name))),

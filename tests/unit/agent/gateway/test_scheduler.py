@@ -117,6 +117,8 @@ async def test_a_missing_helper_is_an_error_and_not_a_wait(fleet):
     host.files.helper_socket.unlink(missing_ok=True)
 
     assert "helper did not answer" in (await host.ask("a"))[1]
+    async with host.post("a") as response:
+        assert int(response.headers["Retry-After"]) <= 2
 
 
 async def test_the_queue_is_limited_and_a_client_that_leaves_frees_its_place(fleet, monkeypatch):
