@@ -159,7 +159,7 @@ def test_nothing_starts_that_would_race_a_stopped_unit_at_the_next_boot(keys):
     host.set("box", "old", running=False, actual=Actual.STOPPED)
     renamed, both = box(new=large | keys), box(new=large | keys, old=large | {"state": "disabled"})
 
-    assert "add `old: {state: retired}`" in refusals(host.plan(renamed))
+    assert "run `hostctl retire box/old`" in refusals(host.plan(renamed))
     assert "which disables old" in refusals(host.plan(both, services=("new",)))
     assert host.steps(both) == {"box/new": "start", "box/old": "stop"}
     assert host.steps(box(new=large | keys, old={"state": "retired"})) == {"box/new": "start", "box/old": "retire"}
