@@ -41,5 +41,6 @@ else:
     call(hip, "hipMalloc", ctypes.byref(memory), size)
     call(hip, "hipMemset", memory, 1, size)
     call(hip, "hipDeviceSynchronize")
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 print("allocated", flush=True)
 signal.pause()

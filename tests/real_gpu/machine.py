@@ -14,6 +14,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -92,16 +93,36 @@ class Machine:
         holders = self.status()["gpus"][0]["holders"]
         return sum(holder["memory_mib"] for holder in holders if holder["unit"] == f"{PREFIX}{name}.service")
 
+    def allocator(self, free_mib):
+        """Return a command that takes all of the card but about this much."""
+        script = Path(__file__).with_name("allocate.py")
+        return [sys.executable, str(script), self.card["vendor"], self.card["pci"], f"-{free_mib}"]
+
     @contextmanager
     def leaving_free(self, mib):
         """Has a process of no service take all of the card but about this much."""
-        allocate = [sys.executable, Path(__file__).with_name("allocate.py"), self.card["vendor"], self.card["pci"]]
-        with subprocess.Popen([*allocate, f"-{mib}"], stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(self.allocator(mib), stdout=subprocess.PIPE, text=True) as process:
             try:
                 assert process.stdout.readline() == "allocated\n"
                 yield
             finally:
                 process.kill()
+
+    @contextmanager
+    def lending(self, free_mib):
+        """Lend the card to a command that takes all of it but about this much, and end that with Ctrl-C."""
+        with self.project.start("free-gpu", "here:card", "--yes", "--", *self.allocator(free_mib)) as loan:
+            try:
+                printed = ""
+                while not printed.endswith("allocated\n"):
+                    line = loan.stdout.readline()
+                    assert line, printed
+                    printed += line
+                yield
+            finally:
+                loan.send_signal(signal.SIGINT)
+                print(printed + loan.communicate(timeout=300)[0])
+        assert loan.returncode == 128 + signal.SIGINT
 
 
 @contextmanager
@@ -133,10 +154,13 @@ def this_machine():
                 run(*as_root("rm", "--recursive", folder))
 
 
-def complete(port=PORT, prompt="One", tokens=1):
+def complete(port=PORT, prompt="One", tokens=1, key=None):
     """Return llama-server's own timings, or None if it does not answer."""
     body = json.dumps({"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "cache_prompt": False}).encode()
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/completion", body, {"Content-Type": "application/json"})
+    headers = {"Content-Type": "application/json"}
+    if key:
+        headers["Authorization"] = f"Bearer {key}"
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/completion", body, headers)
     with suppress(OSError), urllib.request.urlopen(request, timeout=120) as reply:
         return json.load(reply)["timings"]
     return None

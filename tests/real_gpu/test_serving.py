@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.lab.system import run
 from tests.real_gpu.machine import PORT, PREFIX, complete, longest_gap_s, this_machine
 
 pytestmark = pytest.mark.real_gpu
@@ -27,6 +28,7 @@ UNSEEN = [
 MOST_UNDER_PERCENT = 0.5
 MOST_OVER_PERCENT = 3
 CHAT = {"model": "qwen", "args": {"ctx-size": 8192}}
+KEY = "the-real-gpu-test-key"
 
 
 @pytest.fixture(scope="module")
@@ -142,3 +144,45 @@ def test_a_start_that_runs_out_of_memory_is_rolled_back(machine):
 
     print(f"ROLLBACK a client had no answer for {longest_gap_s(switch):.1f} s")
     assert machine.service("chat")["actual"] == "ready"
+
+
+def test_a_service_with_a_key_has_the_card_again_after_a_trial_a_rollback_and_a_loan(machine):
+    chat = CHAT | {"api_key": KEY}
+    other = {"state": "disabled", "model": "gemma", "args": {"ctx-size": 8192}}
+    machine.deploy(chat=chat, other=other)
+    written = machine.project.read("inventory/host_vars/here.yml")
+    held = machine.held_mib("chat")
+    unit = run("systemctl", "cat", f"{PREFIX}chat")
+    assert "\nGroup=" in unit
+    assert "\nTemporaryFileSystem=" in unit
+    assert held > model_mib(machine.fit("chat"))
+
+    def assert_chat_is_as_it_was():
+        assert machine.held_mib("chat") == pytest.approx(held, rel=0.02)
+        assert complete(key=KEY)
+        assert complete() is None
+        assert machine.project.read("inventory/host_vars/here.yml") == written
+        machine.hostctl("status", "--check")
+
+    assert_chat_is_as_it_was()
+
+    machine.hostctl("try", f"{PREFIX}other", "--yes")
+    assert complete()
+    assert machine.held_mib("other") > model_mib(machine.fit("other"))
+    assert machine.held_mib("chat") == 0
+    machine.hostctl("try", "--end", f"{PREFIX}other", "--yes")
+    assert machine.held_mib("other") == 0
+    assert_chat_is_as_it_was()
+
+    machine.deploy(chat=chat | {"args": {"ctx-size": 32768}}, other=other)
+    assert machine.held_mib("chat") > held * 1.3
+    machine.hostctl("rollback", f"{PREFIX}chat", "--yes")
+    assert_chat_is_as_it_was()
+
+    with machine.lending(free_mib=1024):
+        machine.hostctl("status", expect=None)
+        (borrower,) = (holder for holder in machine.status()["gpus"][0]["holders"] if not holder["desktop"])
+        assert borrower["memory_mib"] > machine.card["memory_total_mib"] - held
+        assert complete(key=KEY) is None
+    assert machine.status()["gpus"][0]["hold"] is None
+    assert_chat_is_as_it_was()
