@@ -11,8 +11,9 @@ from hostctl.agent.context import Context
 from hostctl.agent.errors import AgentError
 from hostctl.agent.messages.service import ServiceRecord
 from hostctl.agent.services.guard import guard
+from hostctl.agent.services.load_monitor import is_alive
 from hostctl.agent.services.obstacles import present_obstacle
-from hostctl.agent.state.start_status import forget_start
+from hostctl.agent.state.start_status import forget_start, last_start
 from hostctl.agent.state.store import records_in_force
 from hostctl.agent.system.files import make_folder
 
@@ -41,6 +42,10 @@ class Clearance:
         self._file.unlink(missing_ok=True)
 
     def _grant(self, context: Context, name: str) -> None:
+        # A start does nothing to a unit that runs already, so nothing would make its proof again.
+        last = last_start(context.paths, name)
+        if last and last.pid and is_alive(last.pid):
+            return
         records = records_in_force(context.paths)
         if name in records and present_obstacle(context, records[name]) is None:
             forget_start(context.paths, name)

@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+from dataclasses import replace
 from unittest.mock import Mock
 
 import pytest
@@ -12,7 +13,8 @@ from hostctl.agent.messages.change import StepKind
 from hostctl.agent.messages.freeing import FreeRequest, RestoreRequest
 from hostctl.agent.messages.status import HostInventory
 from hostctl.agent.state.events import settle_provisional_events
-from hostctl.agent.state.holds import read_holds
+from hostctl.agent.state.holds import hold_path, read_holds, save_hold
+from hostctl.agent.state.start_status import last_start
 from hostctl.history.events import parse
 from hostctl.history.wiki.timeline import replay
 from tests.unit.agent.fake_host import GPU, Cut, own
@@ -67,6 +69,20 @@ def test_one_that_ends_leaves_only_its_own_outcome(host):
     events = history_after(host, free.free, FREE)
 
     assert [(event.action, event.outcome) for event in events[1:]] == [("free-gpu", "done")]
+
+
+def test_a_service_that_runs_again_before_the_hold_ends_keeps_its_proof(host):
+    free.free(host.context, FREE)
+    (hold,) = read_holds(host.paths).values()
+    hold_path(host.paths, hold.gpu).unlink()
+    host.systemd.start("a.service")
+    save_hold(host.paths, replace(hold, gpu="its-old-card", pci="0000:09:00.0"))
+    proof = last_start(host.paths, "a")
+
+    restore.restore(host.context, RESTORE)
+
+    assert proof.outcome == "proved"
+    assert last_start(host.paths, "a") == proof
 
 
 def test_a_full_disk_is_refused_before_anything_stops(host, monkeypatch):
