@@ -7,7 +7,7 @@ from datetime import date
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.going_back import HostPast, ServicePast, asks_the_same, one_step_back
-from hostctl.agent.messages.relocation import MOVE
+from hostctl.agent.messages.relocation import MOVE, RENAME
 from hostctl.agent.messages.trials import TRY
 from hostctl.check.rules.conflicts import conflict
 from hostctl.deploy import states
@@ -94,7 +94,8 @@ class _Chooser:
             raise HostctlError(f"{problem} `hostctl disable {service.name}` stops it." if service.enabled else problem)
         for goal in goals:
             self._require_nothing_lost(goal)
-        return Destination(f"Undoing the {_describe(first)}.", goals + companions, _template_notes(rewinds, goals))
+        notes = _template_notes(rewinds, goals) + _relocation_notes(self._past(service).generations, first)
+        return Destination(f"Undoing the {_describe(first)}.", goals + companions, notes)
 
     def to_day(self, members: list[Service], day: date) -> Destination:
         rewinds = [self._split_at_day(member, day) for member in members]
@@ -303,6 +304,15 @@ def _template_notes(rewinds: list[_Rewind], goals: list[Goal]) -> tuple[str, ...
             notes.append(f"the unit template of {rewind.service.label} has changed, and hosts keep no templates")
     if notes and goals and all(map(_is_reached, goals)):
         raise HostctlError(f"{notes[0]}. Take that edit back in templates/ yourself, and run `hostctl deploy`.")
+    return tuple(notes)
+
+
+def _relocation_notes(generations: Sequence[Generation], undone: Generation) -> tuple[str, ...]:
+    """Say that a later rename or move stays, since the owner may have meant that one."""
+    notes = []
+    for generation in generations:
+        if generation.action in (MOVE, RENAME) and (generation.time or "") > (undone.time or ""):
+            notes.append(f"the later {_describe(generation)} stays. `hostctl {generation.action}` takes that back")
     return tuple(notes)
 
 

@@ -159,6 +159,21 @@ def test_a_move_is_taken_back_by_another_move():
         after(box(chat=llama()), today, action="move").choose(today, "chat")
 
 
+def test_it_says_that_a_later_rename_stays():
+    past = after(chat(1), chat(2))
+    generations = past.generations["box", "chat"]
+    generations.append(
+        replace(generations[-1], change="c3", action="rename", time="2026-08-03T12:00:00Z", entry_before=None)
+    )
+
+    destination = past.choose(chat(2), "chat")
+
+    assert settings(destination)["args"] == {"ctx-size": 1}
+    assert destination.notes == (
+        "the later rename by me at 2026-08-03T12:00:00Z stays. `hostctl rename` takes that back",
+    )
+
+
 def test_it_waits_for_the_end_of_a_trial_that_has_its_place():
     fleet = only("a")
     trial = Trial(
