@@ -26,7 +26,7 @@ from hostctl.inventory.model.values import Location
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.inventory.reading.paths import short_path
 
-_TEMPLATE = re.compile(r"\{[{%]")
+_TEMPLATE = re.compile(r"\{[{%#]")
 _NOT_WRITTEN_OUT = "its entry is in an encrypted file, or comes from a template or an anchor"
 
 

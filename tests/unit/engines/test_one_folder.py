@@ -62,6 +62,9 @@ def compares_with_fallback(node):
 
 def lines_that_name(engine, source):
     pattern = word_pattern(engine)
+    may_compare = engine == FALLBACK_ENGINE and "engine" in source.lower()
+    if not may_compare and not pattern.search(source):
+        return []  # Parsing every file for every engine takes seconds.
     lines = set()
     for parent in ast.walk(ast.parse(source)):
         for node in ast.iter_child_nodes(parent):

@@ -109,10 +109,18 @@ def begun_hosts(tmp_path, monkeypatch, set_up):
 
 
 STORIES = [switch, failed_switch, new_flags, retirement, away_from_a_hand_written_unit, over_a_hand_written_unit]
+FAULTS = [kill, power_cut, kill_with_its_recovery]
 
 
-@pytest.mark.parametrize("fault", [kill, power_cut, kill_with_its_recovery])
-@pytest.mark.parametrize("set_up", STORIES)
+def stories_with_faults():
+    """The fast tests give each story one of the faults, in turn."""
+    for number, story in enumerate(STORIES):
+        for fault in FAULTS:
+            is_sampled = fault is FAULTS[number % len(FAULTS)]
+            yield pytest.param(story, fault, marks=() if is_sampled else pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(("set_up", "fault"), list(stories_with_faults()))
 def test_a_cut_anywhere_leaves_the_old_or_the_new(tmp_path, monkeypatch, set_up, fault):
     committed = []
     for host, change, story in begun_hosts(tmp_path, monkeypatch, set_up):
