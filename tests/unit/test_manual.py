@@ -107,7 +107,7 @@ def usage_fault(line):
 
 @each_page
 def test_commands_are_ones_that_hostctl_takes(page):
-    """tests/integration/test_manual.py runs those of the first page on the lab."""
+    """tests/integration/test_manual.py runs those of the guides on the lab."""
     fences = [token for token in tokens(page) if token.type == "fence"]
     prompts = [(r"(?m)^(?:\$ )?" if token.info == "sh" else r"(?m)^\$ ", token.content) for token in fences]
     lines = [line for prompt, text in prompts for line in re.findall(f"{prompt}(hostctl .*)", text.replace("\\\n", ""))]
