@@ -9,13 +9,14 @@ from hostctl.agent.messages.change import STARTING, ChangeStep
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.host_state import HostState
 from hostctl.agent.messages.relocation import Relocation, ServicePlace
-from hostctl.agent.messages.service import SERVICE_USER
+from hostctl.agent.messages.service import SERVICE_USER, service_home
 from hostctl.deploy.plan.adoption import only_reorders
 from hostctl.deploy.plan.entry import resolved_entry
 from hostctl.deploy.plan.entry_changes import REFERENCES, SERVICE, compare_settings
 from hostctl.deploy.plan.fleet_plan import plan_fleet
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
+from hostctl.engines import engine_of
 from hostctl.inventory.model.fleet import RETIRED, Fleet, Service
 
 
@@ -112,7 +113,7 @@ def _mark_steps(plan: HostPlan, move: ServiceMove, inherited: tuple[Generation, 
         return
     steps = tuple(_marked(step, f"{plan.host.name}/{step.name}", move, inherited) for step in plan.change.steps)
     plan.change = replace(plan.change, steps=steps, relocation=move.relocation)
-    plan.notes += _notes(plan, move)
+    plan.notes += _notes(plan, move) + _home_notes(plan, move)
 
 
 def _marked(step: ChangeStep, label: str, move: ServiceMove, inherited: tuple[Generation, ...]) -> ChangeStep:
@@ -133,6 +134,19 @@ def _notes(plan: HostPlan, move: ServiceMove) -> list[str]:
     if move.relocation.keeps_unit:
         return ["it has one unit and one port, so it is down while it loads again"]
     return ["a unit cannot change its name while it runs, so this restarts it"]
+
+
+def _home_notes(plan: HostPlan, move: ServiceMove) -> list[str]:
+    """A model server keeps only caches in its home, but any other program may keep its data there."""
+    old = move.old
+    if plan.host.name != old.host or move.relocation.keeps_unit or engine_of(old).serves_a_model:
+        return []
+    if old.user not in (None, SERVICE_USER) or (old.runtime and old.runtime.image):
+        return []
+    return [
+        f"what {old.name} keeps in /var/lib/{service_home(old.name)} stays there. If it needs that, first copy it to "
+        f"/var/lib/{service_home(move.new.name)} on {move.new.host}"
+    ]
 
 
 def inherit_generations(generations: Sequence[Generation], move: ServiceMove) -> tuple[Generation, ...]:

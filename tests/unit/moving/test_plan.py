@@ -1,10 +1,13 @@
 """The steps of a rename and of a move, and what is left of them after a cut."""
 
+from dataclasses import replace
+
 from hostctl.agent.messages.generations import Generation
 from hostctl.agent.messages.outcome import ChangeResult, Outcome, RecentChanges
 from hostctl.deploy.plan.clients import describe_client_changes
 from hostctl.deploy.plan.request import Request
 from hostctl.history.last_change import news
+from hostctl.inventory.model.fleet import Runtime
 from hostctl.moving.plan import ServiceMove, inherit_generations, plan_move, split_into_stages
 from tests.unit.deploy.hosts import Pretend, box, fleet_of, llama, pipeline, refusals
 
@@ -36,6 +39,20 @@ def test_a_rename_is_one_change_that_leaves_nothing_for_the_next_deploy():
     assert steps(stage) == {"box/chat": "retire", "box/talk": "start", "box/embed": "update"}
     assert "restarts it" in stage.hosts["box"].notes[0]
     assert hosts.apply(stage).steps(after) == {}
+
+
+def test_the_plan_says_that_a_plain_programs_home_stays_behind():
+    def with_program(name):
+        fleet = box(**{name: llama()})
+        program = Runtime(name="webui", engine="command", path="/opt/webui")
+        fleet.hosts["box"].services[name] = replace(fleet.service(name), runtime=program, model=None, args=())
+        return fleet
+
+    before = with_program("ui")
+
+    (stage,) = stages(Pretend().deploy(before), moving(before, with_program("web"), "ui", "web"))
+
+    assert "/var/lib/hostctl/home/ui stays there" in stage.hosts["box"].notes[-1]
 
 
 def test_renaming_a_rank_restarts_its_pipeline_as_one():
