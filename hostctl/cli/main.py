@@ -1,6 +1,5 @@
 """The `hostctl` command. Each subcommand is imported only when it is used."""
 
-import gc
 import os
 import sys
 from importlib import import_module
@@ -90,8 +89,6 @@ def cli() -> None:
 
 
 def main() -> None:
-    # What is imported by now lives until the exit. Searching it for garbage would add a twelfth to a local `status`.
-    gc.freeze()
     try:
         cli(prog_name="hostctl")
     except HostctlError as error:
