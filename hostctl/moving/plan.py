@@ -139,7 +139,7 @@ def _notes(plan: HostPlan, move: ServiceMove) -> list[str]:
 def _home_notes(plan: HostPlan, move: ServiceMove) -> list[str]:
     """A model server keeps only caches in its home, but any other program may keep its data there."""
     old = move.old
-    if plan.host.name != old.host or move.relocation.keeps_unit or engine_of(old).serves_a_model:
+    if plan.host.name != old.host or not move.changes_host or engine_of(old).serves_a_model:
         return []
     if old.user not in (None, SERVICE_USER) or (old.runtime and old.runtime.image):
         return []

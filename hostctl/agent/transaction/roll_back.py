@@ -11,6 +11,7 @@ from hostctl.agent.system.files import remove
 from hostctl.agent.system.systemd import Unit, is_running
 from hostctl.agent.transaction.barriers import pass_barrier
 from hostctl.agent.transaction.change_log import ChangeLog, LogEntry, Stage
+from hostctl.agent.transaction.homes import return_home
 from hostctl.agent.transaction.install_units import restore_committed
 from hostctl.agent.transaction.journal import Journal, UnitBefore
 from hostctl.agent.transaction.report import end_change
@@ -33,6 +34,7 @@ def roll_back(context: Context, journal: Journal, failures: tuple[Failure, ...])
     names = [record.name for record in returning]
     try:
         log.warn(stop_and_release(context, leaving, log.say))
+        return_home(context.paths, journal)
         restore_committed(context, journal.steps)
         if returning:
             pass_barrier(context, journal, Barrier.UNDONE)

@@ -20,6 +20,7 @@ from hostctl.agent.system.files import remove
 from hostctl.agent.transaction.barriers import pass_barrier
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
 from hostctl.agent.transaction.complete import complete
+from hostctl.agent.transaction.homes import carry_home
 from hostctl.agent.transaction.install_units import archive, install_candidates
 from hostctl.agent.transaction.journal import Journal, read_journal
 from hostctl.agent.transaction.roll_back import roll_back
@@ -99,6 +100,7 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
     write_candidates(context.paths, records)
     log.warn(stop_and_release(context, leaving, log.say, before_stop, lambda: log.record_cuts(drain.cut())))
     install_candidates(context, installed_late)
+    log.warn(carry_home(context.paths, journal))
     pass_barrier(context, journal, Barrier.STOPPED, log.raise_if_cancelled)
 
 

@@ -41,18 +41,20 @@ def test_a_rename_is_one_change_that_leaves_nothing_for_the_next_deploy():
     assert hosts.apply(stage).steps(after) == {}
 
 
-def test_the_plan_says_that_a_plain_programs_home_stays_behind():
-    def with_program(name):
-        fleet = box(**{name: llama()})
+def test_the_plan_says_that_a_plain_programs_home_stays_behind_on_another_host():
+    def with_program(host, name):
+        fleet = fleet_of(**{"box": {}, "other": {}, host: {name: llama()}})
         program = Runtime(name="webui", engine="command", path="/opt/webui")
-        fleet.hosts["box"].services[name] = replace(fleet.service(name), runtime=program, model=None, args=())
+        fleet.hosts[host].services[name] = replace(fleet.service(name), runtime=program, model=None, args=())
         return fleet
 
-    before = with_program("ui")
+    def notes(host, name):
+        before = with_program("box", "ui")
+        last = stages(Pretend().deploy(before), moving(before, with_program(host, name), "ui", name))[-1]
+        return " ".join(last.hosts["box"].notes)
 
-    (stage,) = stages(Pretend().deploy(before), moving(before, with_program("web"), "ui", "web"))
-
-    assert "/var/lib/hostctl/home/ui stays there" in stage.hosts["box"].notes[-1]
+    assert "/var/lib/hostctl/home/ui stays there" in notes("other", "ui")
+    assert "stays there" not in notes("box", "web")
 
 
 def test_renaming_a_rank_restarts_its_pipeline_as_one():

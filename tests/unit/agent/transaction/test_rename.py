@@ -1,4 +1,4 @@
-"""A rename is cut before each call to systemd and each write. One name then has the process and the generations."""
+"""A rename is cut at every step. One name then has the process and all that was kept for it."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +16,8 @@ from tests.unit.agent.transaction.test_cuts import Story, begun_hosts
 def rename(host):
     host.apply((StepKind.START, own("a", command="serve less")))
     host.apply((StepKind.RESTART, own("a")))
+    (home := host.paths.state / "home/a").mkdir(parents=True)
+    (home / "chats.db").touch()
     inherited = [replace(each, record=replace(each.record, name="b")) for each in read_generations(host.paths, "a")]
     leaving = host.make_step(StepKind.RETIRE, own("a", "retired"), becomes="box/b")
     arriving = host.make_step(StepKind.START, own("b"), formerly="box/a", inherited=tuple(inherited))
@@ -36,6 +38,7 @@ def test_a_power_cut_anywhere_leaves_one_name_with_all_its_generations(tmp_path,
         assert host.running() == {name: "serve"}
         kept = {each: [old.record.revision for old in read_generations(host.paths, each)] for each in "ab"}
         assert kept == {"a": [], "b": [], name: ["serve less", "serve"]}
+        assert [file.parent.name for file in host.paths.state.glob("home/*/chats.db")] == [name]
         events = [event for event in host.events() if event["change"] == change.id]
         assert {event["outcome"] for event in events} == {"done" if name == "b" else "rolled-back"}
         assert {event["step"] for event in events} == {"remove", "start"}
