@@ -7,6 +7,7 @@ from hostctl.agent.state.store import read_committed
 from hostctl.agent.system.files import remove
 from hostctl.agent.transaction.change_log import ChangeLog
 from hostctl.agent.transaction.complete import complete
+from hostctl.agent.transaction.homes import return_home
 from hostctl.agent.transaction.install_units import restore_committed
 from hostctl.agent.transaction.journal import read_journal
 from hostctl.agent.transaction.report import end_change
@@ -37,6 +38,7 @@ def recover(context: Context, *, at_boot: bool = False) -> None:
     elif at_boot:
         # The candidates went with /run, and the units that are still enabled start as soon as this has ended.
         remove(context.paths.reserve)
+        return_home(context.paths, journal)
         restore_committed(context, journal.steps)
         end_change(context, journal, Outcome.ROLLED_BACK, [_REBOOTED])
     else:
