@@ -50,6 +50,11 @@ def test_the_playbook_refuses_a_broken_hosts_file_beside_a_good_one_and_an_empty
         play_pattern(["inventory"], groups, DataLoader())
 
 
+def test_the_playbook_in_the_wrong_folder_says_that_it_found_no_inventory():
+    with pytest.raises(InvalidInput, match=r"found no inventory; run this beside your ansible\.cfg"):
+        play_pattern(["elsewhere/hosts"], {"all": []}, DataLoader())
+
+
 def test_an_inventory_with_a_secret_in_args_is_not_cached():
     chat_with("args: [--password, Zq8Hunter2]")
 
