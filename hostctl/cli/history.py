@@ -5,7 +5,7 @@ import click
 
 from hostctl import output
 from hostctl.agent.messages.codec import encode
-from hostctl.agent.messages.events import Event
+from hostctl.agent.messages.events import Event, describe_time
 from hostctl.cli import options
 from hostctl.errors import Exit
 from hostctl.history import query, record_files
@@ -64,7 +64,8 @@ def _lines(events: list[Event]) -> list[str]:
 def _headline(event: Event) -> str:
     subject = query.EventSubject(event.host, event.service).label
     action = event_table.what(event.action, event.step)
-    words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(action)]
+    when = event.date or describe_time(event.time)
+    words = [f"{when:20}", output.styled(subject, bold=True), output.plain(action)]
     if event.action != "note":
         words.append(output.styled(event.outcome, COLOURS.get(event.outcome, "red")))
     if event.by:

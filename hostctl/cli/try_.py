@@ -6,8 +6,9 @@ import click
 
 from hostctl import output
 from hostctl.agent.messages.codec import Json
+from hostctl.agent.messages.events import describe_time
 from hostctl.agent.messages.outcome import Outcome
-from hostctl.agent.messages.trials import TRY, describe_time
+from hostctl.agent.messages.trials import TRY
 from hostctl.cli import options
 from hostctl.inventory.model.values import positive_seconds
 

@@ -36,7 +36,7 @@ def _draw_frame(render: Callable[[int], str]) -> None:
         lines = render(columns).split("\n")
     except HostctlError as error:
         lines = styled(error, "red").split("\n")
-    footer = f"{time.strftime('%H:%M:%S')}  Ctrl-C ends this."
+    footer = f"{time.strftime('%H:%M:%S %Z')}  Ctrl-C ends this."
     hidden = len(lines) + _FOOTER_ROWS - rows
     if hidden > 0:
         lines = lines[:-hidden]

@@ -15,7 +15,7 @@ def format_size(mib: int | None) -> str:
 
 
 def describe_hold(hold: Hold) -> str:
-    """Say who placed it, when by this machine's clock, and why."""
+    """Say who placed it, when in this machine's time zone, and why."""
     text = f"held by {hold.by} since {_local_time(hold.time)}"
     if hold.loan:
         text += f", {describe_loan(hold.loan)}"
@@ -30,4 +30,4 @@ def describe_loan(loan: Loan) -> str:
 
 
 def _local_time(timestamp: str) -> str:
-    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M")
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M %Z")

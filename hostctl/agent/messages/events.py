@@ -83,3 +83,8 @@ def encode_event(event: Event) -> StoredEvent:
 def format_time(seconds: float) -> str:
     """Return a moment in seconds since 1970 as events and records state it."""
     return time.strftime(TIME_FORMAT, time.gmtime(seconds))
+
+
+def describe_time(timestamp: str) -> str:
+    """Return a time of the record as people read it: to the minute, and with its zone."""
+    return f"{timestamp[:10]} {timestamp[11:16]} UTC"

@@ -4,6 +4,7 @@ from typing import Any
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call, Nothing
+from hostctl.agent.messages.events import describe_time
 from hostctl.agent.messages.failure import Failure
 from hostctl.agent.messages.service import Manifest, ServiceRecord
 
@@ -82,10 +83,6 @@ class EndTrialRequest:
 class EndTrialReply:
     failures: tuple[Failure, ...] = ()
     """Why a service did not come back. The trial has ended all the same."""
-
-
-def describe_time(timestamp: str) -> str:
-    return f"{timestamp[:10]} {timestamp[11:16]} UTC"
 
 
 LIST_TRIALS = Call("list-trials", "trials.listing", Nothing, RunningTrials)
