@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -125,6 +126,21 @@ def test_relative_links_resolve(page):
     inline = [child for token in tokens(page) for child in token.children or ()]
     links = [link for child in inline if (link := child.attrGet("href") or child.attrGet("src"))]
     assert [link for link in links if not resolves(page, link)] == []
+
+
+@pytest.mark.parametrize("page", ["guides/one-address.md", "reference/importing.md"])
+def test_making_a_vault_password_never_replaces_one(page, tmp_path):
+    (line,) = re.findall(r"\(umask .*\)", (ROOT / "docs" / page).read_text())
+    password = tmp_path / ".vault-password"
+    typed = ["env", f"HOME={tmp_path}", "sh", "-c", line]
+    subprocess.run(typed, check=True)
+    first = password.read_text()
+
+    again = subprocess.run(typed, check=False)
+
+    assert again.returncode != 0
+    assert first
+    assert password.read_text() == first
 
 
 def test_these_checks_can_fail():
