@@ -103,7 +103,8 @@ class _TrapFinder:
             inner = _path_below(path, name)
             is_empty = value.tag.endswith(":null") and value.value == ""
             if inner and name in lines and name != MERGE_KEY:
-                yield inner, key, f"is also on line {lines[name] + 1}, which YAML would drop; keep one"
+                remedy = "merge the two" if isinstance(value, yaml.MappingNode) else "keep one"
+                yield inner, key, f"is also on line {lines[name] + 1}, which YAML would drop; {remedy}"
             elif inner and is_empty:
                 if node.flow_style and _follows_closely(node, key):
                     yield inner, key, f"YAML read this as a key with no value; {COMMA}"
