@@ -58,7 +58,7 @@ def _show_difference(adoption: "Adoption") -> None:
     for section, lines in groupby(adoption.difference, key=lambda line: line.section):
         for position, line in enumerate(lines):
             _show_row(section if position == 0 else "", line.sign, line.text)
-    _show_row("", "+", "a guard, a probe and defaults, as in `hostctl show --unit`")
+    _show_row("", "+", "checks around each start, and hostctl's unit defaults")
 
 
 def _show_row(heading: str, sign: str, text: str) -> None:
@@ -69,7 +69,7 @@ def _show_steps(adoption: "Adoption") -> None:
     from hostctl.inventory.reading.paths import short_path
 
     steps = [f"edit {short_path(str(path))}" for path in adoption.editor.edit.changed_paths]
-    steps += [f"archive {path}" for path in adoption.unit.originals]
+    steps += [f"keep a copy of {path} on the host" for path in adoption.unit.originals]
     if user := adoption.unit.facts.user:
         steps.append(f"add a system unit that starts and stops this unit of {user}, and let only that start at boot")
     if adoption.changes_boot:

@@ -41,6 +41,8 @@ def news(fleet: Fleet, host: Host, changes: RecentChanges, actual: Mapping[str, 
     headline = f"{change.describe()} {_ENDINGS[change.outcome]}"
     if change.failures:
         headline += f": {change.failures[0].headline}"
+    elif change.outcome is Outcome.DONE and not corrections:
+        headline += ", and is not yet in this wiki. `hostctl wiki` collects it"
     return [headline, *corrections]
 
 

@@ -21,7 +21,7 @@ _LONGEST_SOCKET = 86
 _SSH_ADVICE = {
     "Host key verification failed": "Connect once with ssh, and check its key",
     "Permission denied": "Check ansible_user and the SSH key",
-    "Could not resolve": "Check ansible_host",
+    "Could not resolve": "Check how its name is spelt, or set ansible_host",
 }
 
 

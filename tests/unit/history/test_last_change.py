@@ -43,3 +43,12 @@ def test_an_outage_since_does_not_make_a_change_news_again(tmp_path):
     fleet = fleet_of(tmp_path, box={"a": llama("enabled")})
 
     assert news(fleet, fleet.hosts["box"], changes, {}) == []
+
+
+def test_a_change_that_went_well_says_why_it_is_news(tmp_path):
+    change = ChangeResult(id="c", action="deploy", by="ops", time="now", outcome=Outcome.DONE)
+    fleet = fleet_of(tmp_path, box={"a": llama("enabled")})
+
+    assert news(fleet, fleet.hosts["box"], RecentChanges(last=change, last_event="0" * 32), {}) == [
+        "deploy by ops at now went through, and is not yet in this wiki. `hostctl wiki` collects it"
+    ]
