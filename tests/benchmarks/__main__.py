@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks [NAME... | --hosts NUMBER]"""
+"""python -m tests.benchmarks [NAME...] [--hosts NUMBER]"""
 
 import importlib
 import sys
@@ -9,6 +9,7 @@ import click
 from tests.lab.system import LabError
 
 NAMES = sorted(file.stem.removeprefix("bench_") for file in Path(__file__).parent.glob("bench_*.py"))
+ON_MANY_HOSTS = ("deploy", "status")
 
 
 @click.command()
@@ -16,9 +17,12 @@ NAMES = sorted(file.stem.removeprefix("bench_") for file in Path(__file__).paren
 @click.option("--hosts", type=click.IntRange(4, 250), help="Run deploy and status alone, on this many lab hosts.")
 def main(names, hosts):
     """Run these benchmarks, or all. Exits 1 if one misses its target or cannot run."""
-    if hosts and names:
-        raise click.UsageError("HOSTS always runs deploy and status: leave out ONLY, or HOSTS.")
-    met = [report("large_fleet", hosts)] if hosts else [report(f"bench_{name}") for name in names or NAMES]
+    if not hosts:
+        met = [report(f"bench_{name}") for name in names or NAMES]
+    elif set(names) <= set(ON_MANY_HOSTS):
+        met = [report("large_fleet", hosts, names or ON_MANY_HOSTS)]
+    else:
+        raise click.UsageError("HOSTS runs only deploy and status: leave out ONLY, or HOSTS.")
     sys.exit(0 if all(met) else 1)
 
 

@@ -30,7 +30,7 @@ COMMANDS = {
 }
 
 
-def measure(size):
+def measure(size, names):
     with lab_and_project() as (lab, many), scratch_project() as few, tempfile.TemporaryDirectory() as sockets:
         hosts = [lab.host(f"host{n}", hardware=kind) for n, kind in zip(range(size), cycle(EXAMPLE_FLEET))]
         for host in hosts:
@@ -40,7 +40,7 @@ def measure(size):
             for number, project in projects.items():
                 project.env["ANSIBLE_SSH_CONTROL_PATH_DIR"] = sockets
                 bench_deploy.deploy(project, hosts[:number], count, light_service, SERVER)
-            for figure in compare(projects, size, count, Path(sockets)):
+            for figure in compare(projects, size, count, Path(sockets), names):
                 yield replace(figure, name=f"{size} hosts x {count} light command services: {figure.name}")
 
 
@@ -49,10 +49,14 @@ def light_service(port, gpus):
     return service | {"port": port, "health": "/health", "gpus": gpus}
 
 
-def compare(projects, size, count, sockets):
+def compare(projects, size, count, sockets, names):
     many, seconds = projects[size], {}
-    bench_deploy.run_pyinfra(many)
+    if "deploy" in names:
+        bench_deploy.run_pyinfra(many)
     for name, command in COMMANDS.items():
+        benchmark = "status" if "status" in command else "deploy"
+        if benchmark not in names:
+            continue
         contenders = {f"{n} hosts": partial(project.run, *command) for n, project in projects.items()}
         times = medians(contenders, runs=3)
         seconds[name] = times[f"{size} hosts"]
@@ -61,5 +65,7 @@ def compare(projects, size, count, sockets):
         title = f"{name}'s largest process over that at {FEW} hosts"
         yield Figure(title, large / small, "times", at_most=size / FEW, detail=f"{large:.0f} MB and {small:.0f} MB")
     yield from bench_status.beside_ping(many, sockets, at_most=0.35)
+    if "deploy" not in names:
+        return
     # The baselines take minutes, so each is timed once, on the connections that ping has just used.
     yield from bench_deploy.ratios(seconds | medians(bench_deploy.baselines(many), runs=1, untimed=0), count)
