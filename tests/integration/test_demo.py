@@ -22,7 +22,7 @@ def test_the_demo_prints_a_real_answer_before_and_after_a_reboot_and_a_curl_that
 
     assert demo.returncode == 0, printed
     assert printed.count("Answered: The capital of France is Paris") == 4
-    assert re.search(r"coder +enabled +idle.*\n.*reviewer +enabled +ready", printed)
+    assert re.search(r"coder +idle.*\n.*reviewer +ready", printed)
     last_lines = printed[printed.index("  for model in") :]
     pasted = subprocess.run(
         ["sh", "-c", last_lines], env=os.environ | {"no_proxy": "*"}, capture_output=True, text=True
