@@ -37,3 +37,7 @@ class LocalRoutes:
     def is_paused(self, service: LocalService) -> bool:
         """A pause never outlasts its change's journal, or the ending of its trial, whatever became of them."""
         return service.route.paused and (self._paths.journal.exists() or is_any_ending(self._paths))
+
+    def are_logins_closed(self) -> bool:
+        """systemd closes them as a shutdown begins, and opens them late in a boot."""
+        return (self._paths.root / "run/nologin").exists()

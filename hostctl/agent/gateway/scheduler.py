@@ -64,6 +64,8 @@ class _WakeState:
 
 class Scheduler:
     def __init__(self, routes: LocalRoutes, ask_helper: AskHelper, metrics: GatewayMetrics) -> None:
+        self.is_leaving = False
+        """The gateway has been told to stop."""
         self._routes = routes
         self._ask_helper = ask_helper
         self._metrics = metrics
@@ -109,6 +111,9 @@ class Scheduler:
     async def wait(self, service: LocalService, ticket: Ticket) -> None:
         """Keep a request's place until something may have changed. The caller must `withdraw` it in the end."""
         name = service.route.name
+        if self.is_leaving and self._routes.are_logins_closed():
+            # No change or load will end now, and the shutdown would wait for this request.
+            raise Unavailable("host_down", f"{name} is not available: its host is shutting down.")
         if ticket.waits_for != name:
             self.withdraw(ticket)
             if sum(map(len, self._queues.values())) >= MOST_WAITING:

@@ -48,6 +48,7 @@ class GatewayServer:
 
     def leave(self, grace_s: float) -> None:
         self._grace_s = grace_s
+        self._gateway.scheduler.is_leaving = True
         self._told_to_leave.set()
 
     async def serve(self, listener: socket.socket, on_ready: Callable[[], None] = lambda: None) -> None:

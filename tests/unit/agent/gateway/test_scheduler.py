@@ -112,6 +112,19 @@ async def test_requests_wait_for_the_end_of_a_trial_which_has_no_journal(fleet):
     assert await asking == "box/a"
 
 
+async def test_a_shutdown_that_cuts_a_change_off_ends_the_wait_for_it(fleet):
+    host = await fleet.host()
+    await host.add("a")
+    host.publish(paused=["a"])
+    (host.paths.root / "run/nologin").touch()
+    asking = host.ask_later("a")
+    await until(lambda: host.waiting("a"))
+
+    await host.stop()
+
+    assert await asking == (503, "a is not available: its host is shutting down.")
+
+
 async def test_a_missing_helper_is_an_error_and_not_a_wait(fleet):
     host = await on_demand(fleet, "a")
     host.files.helper_socket.unlink(missing_ok=True)
