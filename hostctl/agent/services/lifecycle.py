@@ -17,7 +17,7 @@ from hostctl.agent.state.paths import wanted_unit
 from hostctl.agent.state.start_status import StartOutcome, forget_start, last_start
 from hostctl.agent.system.mounts import unmounted
 from hostctl.agent.system.owners import owner_of
-from hostctl.agent.system.systemd import StartJob
+from hostctl.agent.system.systemd import StartJob, is_running
 
 RELEASE_TIMEOUT_S = 60
 _RELEASE_SLACK_MIB = 256
@@ -25,7 +25,6 @@ _RELEASE_SLACK_MIB = 256
 _MOST_STARTS_AT_ONCE = 12
 _QUIET_S = 0.5
 _POLL_S = 0.02
-_STOPPED_AT = "ActiveExitTimestampMonotonic"
 
 
 def stop_and_release(
@@ -102,7 +101,7 @@ def start_and_prove(
             for record in [record for record in records if record.name in jobs]:
                 try:
                     if jobs[record.name].has_ended():
-                        _confirm_start(context, record, jobs.pop(record.name), began[record.name], interrupt)
+                        _confirm_start(context, record, jobs.pop(record.name), interrupt)
                         tell_progress(record.name, StartOutcome.PROVED)
                     else:
                         _check_deadline(record, context.clock.monotonic() - began[record.name])
@@ -139,14 +138,12 @@ def _check_deadline(record: ServiceRecord, waited: float) -> None:
         raise AgentError(Failure(summary, FailureCode.TIMED_OUT, hint="Check its Type=, or raise its start_timeout"))
 
 
-def _confirm_start(
-    context: Context, record: ServiceRecord, job: StartJob, began: float, interrupt: Callable[[], None]
-) -> None:
+def _confirm_start(context: Context, record: ServiceRecord, job: StartJob, interrupt: Callable[[], None]) -> None:
     """The state is read afterwards, since `systemctl start` exits 0 for a start that the guard refused."""
     unit = context.systemd.show([record.unit], ["ActiveState", "MainPID", "InvocationID", "Result"])[record.unit]
     if unit["ActiveState"] != "active":
         unexplained = Failure(job.complaint() or f"it ended at once ({unit['Result']})", FailureCode.SYSTEMD)
-        raise AgentError(_why_not_started(context, record, began) or unexplained)
+        raise AgentError(_why_not_started(context, record) or unexplained)
     # Our own units have run the proof themselves.
     if not record.is_own:
         # A request may be waiting for this start, so what is slow to import waits until it is needed.
@@ -155,7 +152,7 @@ def _confirm_start(
         prove(context, record, int(unit["MainPID"]), unit["InvocationID"], interrupt)
 
 
-def _why_not_started(context: Context, record: ServiceRecord, began: float) -> Failure | None:
+def _why_not_started(context: Context, record: ServiceRecord) -> Failure | None:
     # If systemd could not mount a disk, the guard has not run, and what it last said is old.
     if missing := unmounted(record.mounts):
         return Failure(f"{missing[0]} is not mounted", FailureCode.NOT_MOUNTED)
@@ -163,8 +160,9 @@ def _why_not_started(context: Context, record: ServiceRecord, began: float) -> F
     if status and status.failure:
         return Failure(status.message, status.failure.code)
     name = wanted_unit(record.name)
-    marker = context.systemd.show([name], [_STOPPED_AT])[name]
-    if int(marker.get(_STOPPED_AT, 0)) / 1e6 > began:
+    units = context.systemd.show([record.unit, name], ["ActiveState", "Job", "Wants"])
+    # The start brought the marker along, and only a stop takes it down. systemd may then forget when that was.
+    if name in units[record.unit].get("Wants", "").split() and not is_running(units[name]):
         summary = "it was stopped while it started, as by `systemctl stop`, an unmount or a shutdown"
         return Failure(summary, FailureCode.CANCELLED)
     return None

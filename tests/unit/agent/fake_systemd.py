@@ -67,9 +67,7 @@ class FakeSystemd(Systemd):
         for name in [word for word in words if word.endswith(".service")]:
             if verb == "stop":
                 self.stop(name)
-                marker = self.unit(wanted_unit(name.removesuffix(".service")))
-                marker.state = "inactive"
-                marker.stopped = self.host.clock.monotonic()
+                self.unit(wanted_unit(name.removesuffix(".service"))).state = "inactive"
             elif verb == "start":
                 self.queued_starts.append(name)
             elif verb == "reset-failed" and self.unit(name).state == "failed":
@@ -179,7 +177,7 @@ class FakeSystemd(Systemd):
             "InvocationID": unit.invocation,
             "ActiveEnterTimestampMonotonic": str(int(unit.started * 1e6)),
             "InactiveExitTimestampMonotonic": str(int(unit.started * 1e6)),
-            "ActiveExitTimestampMonotonic": str(int(unit.stopped * 1e6)),
+            "Wants": " ".join(link.name for link in self.paths.units.glob(f"{name}.wants/*")),
             "InactiveEnterTimestampMonotonic": str(int(unit.stopped * 1e6)),
             "FragmentPath": str(fragment or ""),
             "DropInPaths": " ".join(map(str, self._drop_ins(name))),

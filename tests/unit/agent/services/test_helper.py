@@ -221,7 +221,6 @@ def test_a_wake_names_the_disk_that_is_gone(host, monkeypatch):
 
 def test_a_wake_that_a_stop_crosses_is_no_failed_load(host, monkeypatch):
     def start_and_be_stopped(unit):
-        host.clock.sleep(1)
         host.systemd.systemctl("stop", unit)
 
     monkeypatch.setattr(host.systemd, "start", start_and_be_stopped)
