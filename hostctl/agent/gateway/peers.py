@@ -22,6 +22,8 @@ from hostctl.agent.state.documents import read_document, write_document
 OFFERS_PATH = "/hostctl/offers"
 _ASK_TIMEOUT = aiohttp.ClientTimeout(total=3)
 _LONGEST_WAIT_S = 1.0
+# Gateways that are deployed together start one after the other, and until one is heard its models are unknown.
+_UNHEARD_PEER_S = 2.0
 
 
 class Peers:
@@ -51,7 +53,8 @@ class Peers:
     def ask_in_background(self, config: GatewayConfig, older_than_s: float) -> None:
         now = time.monotonic()
         for host, url in config.settings.peers.items():
-            is_stale = host not in self._asked_at or now - self._asked_at[host] >= older_than_s
+            pause_s = older_than_s if host in self._offers else min(older_than_s, _UNHEARD_PEER_S)
+            is_stale = host not in self._asked_at or now - self._asked_at[host] >= pause_s
             if is_stale and host not in self._asking:
                 self._asked_at[host] = now
                 key = config.keys.get(config.settings.peer_keys.get(host, ""))

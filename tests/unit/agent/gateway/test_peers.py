@@ -1,7 +1,7 @@
 import asyncio
 
 from hostctl.agent.messages.failure import Failure
-from tests.unit.agent.gateway.fake_fleet import KEY
+from tests.unit.agent.gateway.fake_fleet import KEY, until
 
 
 async def two_hosts(fleet):
@@ -108,3 +108,17 @@ async def test_an_address_that_leads_back_offers_nothing(fleet):
     await listed(one)
 
     assert (await one.ask("two/chat"))[0] == 404
+
+
+async def test_a_gateway_that_has_never_been_heard_is_soon_asked_again(fleet, monkeypatch):
+    monkeypatch.setattr("hostctl.agent.gateway.peers._UNHEARD_PEER_S", 0.01)
+    one = await fleet.host("one")
+    two = await fleet.host("two")
+    await two.add("far")
+    await two.stop()
+    one.configure(peers=[two])
+    await until(lambda: "two" in one.app.peers.down)
+
+    await two.start()
+
+    await asyncio.wait_for(until(lambda: one.app.peers.offers({"two": two.url})), 10)
