@@ -73,7 +73,7 @@ def test_a_users_own_unit_is_adopted_without_a_restart_and_comes_back_after_a_fa
 
     # An adoption that the host refuses leaves the user's unit as it was.
     described = project.read("inventory/host_vars/dankserver.yml")
-    host.run("mkdir -p /var/lib/hostctl && mount -t tmpfs -o size=1m none /var/lib/hostctl")
+    host.run("mkdir -p /var/lib/hostctl && mount -t tmpfs -o size=256k none /var/lib/hostctl")
     assert "full" in project.hostctl("adopt", "dankserver/mine", expect=1).stderr
     host.run("umount /var/lib/hostctl")
     assert not host.succeeds("systemctl cat mine || systemctl is-active mine")
