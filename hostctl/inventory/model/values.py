@@ -250,7 +250,7 @@ def time_zone(value: Any) -> str:
     given = line(value)
     zones = {zone.lower(): zone for zone in ("UTC", *zoneinfo.available_timezones())}
     if given.lower() not in zones:
-        raise ValueError(f"{given} is not in this machine's tzdata; write a zone like Europe/Berlin")
+        raise ValueError(f"{given} is not a time zone; write one like Europe/Berlin")
     return zones[given.lower()]
 
 
