@@ -30,7 +30,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
 
     adoption = propose_adoption(options.inventory_options(), unit, as_command=as_command)
     if adoption is None:
-        click.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
+        output.echo(output.plain(f"{unit} is adopted already. Its next restart or change tries hostctl's own unit."))
         return
     _show_difference(adoption)
     _show_steps(adoption)
@@ -44,7 +44,7 @@ def command(unit: str, as_command: bool, dry_run: bool, yes: bool) -> None:
         )
     for warning in adopt(SshTransport(), adoption, output.say):
         output.warn(warning)
-    click.echo(f"{output.plain(adoption.label)}: {output.styled('adopted', 'green')}, and not restarted.")
+    output.echo(f"{output.plain(adoption.label)}: {output.styled('adopted', 'green')}, and not restarted.")
     verb = "restart" if adoption.is_enabled else "enable"
     output.say(f"Your unit stays what boots until `hostctl {verb} {adoption.label}`, or a change, proves hostctl's.")
 
@@ -54,11 +54,11 @@ def _accepts_losses() -> bool:
 
 
 def _show_difference(adoption: "Adoption") -> None:
-    click.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
+    output.echo(f"{output.styled(adoption.label, bold=True)}: what runs (-), and what hostctl would run (+)")
     for section, lines in groupby(adoption.difference, key=lambda line: line.section):
         for position, line in enumerate(lines):
             _show_row(section if position == 0 else "", line.sign, line.text)
-    _show_row("", "+", "a guard, a probe and defaults, which `hostctl show` prints")
+    _show_row("", "+", "checks around each start, and hostctl's unit defaults")
 
 
 def _show_row(heading: str, sign: str, text: str) -> None:
@@ -69,13 +69,13 @@ def _show_steps(adoption: "Adoption") -> None:
     from hostctl.inventory.reading.paths import short_path
 
     steps = [f"edit {short_path(str(path))}" for path in adoption.editor.edit.changed_paths]
-    steps += [f"archive {path}" for path in adoption.unit.originals]
+    steps += [f"keep a copy of {path} on the host" for path in adoption.unit.originals]
     if user := adoption.unit.facts.user:
         steps.append(f"add a system unit that starts and stops this unit of {user}, and let only that start at boot")
     if adoption.changes_boot:
         verb = "enable" if adoption.is_enabled else "disable"
         steps.append(f"{verb} it at boot, since its state is {adoption.state}")
-    click.echo(output.plain("\n".join(steps)))
+    output.echo(output.plain("\n".join(steps)))
     for warning in adoption.warnings:
         output.say(f"note: {warning}")
     for loss in adoption.losses:

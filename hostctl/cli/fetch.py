@@ -13,6 +13,7 @@ from hostctl.deploy.fetch import (
     FetchState,
     HostFetch,
     OnJobProgress,
+    PathModel,
     plan_fetch,
     run_fetch,
     select_services,
@@ -32,7 +33,10 @@ from hostctl.inventory.reading.load import load_fleet_with_secrets
 @options.yes
 @options.as_json
 def command(references: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool) -> None:
-    """Install a service's runtime and model, and start nothing."""
+    """Install a service's runtime and model, and start nothing.
+
+    A deploy does this by itself. Fetch ahead of time to make a later switch quick.
+    """
     fleet = load_fleet_with_secrets(options.inventory_options())
     services = select_services(fleet, references)
     fetches = plan_fetch(fleet, services)
@@ -55,7 +59,7 @@ def command(references: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool
 def _print_plan(fetches: list[HostFetch], *, to_stderr: bool) -> None:
     for fetch in fetches:
         for artifact in fetch.unmet:
-            click.echo(output.plain(f"{fetch.host.name}: {artifact.label}: {describe_work(artifact)}"), err=to_stderr)
+            output.echo(output.plain(f"{fetch.host.name}: {artifact.label}: {describe_work(artifact)}"), err=to_stderr)
 
 
 def _run_with_progress(fetches: list[HostFetch]) -> None:
@@ -127,16 +131,29 @@ def _print_ready_services(fetches: list[HostFetch], services: list[Service]) -> 
     for service in services:
         states = service_states(fetches, service)
         if states <= {FetchState.PRESENT}:
-            click.echo(f"{service.label}: nothing to fetch")
+            output.echo(f"{service.label}: nothing to fetch")
         elif states <= {FetchState.PRESENT, FetchState.DONE}:
-            click.echo(f"{service.label}: fetched")
+            output.echo(f"{service.label}: fetched")
 
 
 def _host_json(fetch: HostFetch) -> Json:
     return {
         "name": fetch.host.name,
         "error": str(fetch.error) if fetch.error else None,
-        "items": [_artifact_json(fetch, artifact) for artifact in fetch.artifacts],
+        "items": [
+            *(_artifact_json(fetch, artifact) for artifact in fetch.artifacts),
+            *map(_missing_model_json, fetch.missing_models),
+        ],
+    }
+
+
+def _missing_model_json(model: PathModel) -> Json:
+    return {
+        "kind": "model",
+        "name": model.name,
+        "services": list(model.services),
+        "state": FetchState.FAILED.value,
+        "error": model.absence.describe(),
     }
 
 

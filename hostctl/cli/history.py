@@ -5,7 +5,7 @@ import click
 
 from hostctl import output
 from hostctl.agent.messages.codec import encode
-from hostctl.agent.messages.events import Event
+from hostctl.agent.messages.events import Event, describe_time
 from hostctl.cli import options
 from hostctl.errors import Exit
 from hostctl.history import query, record_files
@@ -26,6 +26,7 @@ def command(subject: str | None, since: str | None, until: str | None, as_json: 
     """Print the record of what happened, oldest first.
 
     It contacts no host. `hostctl wiki` collects what the hosts have not handed over yet.
+    A DAY is like 2026-08-16, '16 Aug 2026' or yesterday. It exits 1 if a line of the record is damaged.
     """
     first = parse_day(since) if since else None
     last = parse_day(until) if until else None
@@ -35,7 +36,7 @@ def command(subject: str | None, since: str | None, until: str | None, as_json: 
     if as_json:
         output.print_json({"events": [encode(event) for event in events]})
     elif events:
-        click.echo("\n".join(_lines(events)))
+        output.echo("\n".join(_lines(events)))
     else:
         output.say("No event matches." if recorded else "Nothing is recorded yet. `hostctl wiki` asks the hosts.")
     for problem in problems:
@@ -63,7 +64,8 @@ def _lines(events: list[Event]) -> list[str]:
 def _headline(event: Event) -> str:
     subject = query.EventSubject(event.host, event.service).label
     action = event_table.what(event.action, event.step)
-    words = [f"{event.when:16}", output.styled(subject, bold=True), output.plain(action)]
+    when = event.date or describe_time(event.time)
+    words = [f"{when:20}", output.styled(subject, bold=True), output.plain(action)]
     if event.action != "note":
         words.append(output.styled(event.outcome, COLOURS.get(event.outcome, "red")))
     if event.by:

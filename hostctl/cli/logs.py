@@ -13,16 +13,21 @@ from hostctl.inventory.reading.load import load_fleet
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new lines.")
 @click.option("-n", "--lines", type=click.IntRange(0), default=200, show_default=True, help="How many to start with.")
 def command(service: str, follow: bool, lines: int) -> None:
-    """Print a service's journal."""
+    """Print a service's journal.
+
+    It is read from the service's host, with secrets masked.
+    """
     from hostctl.agent.messages.call import Progress
     from hostctl.agent.messages.logs import LOGS, LogsRequest
     from hostctl.transport.calls import ask
+    from hostctl.trials.find import with_trial
 
     def show(progress: Progress) -> None:
         for line in progress.lines:
             click.echo(output.plain(line))
 
-    fleet = load_fleet(options.inventory_options())
+    inventory = options.inventory_options()
+    fleet = with_trial(inventory, load_fleet(inventory), service)
     chosen = fleet.service(service)
     request = LogsRequest(service=chosen.name, lines=lines, follow=follow)
     try:

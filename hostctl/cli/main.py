@@ -9,6 +9,7 @@ import click
 from hostctl import __version__, output
 from hostctl.cli import options
 from hostctl.errors import Exit, HostctlError
+from hostctl.inventory.reading.search import use_project_settings
 
 COMMANDS = (
     "status",
@@ -20,7 +21,13 @@ COMMANDS = (
     "disable",
     "restart",
     "switch",
+    "try",
     "retire",
+    "disk",
+    "prune",
+    "rollback",
+    "rename",
+    "move",
     "endpoints",
     "show",
     "logs",
@@ -42,12 +49,24 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in COMMANDS and cmd_name not in self.commands:
-            # `import` is a keyword, so its module has an underscore after it.
-            module = "import_" if cmd_name == "import" else cmd_name.replace("-", "_")
+            # The module of a command that is a keyword has an underscore after it.
+            module = f"{cmd_name}_" if cmd_name in ("import", "try") else cmd_name.replace("-", "_")
             command = import_module(f"hostctl.cli.{module}").command
             command.params += options.global_options(hidden=True)
             self.add_command(command, cmd_name)
         return self.commands.get(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        word = args[0]
+        if word not in COMMANDS and not word.startswith("-") and not ctx.resilient_parsing:
+            from hostctl.cli.other_names import advise_on_unknown_command
+
+            advice = advise_on_unknown_command(word, list(COMMANDS))
+            output.error(f"there is no command {word}. {advice}")
+            ctx.exit(Exit.INVALID)
+        return super().resolve_command(ctx, args)
 
 
 @click.group(
@@ -57,7 +76,16 @@ class Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="hostctl", message="%(prog)s %(version)s")
 def cli() -> None:
-    """Run language models on your own GPU hosts, with Ansible and systemd."""
+    """Run language models on your own GPU hosts, with Ansible and systemd.
+
+    Start with `hostctl init HOST`, or with `hostctl status` to look at this machine. Each command has its own --help.
+    The options below may also follow the command. A SERVICE is NAME, or HOST/NAME if several hosts have that name.
+
+    It exits 0 if done, 1 if refused or failed, 2 for invalid input, and 3 if a host could not be read.
+    """
+    # As with git, `init` starts a project where it is run.
+    if click.get_current_context().invoked_subcommand != "init":
+        use_project_settings()
 
 
 def main() -> None:

@@ -8,11 +8,13 @@ from typing import Any
 
 import click
 
+from hostctl import output
 from hostctl.errors import HostctlError
 from hostctl.inventory.model.fleet import Fleet
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
+from hostctl.inventory.reading.search import use_project_settings
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
@@ -57,6 +59,12 @@ def inventory_options() -> InventoryOptions:
     )
 
 
+def warn_if_no_inventory(fleet: Fleet) -> None:
+    """For a command whose empty answer would otherwise pass for the fleet's."""
+    if not fleet.sources:
+        output.warn("no inventory was found here or in a folder above, so the fleet is this machine alone")
+
+
 @cache
 def _ask_password(prompt: str) -> Secret:
     return Secret(getpass.getpass(prompt))
@@ -66,6 +74,7 @@ def completion(names: Callable[[Fleet], list[str]]) -> Callable[[click.Context, 
     """Return a shell completer that offers those of the fleet's `names` that start with what was typed."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        use_project_settings()
         with suppress(HostctlError):
             fleet = load_fleet(InventoryOptions(sources=tuple(context.meta.get("hostctl.inventory", ()))))
             return [name for name in names(fleet) if name.startswith(typed)]

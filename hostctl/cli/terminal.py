@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import click
-
 from hostctl import output
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.change import STARTING
 from hostctl.agent.messages.outcome import Outcome
 from hostctl.cli import options
 from hostctl.deploy.plan.artifacts import describe_work
+from hostctl.deploy.plan.clients import describe_client_changes
 from hostctl.deploy.plan.plans import FleetPlan, HostPlan
 from hostctl.deploy.plan.request import Request
 from hostctl.deploy.plan.steps import Step
@@ -38,9 +37,11 @@ class Terminal:
         for host_plan in plan.hosts.values():
             if not host_plan.refusals:
                 _show_host_plan(host_plan)
+                for line in describe_client_changes(plan, host_plan):
+                    output.echo(f"  {output.styled('clients', 'yellow')}  {output.plain(line)}", hang=9)
         for edit in edits:
             change = f"{edit.service.name}: {edit.service.state} -> {edit.state}"
-            click.echo(output.plain(f"edit {edit.service.where('state')}  {change}"))
+            output.echo(output.plain(f"edit {edit.service.where('state')}  {change}"))
 
     def agrees(self) -> bool:
         return output.confirm("Go ahead?", yes=self.yes)
@@ -54,7 +55,9 @@ class Terminal:
             output.warn(f"{host}: {warning}")
         if result.succeeded:
             downtime = f", {change.downtime_s:.1f} s of it down" if change.downtime_s else ""
-            click.echo(f"{output.plain(host)}: {output.styled('done', 'green')} in {change.duration_s:.1f} s{downtime}")
+            output.echo(
+                f"{output.plain(host)}: {output.styled('done', 'green')} in {change.duration_s:.1f} s{downtime}"
+            )
             return
         output.error(f"{host}: {result.message}")
         if change.outcome is Outcome.ROLLED_BACK and change.downtime_s:
@@ -73,20 +76,23 @@ class Terminal:
 def _show_host_plan(plan: HostPlan) -> None:
     """Print what will happen on a host, in the order in which it happens."""
     name = output.styled(plan.host.name, bold=True)
-    click.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
+    output.echo(name if plan.steps or plan.change else f"{name}: nothing to change")
     for artifact in plan.artifacts:
-        click.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"))
+        output.echo(output.plain(f"  prepare  {artifact.label}: {describe_work(artifact)}"), hang=9)
     if plan.gateway:
-        click.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
-    elif plan.change and not plan.steps:
-        click.echo("  update   hostctl's agent")
+        output.echo(output.plain(f"  gateway  {plan.gateway.summary}"))
+    if plan.change and plan.observed.receiver_differs:
+        output.echo("  update   where messages about outages go")
+    elif plan.change and not plan.steps and not plan.gateway:
+        output.echo("  update   hostctl's agent")
+    moving_on = [step.name for step in plan.change.steps if step.becomes] if plan.change else []
     for step in sorted(plan.steps, key=lambda step: (not step.stops_something, step.kind in STARTING)):
-        _show_step(step)
+        _show_step(step, "remove" if step.name in moving_on else step.kind)
     for note in plan.notes:
-        click.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}")
+        output.echo(f"  {output.styled('note:', 'yellow')} {output.plain(note)}", hang=6)
 
 
-def _show_step(step: Step) -> None:
+def _show_step(step: Step, verb: str) -> None:
     colour = None
     if step.stops_something:
         colour = "red"
@@ -95,6 +101,6 @@ def _show_step(step: Step) -> None:
     subject = step.name
     if step.manifest.gpus:
         subject += f" on {', '.join(gpu.name for gpu in step.manifest.gpus)}"
-    click.echo(f"  {output.styled(step.kind.ljust(7), colour)}  {output.plain(subject)}")
+    output.echo(f"  {output.styled(verb.ljust(7), colour)}  {output.plain(subject)}")
     for change in step.changes:
-        click.echo(f"{'':13}{output.plain(change)}")
+        output.echo(f"{'':13}{output.plain(change)}")

@@ -17,13 +17,17 @@ FILES_NAMED = 20
 
 @click.command()
 @click.option("--check", is_flag=True, help="Verify the pages and links. Writes nothing, and contacts no host.")
-@click.option("--offline", is_flag=True, help="Rewrite the pages from the record as it is.")
+@click.option("--offline", is_flag=True, help="Rewrite the pages from the record, and contact no host.")
 @click.option(
     "--overwrite", is_flag=True, help="Also rewrite generated text that was edited, or is in a merge conflict."
 )
 @options.as_json
 def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
-    """Collect the hosts' events, and bring the wiki up to date."""
+    """Collect the hosts' events, and bring the wiki up to date.
+
+    It rewrites only its own blocks and properties in each note. It exits 1 for a fault in those or in the record, and 3
+    if a host could not be read. The rest is still done. A broken link in your own text is only a warning.
+    """
     if check and overwrite:
         raise InvalidInput("--check writes nothing, so it does not go with --overwrite; leave one out")
     asks_hosts = not (check or offline)
@@ -48,26 +52,28 @@ def command(check: bool, offline: bool, overwrite: bool, as_json: bool) -> None:
     else:
         for problem in problems:
             label = output.styled(f"{problem.severity}:", "red" if problem.severity == "error" else "yellow")
-            click.echo(f"{label} {output.plain(problem)}", err=not check)
+            output.echo(f"{label} {output.plain(problem)}", err=not check)
         for host, cause in collection.unreachable.items():
             output.error(collect.not_collected(host, cause))
-        for line in _summary(folder, collection.added, report.written, sound=not has_errors):
-            click.echo(output.plain(line))
+        for line in _summary(folder, collection.added, report, sound=not has_errors):
+            output.echo(output.plain(line))
     if collection.unreachable:
         sys.exit(Exit.UNKNOWN)
     sys.exit(Exit.FAILED if has_errors else Exit.DONE)
 
 
-def _summary(folder: str, added: dict[str, int], written: list[str], *, sound: bool) -> list[str]:
+def _summary(folder: str, added: dict[str, int], report: write.WikiReport, *, sound: bool) -> list[str]:
     lines = []
     for host, count in added.items():
         if count:
             noun = "event" if count == 1 else "events"
             lines.append(f"Collected {count} new {noun} from {host}.")
+    written = [path for path in report.written if path not in report.outside]
     if len(written) <= FILES_NAMED:
         lines += [f"Wrote {path}" for path in written]
     else:
         lines.append(f"Wrote {len(written)} notes.")
-    if sound and not written:
+    lines += report.announcements()
+    if sound and not report.written:
         lines.append(f"The pages in {folder} agree with the inventory and the record.")
     return lines

@@ -24,6 +24,7 @@ FALLBACK_ENGINE = "command"
 NAMES = (*DEDICATED_ENGINES, FALLBACK_ENGINE)
 
 
+@cache
 def engine_named(name: str) -> Engine:
     engine: Engine = import_module(f"{__name__}.{name}.engine").ENGINE
     return engine
@@ -32,6 +33,14 @@ def engine_named(name: str) -> Engine:
 def engine_of(service: Service) -> Engine:
     """Return the engine of a service's runtime. A hand-written unit may name no runtime, and gets the fallback."""
     return engine_named(service.runtime.engine if service.runtime else FALLBACK_ENGINE)
+
+
+def possible_engines(service: Service) -> list[Engine]:
+    """Return the engines whose flags its command may have. A hand-written unit or a `command` may run any."""
+    engine = engine_of(service)
+    if engine.name == FALLBACK_ENGINE:
+        return [engine_named(name) for name in DEDICATED_ENGINES]
+    return [engine]
 
 
 @cache

@@ -1,11 +1,13 @@
-"""The JSON of `hostctl status --json`. It is public, and docs/gpus.md lists its fields."""
+"""The JSON of `hostctl status --json`. It is public, and docs/reference/gpus.md lists its fields."""
 
 from collections.abc import Iterable
 
 from hostctl.agent.messages.codec import Json
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.status import GpuStatus, ProcessStatus, ServiceStatus, describe_problem
+from hostctl.gpus.attention import host_faults
 from hostctl.gpus.status import HostStatus
+from hostctl.gpus.status_clients import Address, ClientView, HostGateway
 
 
 def status_json(hosts: Iterable[HostStatus]) -> Json:
@@ -18,10 +20,23 @@ def _host(host: HostStatus) -> Json:
         "reachable": host.reachable,
         "problems": list(host.problems),
         "notes": list(host.notes),
-        "alerts": list(host.alerts),
+        "alerts": host_faults(host),
+        "gateway": _gateway(host.gateway) if host.gateway else None,
         "gpus": [_gpu(gpu, named=gpu.name in host.named_gpus) for gpu in host.gpus],
-        "services": [_service(service, host.urls[service.name]) for service in host.services],
+        "services": [
+            _service(service, host.urls[service.name], host.client_views[service.name]) for service in host.services
+        ],
     }
+
+
+def _gateway(gateway: HostGateway) -> Json:
+    return {"actual": gateway.actual, "problem": gateway.problem, **_address(gateway.address)}
+
+
+def _address(address: Address | None) -> Json:
+    if address is None:
+        return {"base_url": None, "key": None}
+    return {"base_url": address.url, "key": address.needs_key}
 
 
 def _gpu(gpu: GpuStatus, *, named: bool) -> Json:
@@ -49,7 +64,7 @@ def _gpu(gpu: GpuStatus, *, named: bool) -> Json:
 
 
 def _hold(hold: Hold) -> Json:
-    return {"by": hold.by, "time": hold.time, "reason": hold.reason, "stopped": hold.stopped}
+    return {"by": hold.by, "time": hold.time, "until": hold.until, "reason": hold.reason, "stopped": hold.stopped}
 
 
 def _holder(process: ProcessStatus) -> Json:
@@ -66,7 +81,7 @@ def _holder(process: ProcessStatus) -> Json:
     }
 
 
-def _service(service: ServiceStatus, url: str | None) -> Json:
+def _service(service: ServiceStatus, url: str | None, view: ClientView) -> Json:
     return {
         "name": service.name,
         "managed": service.managed,
@@ -75,7 +90,13 @@ def _service(service: ServiceStatus, url: str | None) -> Json:
         "actual": service.actual,
         "drift": service.drift,
         "pending": service.pending,
+        "until": service.until,
+        "displaced_by": service.displaced_by,
         "uptime_s": service.uptime_s,
         "remarks": list(service.remarks),
         "url": url,
+        "model": view.model,
+        "names": list(view.names),
+        **_address(view.address),
+        "open": view.own_port_is_open,
     }

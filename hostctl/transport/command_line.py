@@ -3,10 +3,11 @@
 import hashlib
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from hostctl.errors import HostctlError, Unreadable
-from hostctl.inventory.model.fleet import Connection
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.transport.bundle import bootstrap_command
 from hostctl.transport.errors import AgentNotRun, NeedsRoot, Unreachable
 from hostctl.transport.wire import last_line
@@ -20,7 +21,7 @@ _LONGEST_SOCKET = 86
 _SSH_ADVICE = {
     "Host key verification failed": "Connect once with ssh, and check its key",
     "Permission denied": "Check ansible_user and the SSH key",
-    "Could not resolve": "Check ansible_host",
+    "Could not resolve": "Check how its name is spelt, or set ansible_host",
 }
 
 
@@ -28,9 +29,22 @@ def command_line(connection: Connection, sockets: Path, *, root: bool) -> list[s
     shell = ["/bin/sh", "-c", _script(connection, root=root)]
     if connection.kind == "local":
         return shell
+    return _over_ssh(connection, _ssh_words(connection, sockets), shell)
+
+
+def attached_command_line(connection: Connection, arguments: Sequence[str]) -> list[str]:
+    """Return the command that runs the host's Python with these arguments, as the user who logs in."""
+    python = [*shlex.split(_python(connection)), "-I", *arguments]
+    if connection.kind == "local":
+        return python
+    # A shared connection would stay open after this client has gone, and the host would not notice.
+    return _over_ssh(connection, [*_ssh_words(connection, None), "-S", "none"], python)
+
+
+def _over_ssh(connection: Connection, ssh: list[str], command: list[str]) -> list[str]:
     if connection.kind not in ("ssh", "smart", "paramiko", "paramiko_ssh"):
         raise Unreachable(f"hostctl cannot use ansible_connection={connection.kind}", "Use ssh or local")
-    return [*_ssh_words(connection, sockets), "--", connection.address, f"exec {shlex.join(shell)}"]
+    return [*ssh, "--", connection.address, f"exec {shlex.join(command)}"]
 
 
 def explain_failure(connection: Connection, status: int, stderr: str) -> HostctlError:
@@ -65,17 +79,24 @@ def _script(connection: Connection, *, root: bool) -> str:
         f"set -- {bootstrap_command(_python(connection))}",
         f'command -v "$1" >/dev/null || exit {_NO_PYTHON}',
         '[ "$(id -u)" = 0 ] && exec "$@"',
-        f'{sudo} -n true </dev/null 2>/dev/null && exec {sudo} -n "$@"',
     ]
+    is_allowed = f"{sudo} -n true </dev/null 2>/dev/null"
     if connection.become_password:
         # It is tried alone first, or sudo would take the bundle's lines for further guesses and lock the account.
         say = 'printf "%s\\n" "$password"'
-        steps = ["IFS= read -r password", *steps, f'{say} | sudo -kS -p "" true || exit {_WRONG_PASSWORD}']
+        steps = ["IFS= read -r password", *steps, f'{is_allowed} && exec {sudo} -n "$@"']
+        steps.append(f'{say} | sudo -kS -p "" true || exit {_WRONG_PASSWORD}')
         return "; ".join([*steps, f'{{ {say}; cat; }} | sudo -kS -p "" "$@"'])
+    # Each sudo costs time and a line in the log. So only after a status that may be sudo's own does it ask why.
+    steps += [
+        f'{sudo} -n "$@"; status=$?',
+        '[ "$status" = 1 ] || [ "$status" = 127 ] || exit "$status"',
+        f'{is_allowed} && exit "$status"',
+    ]
     return "; ".join([*steps, f"exit {_NO_SUDO}" if root else 'exec "$@"'])
 
 
-def _ssh_words(connection: Connection, sockets: Path) -> list[str]:
+def _ssh_words(connection: Connection, sockets: Path | None) -> list[str]:
     """ssh keeps the first value that it meets, so the inventory's own arguments come before the defaults."""
     # The bundle is compressed already.
     words = [connection.ssh_executable, *(word for word in connection.ssh_args if word != "-C"), "-T"]
@@ -93,10 +114,11 @@ def _ssh_words(connection: Connection, sockets: Path) -> list[str]:
         options += ["NumberOfPasswordPrompts=1", "StrictHostKeyChecking=yes"]
     else:
         options.append("BatchMode=yes")
-    # Named by every setting, so that an edit to one never reuses the old connection.
-    socket = sockets / f"hostctl-{hashlib.sha256(repr((words, connection.address)).encode()).hexdigest()[:10]}"
-    if len(bytes(socket)) <= _LONGEST_SOCKET:
-        options += ["ControlMaster=auto", "ControlPersist=60s", f'ControlPath="{str(socket).replace("%", "%%")}"']
+    if sockets:
+        # Named by every setting, so that an edit to one never reuses the old connection.
+        socket = sockets / f"hostctl-{hashlib.sha256(repr((words, connection.address)).encode()).hexdigest()[:10]}"
+        if len(bytes(socket)) <= _LONGEST_SOCKET:
+            options += ["ControlMaster=auto", "ControlPersist=60s", f'ControlPath="{str(socket).replace("%", "%%")}"']
     for option in options:
         words += ["-o", option]
     return words

@@ -1,4 +1,8 @@
-"""`hostctl status` beside Ansible's ping on three lab hosts, and on a real GPU beside gpustat and nvitop."""
+"""`hostctl status` beside Ansible's ping on three lab hosts, and on a real GPU beside gpustat and nvitop.
+
+A host whose Python differs from the controller's, as with LAB_SUITE=trixie, compiles the agent itself until a deploy
+has installed that version.
+"""
 
 import os
 import shutil
@@ -34,7 +38,7 @@ def measure():
         yield from memory(project, hosts)
 
 
-def beside_ping(project, sockets):
+def beside_ping(project, sockets, at_most=0.25):
     def forget(name):
         """A first run has no cache and no open connection. Ansible's ping keeps its connections."""
         if name == "first":
@@ -46,7 +50,7 @@ def beside_ping(project, sockets):
     status()
     ping = partial(project.run, "ansible", "all", "-m", "ping")
     seconds = medians({"first": status, "repeated": status, "ping": ping}, before=forget)
-    yield ratio("a repeated status over ansible's ping", seconds, "repeated", "ping", at_most=0.5)
+    yield ratio("a repeated status over ansible's ping", seconds, "repeated", "ping", at_most=at_most)
     yield ratio("a first status over ansible's ping", seconds, "first", "ping", at_most=1.2)
 
 

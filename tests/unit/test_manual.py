@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -16,7 +17,8 @@ from hostctl import engines
 from hostctl.cli.main import cli
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.reading.variables import is_ours
 from hostctl.inventory.reading.yaml_traps import traps_in
 
@@ -106,7 +108,7 @@ def usage_fault(line):
 
 @each_page
 def test_commands_are_ones_that_hostctl_takes(page):
-    """tests/integration/test_manual.py runs those of the first page on the lab."""
+    """tests/integration/test_manual.py runs those of the guides on the lab."""
     fences = [token for token in tokens(page) if token.type == "fence"]
     prompts = [(r"(?m)^(?:\$ )?" if token.info == "sh" else r"(?m)^\$ ", token.content) for token in fences]
     lines = [line for prompt, text in prompts for line in re.findall(f"{prompt}(hostctl .*)", text.replace("\\\n", ""))]
@@ -126,8 +128,23 @@ def test_relative_links_resolve(page):
     assert [link for link in links if not resolves(page, link)] == []
 
 
+@pytest.mark.parametrize("page", ["guides/one-address.md", "reference/importing.md"])
+def test_making_a_vault_password_never_replaces_one(page, tmp_path):
+    (line,) = re.findall(r"\(umask .*\)", (ROOT / "docs" / page).read_text())
+    password = tmp_path / ".vault-password"
+    typed = ["env", f"HOME={tmp_path}", "sh", "-c", line]
+    subprocess.run(typed, check=True)
+    first = password.read_text()
+
+    again = subprocess.run(typed, check=False)
+
+    assert again.returncode != 0
+    assert first
+    assert password.read_text() == first
+
+
 def test_these_checks_can_fail():
     assert len(faults_of("all: {vars: {hostctl_services: {x: {prot: '1', memory: 2, args: {v: 1.10}}}}}")) == 3
     assert "--bogus" in usage_fault("hostctl switch chat --bogus")
     assert not resolves(ROOT / "README.md", "docs/nowhere.md")
-    assert not resolves(ROOT / "README.md", "docs/inventory.md#nowhere")
+    assert not resolves(ROOT / "README.md", "docs/reference/inventory.md#nowhere")

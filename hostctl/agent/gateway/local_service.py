@@ -1,6 +1,7 @@
 """One service of the gateway's own host: whether it is loaded, and the requests that it has."""
 
 import asyncio
+import calendar
 import fcntl
 import os
 import time
@@ -12,6 +13,7 @@ import aiohttp
 from hostctl.agent.errors import Unknown
 from hostctl.agent.gateway.sessions import new_session, own_headers
 from hostctl.agent.gateway.watched_file import WatchedFile
+from hostctl.agent.messages.events import TIME_FORMAT
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.routes import Route
 from hostctl.agent.routing.paths import GatewayPaths
@@ -56,12 +58,18 @@ class LocalService:
             await session.close()
 
     def is_loaded(self) -> bool:
+        if self.route.kept_off:
+            return False
         start = self._current_start()
         if self._seen_loaded is not None:
             return self._seen_loaded
         if start is None:
             return not self.route.on_demand  # A hand-written unit starts without a proof.
         return start.outcome is StartOutcome.PROVED and (not start.pid or Path(f"/proc/{start.pid}").exists())
+
+    def is_known_down(self) -> bool:
+        """Whether it should run and does not. Any program may have its port then, and must get no prompt or key."""
+        return self.route.is_own and not self.route.on_demand and not self.is_loaded()
 
     def note_loaded(self, is_loaded: bool) -> None:
         """Believe this over the record of its last start, where the two differ."""
@@ -109,6 +117,8 @@ class LocalService:
 
     def why_held(self) -> Failure | None:
         """A hold comes before its drain, which ends soon only if no new request is passed on."""
+        if self.route.kept_off:
+            return Failure(self.route.kept_off, FailureCode.DISPLACED)
         for gpu in self.route.gpus:
             if hold_path(self._paths, gpu).exists():
                 hold = None
@@ -118,13 +128,23 @@ class LocalService:
                 return Failure(summary, FailureCode.HELD, hint="`hostctl restore-gpu` ends the hold")
         return None
 
+    def lent_for_s(self) -> float:
+        """Return how long it is until the loans of its GPUs are due, or 0 if none has a time ahead."""
+        holds = {}
+        with suppress(Unknown):
+            holds = read_holds(self._paths)
+        ends = [hold.until for gpu, hold in holds.items() if gpu in self.route.gpus and hold.until]
+        if not ends:
+            return 0
+        return max(0, calendar.timegm(time.strptime(max(ends), TIME_FORMAT)) - time.time())
+
     def why_down(self) -> Failure:
         start = self._current_start()
         if start and start.failure:
             return start.failure
         if start and start.outcome is StartOutcome.WAITING:
             return Failure("it is starting", FailureCode.UNREACHABLE)
-        summary = f"nothing answers on its port, {self.route.port}"
+        summary = "it is not running" if self.is_known_down() else f"nothing answers on its port, {self.route.port}"
         return Failure(summary, FailureCode.UNREACHABLE, hint="`hostctl status` says why")
 
     def _current_start(self) -> StartStatus | None:

@@ -24,9 +24,19 @@ _ASK_AGAIN_S = 0.5
 _IDLE_AGAIN_S = 10.0
 _FIRST_REST_S = 30.0
 _LONGEST_REST_S = 600.0
-# These cost no load to find out, and may end at any moment.
-_PASSING_FAILURES = (FailureCode.HELD, FailureCode.NO_ROOM, FailureCode.BUSY, FailureCode.NO_RECORD)
+# These are no fault of the model, and may end at any moment.
+_PASSING_FAILURES = (
+    FailureCode.HELD,
+    FailureCode.NO_ROOM,
+    FailureCode.BUSY,
+    FailureCode.NO_RECORD,
+    FailureCode.CANCELLED,
+    FailureCode.UNREACHABLE,
+)
 _PASSING_REST_S = 2.0
+# Nor are these, so their rest does not grow. But each try keeps the host's lock while the guard waits.
+_LATE_DEPENDENCIES = (FailureCode.NOT_MOUNTED, FailureCode.GPU_UNAVAILABLE)
+_LATE_REST_S = 15.0
 
 AskHelper = Callable[[HelperRequest], Awaitable[HelperReply]]
 
@@ -54,6 +64,8 @@ class _WakeState:
 
 class Scheduler:
     def __init__(self, routes: LocalRoutes, ask_helper: AskHelper, metrics: GatewayMetrics) -> None:
+        self.is_leaving = False
+        """The gateway has been told to stop."""
         self._routes = routes
         self._ask_helper = ask_helper
         self._metrics = metrics
@@ -73,7 +85,7 @@ class Scheduler:
         if self._routes.is_paused(service):
             return False
         if hold := service.why_held():
-            raise Unavailable.because_of(label, hold)
+            raise Unavailable.because_of(label, hold, service.lent_for_s() or 5)
         if service.route.on_demand and not service.is_loaded():
             self._raise_if_resting(name, label)
             return False
@@ -99,6 +111,9 @@ class Scheduler:
     async def wait(self, service: LocalService, ticket: Ticket) -> None:
         """Keep a request's place until something may have changed. The caller must `withdraw` it in the end."""
         name = service.route.name
+        if self.is_leaving and self._routes.are_logins_closed():
+            # No change or load will end now, and the shutdown would wait for this request.
+            raise Unavailable("host_down", f"{name} is not available: its host is shutting down.")
         if ticket.waits_for != name:
             self.withdraw(ticket)
             if sum(map(len, self._queues.values())) >= MOST_WAITING:
@@ -203,7 +218,9 @@ class Scheduler:
         failed_loads = self._wake_states[name].failed_loads
         if reply.failure:
             rest_s = _PASSING_REST_S
-            if reply.failure.code not in _PASSING_FAILURES:
+            if reply.failure.code in _LATE_DEPENDENCIES:
+                rest_s = _LATE_REST_S
+            elif reply.failure.code not in _PASSING_FAILURES:
                 rest_s = min(_FIRST_REST_S * 2 ** min(failed_loads, 10), _LONGEST_REST_S)
                 failed_loads += 1
             state = _WakeState(failure=reply.failure, failed_loads=failed_loads, ask_at=time.monotonic() + rest_s)

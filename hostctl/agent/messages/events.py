@@ -1,5 +1,6 @@
 """One line of history, as a host and the wiki both store it."""
 
+import time
 from typing import Any, NamedTuple
 
 from hostctl.agent.messages.codec import encode
@@ -47,6 +48,10 @@ class Event(NamedTuple):
     revision: str | None = None
     memory_mib: dict[str, int | None] | None = None
     successor: str | None = None
+    formerly: str | None = None
+    """The HOST/NAME that its service had until this rename or move. That one's history is now this one's."""
+    becomes: str | None = None
+    """The HOST/NAME under which its service goes on, after this rename or move has removed it here."""
     date: str | None = None
     unit: str | None = None
     details: dict[str, Any] | None = None
@@ -73,3 +78,13 @@ def encode_event(event: Event) -> StoredEvent:
     """Return the JSON object that is stored for an event. Fields that are None are left out."""
     fields = {name: value for name, value in encode(event).items() if value is not None}
     return {"version": EVENT_VERSION, **fields}
+
+
+def format_time(seconds: float) -> str:
+    """Return a moment in seconds since 1970 as events and records state it."""
+    return time.strftime(TIME_FORMAT, time.gmtime(seconds))
+
+
+def describe_time(timestamp: str) -> str:
+    """Return a time of the record as people read it: to the minute, and with its zone."""
+    return f"{timestamp[:10]} {timestamp[11:16]} UTC"

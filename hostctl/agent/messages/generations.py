@@ -1,7 +1,10 @@
 """A service as it was at an earlier commit."""
 
+from typing import Any
+
 from hostctl.agent.frozen import frozen
-from hostctl.agent.messages.service import ServiceRecord
+from hostctl.agent.messages.call import Call, Nothing
+from hostctl.agent.messages.service import ServiceRecord, State
 
 
 @frozen(kw_only=True)
@@ -16,3 +19,17 @@ class Generation:
     action: str | None = None
     by: str | None = None
     time: str | None = None
+
+    # An update in place makes no generation, so the one before this may not say what the change found.
+    state_before: State | None = None
+    entry_before: dict[str, Any] | None = None
+
+
+@frozen
+class Inheritance:
+    service: str
+    generations: tuple[Generation, ...]
+    """Those that it had under another name, or on another host."""
+
+
+INHERIT = Call("inherit", "transaction.inherit", Inheritance, Nothing)

@@ -10,6 +10,7 @@ from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.observation import ServiceState
 from hostctl.agent.messages.outcome import RecentChanges
 from hostctl.agent.messages.service import Manifest, Receiver, ServiceSecrets
+from hostctl.agent.messages.trials import Trial
 
 
 @frozen(kw_only=True)
@@ -35,6 +36,8 @@ class ObservedService(ServiceState):
     hold: str | None = None
     """The hold on one of its GPUs, in words."""
     secrets_match: bool = True
+    keys_accepted_by: tuple[str, ...] | None = None
+    """The services whose keys in the inventory include all that this one was deployed with. None if it has none."""
 
 
 @frozen(kw_only=True)
@@ -50,8 +53,11 @@ class HostState:
     """The groups that give access to a GPU, of those that the host has."""
     agent_is_outdated: bool = False
     """Whether the host has records, and another agent than the one that answered, no monitor, or another receiver."""
+    receiver_differs: bool = False
+    """Whether its messages go elsewhere than `hostctl_notify` says."""
     gateway: InstalledGateway | None = None
     changes: RecentChanges = field(default_factory=RecentChanges)
+    trials: tuple[Trial, ...] = ()
 
 
 OBSERVE = Call("observe", "reports.host_state", ObserveRequest, HostState)

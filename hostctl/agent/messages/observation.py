@@ -4,6 +4,8 @@ from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.codec import StrEnum
 from hostctl.agent.messages.service import ServiceRecord
 
+ORPHAN_REMARK = "orphan: the inventory no longer names it. `hostctl retire` removes it"
+
 
 class Actual(StrEnum):
     READY = "ready"
@@ -50,11 +52,17 @@ class ServiceState:
     """hostctl installed it, and the inventory no longer names it."""
     pending: bool = False
     """This hostctl would start or prove it another way, and will at its next restart."""
+    program_changed: bool = False
+    """Its program has been replaced in place since it was last proved."""
     guard_missing: bool = False
     state_is_lost: bool = False
     """Its guard, its record or its secrets have gone, so it could not start again."""
     in_outage: bool = False
     """It is starting, and has been down since a failure."""
+    until: str | None = None
+    """When its trial ends, if it is on trial."""
+    displaced_by: str | None = None
+    """The service whose trial keeps it off."""
     gpus: tuple[str, ...] = ()
     record: ServiceRecord | None = None
 

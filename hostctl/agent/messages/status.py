@@ -1,6 +1,7 @@
 """What `hostctl status` asks a host, and what it answers. A figure that is not known is None."""
 
 from dataclasses import field
+from typing import Any
 
 from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.call import Call
@@ -49,6 +50,18 @@ class GpuStatus:
 
 
 @frozen(kw_only=True)
+class DeployedModel:
+    """The keys of a model's entry that say which it is."""
+
+    name: str = ""
+    path: str | None = None
+    hf: str | None = None
+    file: str | None = None
+    quant: str | None = None
+    format: str | None = None
+
+
+@frozen(kw_only=True)
 class ServiceStatus:
     name: str
     managed: bool
@@ -60,13 +73,37 @@ class ServiceStatus:
     actual: Actual = Actual.UNKNOWN
     drift: bool | None = None
     pending: bool | None = None
+    program_changed: bool = False
     state_is_lost: bool = False
     in_outage: bool = False
+    until: str | None = None
+    """When its trial ends, if it is on trial."""
+    displaced_by: str | None = None
+    """The service whose trial keeps it off."""
     uptime_s: int | None = None
     timing: RankTiming | None = None
     tls: bool = False
     prefix: str = ""
+    served_name: str | None = None
+    aliases: tuple[str, ...] = ()
+    model: DeployedModel | None = None
+    has_secrets: bool | None = None
+    """It is None unless hostctl wrote its unit."""
+    is_outdated: bool = False
+    """Whether it was deployed with other settings than the inventory has now."""
+    outdated_entry: dict[str, Any] | None = None
+    """If so, the resolved entry that it was deployed with."""
     remarks: tuple[str, ...] = ()
+
+
+@frozen(kw_only=True)
+class GatewayStatus:
+    actual: Actual
+    problem: str | None = None
+    """What is wrong, and the next step."""
+    listen: str | None = None
+    port: int | None = None
+    needs_key: bool | None = None
 
 
 @frozen(kw_only=True)
@@ -78,6 +115,7 @@ class StatusReply:
     notes: tuple[str, ...] = ()
     alerts: tuple[Failure, ...] = ()
     """What is wrong with its monitor or its messages."""
+    gateway: GatewayStatus | None = None
     changes: RecentChanges | None = None
     template_digests: dict[str, str | None] = field(default_factory=dict)
     """For each managed service that has been deployed, that of its record."""

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from hostctl.agent.context import Context
 from hostctl.agent.messages.holds import Hold
-from hostctl.agent.messages.observation import Actual, RankTiming, ServiceState
+from hostctl.agent.messages.observation import ORPHAN_REMARK, Actual, RankTiming, ServiceState
 from hostctl.agent.messages.service import Manifest, Ownership, ServiceRecord, describe_share, unit_name
 from hostctl.agent.services.endpoint import Endpoint
 from hostctl.agent.state.holds import find_hold
 from hostctl.agent.state.paths import Paths
+from hostctl.agent.state.proved_programs import program_has_changed
 from hostctl.agent.state.start_status import StartOutcome, StartStatus, last_start
-from hostctl.agent.state.store import records_in_force
+from hostctl.agent.state.store import has_trials, records_in_force
 from hostctl.agent.state.unit_files import FILE_PROPERTIES, describe_drift, hand_written_files, is_intact
 from hostctl.agent.system.files import read_text
 from hostctl.agent.system.systemd import Unit, is_running
@@ -57,6 +58,11 @@ def observe_services(
     for name in names:
         if name not in states:
             observe(name)
+    if has_trials(context.paths):
+        # A host with no trial is spared this import.
+        from hostctl.agent.services.on_trial import with_trials
+
+        states = with_trials(context, states, wanted)
     return {name: states[name] for name in names}
 
 
@@ -88,7 +94,9 @@ def _observe(
             timing = RankTiming(started_s_ago=started_s_ago, proved_s_ago=uptime_s, clock=context.clock.time())
     else:
         is_held = any(find_hold(holds, gpu.name, gpu.pci) for gpu in service.gpus)
-        actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and (manifest or service).enabled)
+        # On trial, a service is enabled in its record alone.
+        would_run = service.enabled or (manifest is not None and manifest.enabled)
+        actual, remarks = _judge_stopped(service.name, unit, start, held=is_held and would_run)
         if record and record.wakes_on_request:
             actual, remarks = _judge_on_demand(actual, remarks, unit, start)
         elif record and record.enabled and actual in (Actual.STOPPED, Actual.FAILED, Actual.STARTING):
@@ -106,7 +114,10 @@ def _observe(
     if drift:
         remarks.append(f"drift: {drift}")
     remarks += [f"{loss}, so it cannot start again. Run `hostctl deploy`" for loss in losses]
-    if remark := _compare_with_inventory(manifest, record):
+    program_changed = manifest is not None and manifest.enabled and program_has_changed(paths, record)
+    if program_changed:
+        remarks.append(f"its program has changed since it was proved. Run `hostctl restart {service.name}`")
+    if remark := _describe_failed_attempt(paths, manifest, record) or compare_with_inventory(manifest, record):
         remarks.append(remark)
 
     return ServiceState(
@@ -123,6 +134,7 @@ def _observe(
         drift=drift is not None,
         orphan=manifest is None,
         pending=_is_pending(manifest, record),
+        program_changed=program_changed,
         guard_missing=guard_missing,
         state_is_lost=bool(losses),
         in_outage=in_outage,
@@ -231,14 +243,26 @@ def _what_is_checked(service: Manifest) -> str:
     return "health path" if service.probe.health else "port"
 
 
-def _compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
+def _describe_failed_attempt(paths: Paths, manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
+    if manifest is None or not (manifest.enabled and manifest.revision):
+        return None
+    if record and record.has_settings_of(manifest):
+        return None
+    # A host that runs what the inventory says is spared this import.
+    from hostctl.agent.state.attempts import describe_failed_settings, find_failed_attempt
+
+    attempt = find_failed_attempt(paths, manifest.name, manifest.revision)
+    return describe_failed_settings(manifest.name, attempt, has_run=record is not None) if attempt else None
+
+
+def compare_with_inventory(manifest: Manifest | None, record: ServiceRecord | None) -> str | None:
     if manifest is None:
-        return "orphan: the inventory no longer names it. To remove it, add it with state: retired"
+        return ORPHAN_REMARK
     if record is None:
         return None
     if record.ownership is Ownership.ADOPTED:
         return "adopted: its hand-written unit is what runs and boots, until the next restart or change"
-    if manifest.enabled and manifest.revision not in (None, record.revision):
+    if manifest.enabled and manifest.revision and not record.has_settings_of(manifest):
         return "its settings have changed in the inventory. Run `hostctl deploy`"
     if _is_pending(manifest, record):
         return f"pending: this hostctl would start or prove it differently, and will at `hostctl restart {record.name}`"
@@ -249,7 +273,7 @@ def _is_pending(manifest: Manifest | None, record: ServiceRecord | None) -> bool
     """Whether the inventory is as it was, and only a newer hostctl makes something else of it."""
     if manifest is None or record is None or not (record.is_own and manifest.enabled):
         return False
-    if manifest.revision != record.revision:
+    if not record.has_settings_of(manifest):
         return False
     if manifest.footprint and record.footprint is None:
         return True

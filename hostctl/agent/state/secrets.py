@@ -4,7 +4,6 @@ New values get a new folder, so that a rollback still has the old ones.
 """
 
 import re
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -64,12 +63,14 @@ def _secret_lines(paths: Paths, folder: str) -> set[str]:
     secrets = read_secrets(paths, folder)
     if secrets is None:
         return set()
-    values = [secrets.api_key or "", *secrets.env.values()]
+    values = [secrets.api_key or "", *secrets.other_api_keys, *secrets.env.values()]
     return {line for value in values for line in value.splitlines() if line.strip()}
 
 
 def prune_secrets(paths: Paths, records: Iterable[ServiceRecord]) -> None:
     """Remove the secrets that none of these records uses. A file that hostctl did not put there stays."""
+    import shutil  # It is slow to import, and `status`, the guard and the proof only read secrets.
+
     used = set()
     for record in records:
         used.add(record.secrets)

@@ -25,15 +25,15 @@ from hostctl.agent.messages.service import SERVICE_USER
 from hostctl.agent.services.engine_version import ask_versions
 from hostctl.agent.services.preflight import check_starts, check_updates
 from hostctl.agent.state.changes import change_is_running
-from hostctl.agent.state.disks import check_disks
+from hostctl.agent.state.disks import check_disks, keep_spare_room, room_for_root
 from hostctl.agent.state.install import install_agent, link_agent
 from hostctl.agent.state.monitor_units import install_monitor
 from hostctl.agent.state.notify import store_receiver
 from hostctl.agent.state.paths import CHANGE_UNIT, RECOVERY_UNIT
 from hostctl.agent.state.secrets import prune_secrets, write_secrets
-from hostctl.agent.state.store import read_committed, write_committed
+from hostctl.agent.state.store import read_committed, read_lasting, records_in_use, write_committed
 from hostctl.agent.state.unit_files import marked
-from hostctl.agent.system.accounts import ensure_system_user
+from hostctl.agent.system.accounts import ensure_system_group, ensure_system_user, own_group
 from hostctl.agent.system.files import make_folder, remove, write_if_changed
 from hostctl.agent.system.systemd import is_running
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog
@@ -41,6 +41,7 @@ from hostctl.agent.transaction.journal import Journal, UnitBefore, write_journal
 from hostctl.agent.transaction.lock import host_lock, planning_lock
 from hostctl.agent.transaction.on_demand import adjust_for_wakes, find_displaceable
 from hostctl.agent.transaction.report import report_refusal
+from hostctl.agent.transaction.trials import allow_for_trials
 
 _RESERVE_BYTES = 2 << 20
 # A change may take this much longer than its services' own time-outs, to stop them and get their memory back.
@@ -114,8 +115,8 @@ def _check(context: Context, journal: Journal, log: ChangeLog) -> Journal:
             raise _stale(f"{step.name} has been started since")
     updates = [step for step in journal.steps_of(StepKind.UPDATE) if journal.units_before[step.name].active]
     check_updates(context, updates)
-    if _needs_service_user(journal):
-        ensure_system_user(SERVICE_USER, context.paths.state / "home")
+    journal = allow_for_trials(context.paths, journal)
+    _make_accounts(context, journal)
 
     starting = journal.steps_of(StepKind.START, StepKind.RESTART)
     if not starting:
@@ -146,9 +147,13 @@ def _read_units(context: Context, change: Change) -> dict[str, UnitBefore]:
     return before
 
 
-def _needs_service_user(change: Change) -> bool:
-    launches = [step.new.launch for step in change.steps if step.new and step.new.is_own]
-    return any(launch.user == SERVICE_USER for launch in launches if launch)
+def _make_accounts(context: Context, change: Change) -> None:
+    records = [step.new for step in change.steps if step.new and step.new.is_own]
+    if any(record.launch and record.launch.user == SERVICE_USER for record in records):
+        ensure_system_user(SERVICE_USER, context.paths.state / "home")
+    for record in records:
+        if group := own_group(record):
+            ensure_system_group(group)
 
 
 def _change_gateway(context: Context, change: GatewayChange, payload: GatewayPayload | None) -> None:
@@ -172,13 +177,15 @@ def _launch(context: Context, journal: Journal, request: BeginRequest) -> None:
             if step.new_secrets:
                 write_secrets(paths, step.new_secrets, request.secrets[step.name])
         make_folder(paths.state)
-        paths.reserve.write_bytes(os.urandom(_RESERVE_BYTES))
+        keep_spare_room(paths)
+        # A stop may have begun with the last of the spare room, and needs some of it for its journal.
+        paths.reserve.write_bytes(os.urandom(min(_RESERVE_BYTES, room_for_root(paths) // 2)))
         write_journal(paths, replace(journal, agent=str(agent)))
         _start_change_unit(context, journal, agent)
     except (OSError, AgentError) as error:
         remove(paths.journal)
         remove(paths.reserve)
-        prune_secrets(paths, read_committed(paths).services.values())
+        prune_secrets(paths, records_in_use(paths))
         raise Refused(f"the change could not be begun: {error}") from None
 
 
@@ -189,7 +196,7 @@ def _update_agent(context: Context) -> Path:
     link_agent(paths, agent)
     if paths.committed.exists():
         # In today's format, the file also tells an older controller to upgrade before it changes anything.
-        write_committed(paths, read_committed(paths))
+        write_committed(paths, read_lasting(paths))
     text = _RECOVERY_UNIT_TEXT.format(state=paths.state, journal=paths.journal, python=sys.executable, agent=agent)
     recovery_is_enabled = (paths.etc_units / "multi-user.target.wants" / RECOVERY_UNIT).is_symlink()
     if write_if_changed(paths.units / RECOVERY_UNIT, marked(text)) or not recovery_is_enabled:

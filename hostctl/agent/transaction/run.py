@@ -15,13 +15,15 @@ from hostctl.agent.services.lifecycle import raise_if_exited, stop_and_release
 from hostctl.agent.services.read_ahead import read_ahead
 from hostctl.agent.services.readiness import held_memory
 from hostctl.agent.state.start_status import last_start
-from hostctl.agent.state.store import Committed, read_committed, write_candidates, write_committed
+from hostctl.agent.state.store import Committed, read_committed, read_lasting, write_candidates, write_committed
 from hostctl.agent.system.files import remove
 from hostctl.agent.transaction.barriers import pass_barrier
 from hostctl.agent.transaction.change_log import Cancelled, ChangeLog, Stage
+from hostctl.agent.transaction.complete import complete
+from hostctl.agent.transaction.homes import carry_home
 from hostctl.agent.transaction.install_units import archive, install_candidates
 from hostctl.agent.transaction.journal import Journal, read_journal
-from hostctl.agent.transaction.recover import complete, roll_back
+from hostctl.agent.transaction.roll_back import roll_back
 from hostctl.agent.transaction.starts import prove_in_turn
 
 _POLL_S = 0.05
@@ -98,6 +100,7 @@ def _stop_old(context: Context, journal: Journal, log: ChangeLog, records: dict[
     write_candidates(context.paths, records)
     log.warn(stop_and_release(context, leaving, log.say, before_stop, lambda: log.record_cuts(drain.cut())))
     install_candidates(context, installed_late)
+    log.warn(carry_home(context.paths, journal))
     pass_barrier(context, journal, Barrier.STOPPED, log.raise_if_cancelled)
 
 
@@ -144,7 +147,9 @@ def _commit(context: Context, journal: Journal, log: ChangeLog, records: dict[st
     paths = context.paths
     log.enter(Stage.COMMIT)
     remove(paths.reserve)
-    archive(paths, journal)
+    if journal.trial is None:
+        archive(paths, journal)
+    records = _lasting_records(context, journal, records)
     retired = set(read_committed(paths).retired) | {step.name for step in journal.steps_of(StepKind.RETIRE)}
     committed = Committed(
         number=journal.commit_number + 1,
@@ -153,6 +158,19 @@ def _commit(context: Context, journal: Journal, log: ChangeLog, records: dict[st
         retired=tuple(sorted(retired - records.keys())),
     )
     write_committed(paths, committed)
+
+
+def _lasting_records(context: Context, journal: Journal, records: dict[str, ServiceRecord]) -> dict[str, ServiceRecord]:
+    """Return what to commit. That has nothing of a trial, whether this change begins it or finds it running."""
+    lasting = dict(read_lasting(context.paths).services)
+    if journal.trial:
+        return lasting
+    for step in journal.steps:
+        if step.new:
+            lasting[step.name] = records[step.name]
+        else:
+            lasting.pop(step.name, None)
+    return lasting
 
 
 def _names(records: Sequence[ServiceRecord]) -> str:

@@ -17,7 +17,6 @@ _LAUNCH_FIELDS_IN_WORDS = {
     "ranks": "a member of its pipeline",
 }
 _MANIFEST_FIELDS_IN_WORDS = {
-    "on_demand": "start",
     "declared_mib": "memory",
     "launch": "settings",
     "loads_after": "the order in which the services on its GPU load",
@@ -27,16 +26,27 @@ _MANIFEST_FIELDS_IN_WORDS = {
 }
 # These are estimates, which get better after each start. They are no reason to touch a host.
 _ESTIMATES = ("need_mib", "footprint")
+_BOOKKEEPING = ("merges_unit",)
 
 
 def changed_fields(old: Manifest, new: Manifest) -> list[str]:
     """Return the names of the manifest's fields that differ."""
-    names = [field.name for field in fields(Manifest) if field.name not in _ESTIMATES]
+    names = [field.name for field in fields(Manifest) if field.name not in (*_ESTIMATES, *_BOOKKEEPING)]
     return [name for name in names if getattr(old, name) != getattr(new, name)]
 
 
 def manifest_differences(old: Manifest, new: Manifest) -> list[str]:
-    return [f"changed {_MANIFEST_FIELDS_IN_WORDS.get(name, name)}" for name in changed_fields(old, new)]
+    names = changed_fields(old, new)
+    found = []
+    if "on_demand" in names:
+        found.append(describe_start(new))
+        # Only an on-demand service has an idle_timeout, so that comes and goes with `start`.
+        names = [name for name in names if name not in ("on_demand", "idle_timeout")]
+    return found + [f"changed {_MANIFEST_FIELDS_IN_WORDS.get(name, name)}" for name in names]
+
+
+def describe_start(new: Manifest) -> str:
+    return "changed start to on-demand" if new.on_demand else "changed start to boot"
 
 
 def launch_differences(old: Launch | None, new: Launch | None) -> list[str]:

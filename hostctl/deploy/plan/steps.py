@@ -1,4 +1,8 @@
-"""Deciding what to do about one service: what is wanted, against what was observed, gives at most one step."""
+"""Deciding what to do about one service: what is wanted, against what was observed, gives at most one step.
+
+A service restarts when its revision, a secret, the user's template or its program changes. A change to its unit's text
+alone is not enough, so that a new hostctl restarts nothing.
+"""
 
 from dataclasses import field
 
@@ -8,10 +12,11 @@ from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.host_state import ObservedService
 from hostctl.agent.messages.observation import Actual
 from hostctl.agent.messages.service import Manifest, Ownership, State
-from hostctl.deploy.plan.differences import launch_differences, manifest_differences
+from hostctl.deploy.plan.differences import describe_start, launch_differences, manifest_differences
 from hostctl.deploy.plan.pending import as_last_proved
 
 _NEW_SECRET = "a secret has a new value"
+_NEW_PROGRAM = "its program has changed since it was proved; if it fails, the old one cannot be brought back"
 
 
 @frozen
@@ -130,6 +135,8 @@ def _decide_enabled(wanted: Manifest, observed: ObservedService, options: PlanOp
         return Verdict(refusal=objection)
     proved = as_last_proved(wanted, observed.record)
     reasons = _reasons_to_restart(wanted, observed, options) + _reasons_to_replace_unit(wanted, observed)
+    if observed.program_changed and observed.record and observed.record.program == wanted.program:
+        reasons.append(_NEW_PROGRAM)
     if not reasons and not options.restart and _may_stay_as_it_is(wanted, observed):
         return Verdict(_update(proved, observed, options))
     if reasons or options.restart or not observed.running:
@@ -169,12 +176,12 @@ def _start(wanted: Manifest, observed: ObservedService, options: PlanOptions, re
     if observed.running and not reasons and (observed.actual is Actual.UNHEALTHY or not options.restart):
         changes.append(f"it is {observed.actual}: {'; '.join(observed.remarks[:1])}")
     if record and record.on_demand != wanted.on_demand:
-        changes.append("changed start")
+        changes.append(describe_start(wanted))
     # Enabling a service is a change, and hostctl's launch of an adopted one has never been proved.
     only_heals = record is not None and record.enabled and not (reasons or options.renew or _is_adopted(observed))
     if only_heals:
         return Step(kind, as_last_proved(wanted, record), observed, tuple(changes))
-    if record and record.revision == wanted.revision:
+    if record and record.has_settings_of(wanted):
         changes += launch_differences(record.launch, wanted.launch)
     return Step(kind, wanted, observed, tuple(changes), renews=True)
 
@@ -231,7 +238,7 @@ def _reasons_to_restart(wanted: Manifest, observed: ObservedService, options: Pl
     if not record.managed:
         return ["it is no longer managed: false"]
     reasons = []
-    if record.revision != wanted.revision:
+    if not record.has_settings_of(wanted):
         reasons += launch_differences(record.launch, wanted.launch) or ["changed its settings"]
     has_same_secret_names = record.launch is not None and record.launch.secret_names == wanted.launch.secret_names
     if has_same_secret_names and not observed.secrets_match:

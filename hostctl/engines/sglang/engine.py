@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hostctl.agent.messages.service import Metrics, Probe
 from hostctl.engines.base import HelpOption, InvalidKey, KeyFile, bind_address, openai_probe, served_name
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.engines.pytorch.engine import (
     HELP_TIMEOUT_S,
@@ -60,7 +60,7 @@ class Sglang(PytorchEngine):
     # SGLang reads no such variable. The unit copies it into a file for --config, to keep it out of the arguments.
     key_variable = "SGLANG_API_KEY"
     # Before 1.0 it logs its key at the level info. A level in `args` wins over the file's.
-    key_file = KeyFile(flag="--config", name="key.yaml", template="log-level: warning\\napi-key: |2-\\n  %s\\n")
+    key_file = KeyFile("--config", "key.yaml", "log-level: warning\\napi-key: |2-\\n  %s\\n", key_variable)
     flags = FlagRules(
         aliases=ALIASES, lists_follow=True, negatable=frozenset(NEGATABLE), abbreviates=True, size_suffixes=True
     )
@@ -119,6 +119,9 @@ class Sglang(PytorchEngine):
     def draft_arguments(self, service: Service, path: str) -> list[str]:
         return ["--speculative-draft-model-path", path]
 
+    def rules_out_chat(self, flag: Flag) -> bool:
+        return flag.name == "is-embedding"
+
     def probe(self, service: Service) -> Probe:
         if is_worker(service):
             return Probe()  # A worker's /health is 200 whatever happens.
@@ -129,13 +132,6 @@ class Sglang(PytorchEngine):
         yield from super().invalid_keys(service)
         if service.model and ":" in served_name(service):
             yield InvalidKey("served_name", "SGLang keeps the colon for naming LoRA adapters; leave it out")
-        if service.api_key is None:
-            return
-        if self.has_user_flag(service, "config"):
-            message = "SGLang takes one --config, which carries api_key; move that file's settings into args"
-            yield InvalidKey("args", message)
-        if (service.api_key.value or "").startswith("-"):
-            yield InvalidKey("api_key", "SGLang would read a key that starts with - as a flag; choose another")
 
     def build_query(self, program: str | None) -> list[str]:
         if program and not is_python(program):

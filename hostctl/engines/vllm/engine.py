@@ -7,8 +7,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hostctl.agent.messages.service import Probe, ProofRequest
-from hostctl.engines.base import HelpOption, InvalidKey, bind_address, model_field, openai_probe, served_name
-from hostctl.engines.flags import FlagRules
+from hostctl.engines.base import (
+    HelpOption,
+    InvalidKey,
+    KeyList,
+    bind_address,
+    model_field,
+    openai_probe,
+    served_name,
+)
+from hostctl.engines.flags import Flag, FlagRules
 from hostctl.engines.pipelines import Ranks, is_worker
 from hostctl.engines.pytorch.engine import (
     HELP_TIMEOUT_S,
@@ -36,6 +44,7 @@ SHORT = {
     "tp": "tensor-parallel-size",
 }
 MASTER_PORT = 29501
+KEYS_VARIABLE = "HOSTCTL_API_KEYS"
 # Only the cache grows while a long prompt is read.
 PROGRESS_METRICS = ("vllm:prompt_tokens_total", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc")
 # NVIDIA's and AMD's own images run whatever command they are given.
@@ -46,12 +55,17 @@ if importlib.util.find_spec("vllm.entrypoints.cli.download_kernels"):
     sys.exit(subprocess.call(["vllm", "download-kernels"]))
 """
 PARALLEL_FLAGS = ("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size")
+REQUIRE_KEY = "hostctl_require_key.RequireKey"
+ACCEPT_KEYS = "hostctl_accept_keys.AcceptKeys"
+MIDDLEWARE_FOLDER = "/usr/local/lib/hostctl/agent/hostctl/agent/middleware"
 
 
 class Vllm(PytorchEngine):
     name = "vllm"
     title = "vLLM"
     key_variable = "VLLM_API_KEY"
+    # That variable is always one key. The others are for ACCEPT_KEYS to read.
+    key_list = KeyList(KEYS_VARIABLE, json.dumps)
     flags = FlagRules(
         short=SHORT, lists_follow=True, list_exceptions=frozenset({"middleware"}), abbreviates=True, size_suffixes=True
     )
@@ -104,6 +118,39 @@ class Vllm(PytorchEngine):
     def environment(self, ranks: Ranks | None) -> dict[str, str]:
         return rank_variables(ranks.own, "VLLM_HOST_IP") if ranks else {}
 
+    def added_arguments(self, service: Service) -> list[str]:
+        words = []
+        for middleware in self._middleware(service):
+            if middleware not in self.flags.words(service.args):
+                words += ["--middleware", middleware]
+        return words
+
+    def added_environment(self, service: Service) -> dict[str, str]:
+        variables = super().added_environment(service)
+        if self._middleware(service):
+            variables["PYTHONPATH"] = MIDDLEWARE_FOLDER
+        return variables
+
+    def added_volumes(self, service: Service) -> list[str]:
+        volumes = super().added_volumes(service)
+        if self._middleware(service):
+            volumes.append(f"{MIDDLEWARE_FOLDER}:{MIDDLEWARE_FOLDER}:ro")
+        return volumes
+
+    def _middleware(self, service: Service) -> list[str]:
+        """Return the classes that hostctl adds. A request passes through the last one first."""
+        classes = [REQUIRE_KEY] if self._guards_every_path(service) else []
+        if len(service.api_keys) > 1 and self.has_api(service):
+            classes.append(ACCEPT_KEYS)
+        return classes
+
+    def _guards_every_path(self, service: Service) -> bool:
+        """vLLM's own key leaves /invocations, /pooling and others open, and they run the model."""
+        assert service.runtime is not None
+        has_key = bool(service.api_key) or self.key_variable in service.secret_env
+        takes_flags = service.runtime.pass_args and self.has_api(service)
+        return has_key and takes_flags and "open-endpoint" not in service.ignore
+
     def added_command(self, service: Service) -> list[str]:
         image = service.runtime.image if service.runtime else None
         has_own_entrypoint = service.container is not None and service.container.entrypoint is not None
@@ -124,6 +171,10 @@ class Vllm(PytorchEngine):
             return ["--speculative-config", json.dumps({**config, "model": path})]
         return ["--speculative-config.model", path]
 
+    def rules_out_chat(self, flag: Flag) -> bool:
+        kinds = ("pooling", "embed", "embedding", "classify", "score", "reward")
+        return flag.name in ("runner", "convert", "task") and any(value in kinds for value in flag.values)
+
     def probe(self, service: Service) -> Probe:
         if not self.has_api(service):
             return Probe()
@@ -137,6 +188,8 @@ class Vllm(PytorchEngine):
         yield from super().invalid_keys(service)
         if not self.has_api(service) and service.port is not None:
             yield InvalidKey("port", "a headless worker has no HTTP port; remove it")
+        if len(service.api_keys) > 1 and service.runtime and not service.runtime.pass_args:
+            yield InvalidKey("api_key", "several keys need a flag, which pass_args: false leaves out; keep one")
 
     def build_query(self, program: str | None) -> list[str]:
         if program and not is_python(program):

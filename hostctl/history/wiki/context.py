@@ -12,6 +12,7 @@ from hostctl.agent.redact import mask_likely_secrets
 from hostctl.engines.names import service_url
 from hostctl.history.wiki import layout
 from hostctl.history.wiki.layout import NoteLayout
+from hostctl.history.wiki.local_time import local_time
 from hostctl.history.wiki.markdown import code, text
 from hostctl.history.wiki.note_index import fold, is_note, portable, title
 from hostctl.history.wiki.timeline import ServiceHistory, ServiceKey, Timeline
@@ -69,10 +70,10 @@ class WikiContext:
         if history.retirement and not history.running:
             return f"retired on {history.retirement.day}"
         if history.on_demand_since:
-            return f"on demand {_since(history.on_demand_since)}"
+            return f"on demand {self._since(history.on_demand_since)}"
         if history.since is None:
             return "no start or stop recorded"
-        return f"{self.recorded(key)} {_since(history.since)}"
+        return f"{self.recorded(key)} {self._since(history.since)}"
 
     def gpus(self, key: ServiceKey) -> list[str]:
         """Return the GPUs that the inventory gives it or, once that no longer says, those that it last ran on."""
@@ -101,9 +102,18 @@ class WikiContext:
     def service_link(self, key: ServiceKey, with_host: bool = False) -> str:
         if (key, with_host) not in self._links:
             full = layout.default_title(key)
-            heading = None if self.has_own_note(key) or text(full) != full else full
-            self._links[key, with_host] = self.link(layout.service_block(key), full if with_host else key.name, heading)
+            label = full if with_host else key.name
+            self._links[key, with_host] = self._link_to_service(self._follow(key), label)
         return self._links[key, with_host]
+
+    def _follow(self, key: ServiceKey) -> ServiceKey:
+        """Return what a service is called today, unless another has its old name."""
+        return key if key in self.services else self.timeline.moved.get(key, key)
+
+    def _link_to_service(self, key: ServiceKey, label: str) -> str:
+        full = layout.default_title(key)
+        heading = None if self.has_own_note(key) or text(full) != full else full
+        return self.link(layout.service_block(key), label, heading)
 
     def service_links(self, keys: Iterable[ServiceKey], seen_from: str) -> str:
         return ", ".join(self.service_link(key, with_host=key.host != seen_from) for key in keys)
@@ -129,7 +139,8 @@ class WikiContext:
         named_host, _, name = reference.rpartition("/")
         anywhere = [key for key in self.services if key.name == name and named_host in ("", key.host)]
         here = [key for key in anywhere if key.host == host]
-        candidates = here or anywhere
+        gone = [key for key in self.timeline.moved if key.name == name and named_host in ("", key.host)]
+        candidates = here or anywhere or [self._follow(key) for key in gone]
         return candidates[0] if len(candidates) == 1 else None
 
     @cached_property
@@ -161,7 +172,7 @@ class WikiContext:
             parts.append(self.service_links(running, host))
         if hold:
             why = f" ({text(hold.reason)})" if hold.reason else ""
-            parts.append(f"kept free by {text(hold.by or 'someone')} {_since(hold)}{why}")
+            parts.append(f"kept free by {text(hold.by or 'someone')} {self._since(hold)}{why}")
         if on_demand:
             parts.append(f"{self.service_links(on_demand, host)} (on demand)")
         if waiting:
@@ -177,9 +188,12 @@ class WikiContext:
         cards = [card for card in self.hardware[host].cards if card.name == gpu]
         return [holder for card in cards for holder in card.holders if holder not in units]
 
-
-def _since(event: Event) -> str:
-    """Say when the state that an event brought about began. A time that is yet to come cannot be right."""
-    if event.time > (datetime.now(UTC) + CLOCK_DRIFT).strftime(TIME_FORMAT):
-        return "since an unknown time (the host's clock was ahead)"
-    return f"since {event.when}"
+    def _since(self, event: Event) -> str:
+        """Say when the state that an event brought about began. A time that is yet to come cannot be right."""
+        # Around a change of the clocks, a local time that has passed can be an hour ahead.
+        now = datetime.now(UTC) + CLOCK_DRIFT
+        moments = [now, now - timedelta(hours=1)]
+        latest = max(local_time(moment.strftime(TIME_FORMAT), self.fleet.timezone) for moment in moments)
+        if event.time > latest:
+            return "since an unknown time (the host's clock was ahead)"
+        return f"since {event.when}"

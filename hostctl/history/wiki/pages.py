@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 
 from hostctl.agent.messages.collect import Hardware
 from hostctl.agent.messages.events import Event
+from hostctl.history.lineage import follow_moves
+from hostctl.history.trials import was_only_tried
 from hostctl.history.wiki import banner, fleet_pages, host_page, layout, service_page
 from hostctl.history.wiki.context import WikiContext
 from hostctl.history.wiki.layout import NoteLayout
+from hostctl.history.wiki.local_time import with_local_times
 from hostctl.history.wiki.notes import Page
 from hostctl.history.wiki.properties import Properties
 from hostctl.history.wiki.timeline import ServiceKey, replay
@@ -17,11 +20,14 @@ from hostctl.inventory.model.fleet import Fleet
 def build_context(
     fleet: Fleet, events: list[Event], hardware: Mapping[str, Hardware], places: NoteLayout
 ) -> WikiContext:
-    """Replay the events and place the blocks. Whatever has ever had a note keeps it."""
-    timeline = replay(events)
+    """Replay the events and place the blocks. Whatever has ever had a note keeps it, or takes it along."""
+    timeline = replay(with_local_times(events, fleet.timezone))
+    follow_moves(timeline)
     noted_hosts, noted_services = layout.named_in(places.homes)
+    noted_services -= timeline.moved.keys()
     listed_services = [ServiceKey(service.host, service.name) for service in fleet.services()]
-    services = sorted({*listed_services, *timeline.services, *noted_services})
+    recorded_services = [key for key, history in timeline.services.items() if not was_only_tried(history.events)]
+    services = sorted({*listed_services, *recorded_services, *noted_services})
     hosts = sorted({*fleet.hosts, *timeline.by_host, *noted_hosts, *(key.host for key in services)})
     places.place_all(fleet, hosts, services)
     return WikiContext(fleet, timeline, hardware, places, hosts, services)

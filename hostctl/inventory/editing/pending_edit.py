@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.editing import yaml_edit
+from hostctl.inventory.editing import yaml_edit, yaml_values
 from hostctl.inventory.editing.text_file import TextFile
 from hostctl.inventory.reading.paths import short_path
 
@@ -34,6 +34,9 @@ class PendingEdit:
         except (InvalidInput, yaml.YAMLError) as error:
             raise InvalidInput(f"{short_path(str(path))} cannot be edited: {error}") from None
 
+    def set_text(self, path: Path, text: str) -> None:
+        self._file(path).text = text
+
     def set_key(self, path: Path, keys: Sequence[str], value: Any, *, after: str | None = None) -> None:
         self._file(path).text = yaml_edit.with_key(self.text(path), keys, value, after=after)
 
@@ -43,6 +46,12 @@ class PendingEdit:
 
     def remove_key(self, path: Path, keys: Sequence[str]) -> None:
         self._file(path).text = yaml_edit.without_key(self.text(path), keys)
+
+    def set_value(self, path: Path, keys: Sequence[str], value: Any, *, order: Sequence[str] = ()) -> None:
+        self._file(path).text = yaml_values.with_value(self.text(path), keys, value, order=order)
+
+    def remove_value(self, path: Path, keys: Sequence[str]) -> None:
+        self._file(path).text = yaml_values.without_value(self.text(path), keys)
 
     def require_writable(self) -> None:
         """Raise if `save` would be refused for a read-only file, so that the user hears of it before a plan."""
@@ -57,11 +66,20 @@ class PendingEdit:
             self.restore()
             raise
 
+    def was_edited_since_save(self) -> bool:
+        """Whether someone has changed a file that `save` wrote. `restore` would lose that change."""
+        return any(file.was_edited_since_save() for file in self.files.values())
+
     def restore(self) -> None:
         for file in self.files.values():
             file.restore()
 
     def _file(self, path: Path) -> TextFile:
-        if path not in self.files:
-            self.files[path] = TextFile.read(path)
+        if path in self.files:
+            return self.files[path]
+        # A file that is reached both through a link and by its real path must have one text.
+        for file in self.files.values():
+            if file.path == path.resolve():
+                return file
+        self.files[path] = TextFile.read(path)
         return self.files[path]

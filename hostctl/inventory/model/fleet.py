@@ -1,24 +1,28 @@
-"""Every inventory key, once: these classes are the validator, the editors' schema and the model that code reads.
+"""The keys of the inventory's tables, once: these classes are validator, editors' schema and model in one.
 
+`host_settings.py` has a host's other variables.
 Sizes are in MiB and durations in seconds. A DERIVED field is filled in by hostctl and is no inventory key.
 """
 
 import ipaddress
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.messages.artifacts import AUTO_PROJECTOR
 from hostctl.agent.messages.headers import HeaderReport
 from hostctl.agent.messages.service import GpuSpec
 from hostctl.errors import InvalidInput
 from hostctl.inventory.model import values
+from hostctl.inventory.model.finding_codes import FINDING_CODES
+from hostctl.inventory.model.host_settings import Connection, Gateway, HostSettings
 from hostctl.inventory.model.values import (
     DERIVED,
     STRING,
     VARIABLE,
+    ApiKeys,
     Arguments,
     Environment,
     HostPath,
@@ -32,7 +36,9 @@ from hostctl.inventory.model.values import (
     SecondsOrOff,
     Secret,
     SecretText,
+    SeveralSecrets,
     SizeMib,
+    Strict,
     Text,
     Word,
     matching,
@@ -41,8 +47,7 @@ from hostctl.inventory.model.values import (
     whole_number,
 )
 
-FORMAT_VERSION = 1
-DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked")
+DERIVED_KEYS = ("name", "origins", "host", "evidence", "port_is_picked", "nearest_unit")
 MAIN_MODEL = ""
 # These stand for the paths of a projector and a draft that the inventory names, and are their names in the evidence.
 PROJECTOR = "its projector"
@@ -54,38 +59,6 @@ STATES = (ENABLED, DISABLED, RETIRED)
 VULKAN = "vulkan"
 BOOT = "boot"
 ON_DEMAND = "on-demand"
-FINDING_CODES = (
-    "does-not-fit",
-    "gpu-conflict",
-    "port-conflict",
-    "no-gateway",
-    "format-unsupported",
-    "format-emulated",
-    "flag-removed",
-    "flag-unknown",
-    "flag-conflict",
-    "gpu-unsupported",
-    "gpu-hidden",
-    "serves-badly",
-    "open-endpoint",
-    "exposed-secret",
-    "unified-share-unset",
-    "pipeline-split",
-    "gpu-missing",
-    "foreign-holder",
-    "boot-conflict",
-    "drift",
-    "orphan-unit",
-    "not-mounted",
-    "disk-space",
-    "model-damaged",
-    "gateway-unreachable",
-    "open-gateway",
-    "name-conflict",
-    "not-ready",
-    "state-lost",
-    "not-monitored",
-)
 Format = Annotated[str, one_of("gguf", "rocmfpx", "bf16", "fp8", "nvfp4", "awq", "gptq")]
 GitName = Annotated[str, matching(r"(?!.*\.\.)\w[\w./+@-]*", "the name of a tag, branch or commit")]
 Directives = dict[
@@ -97,13 +70,7 @@ Directives = dict[
 ]
 
 
-class Strict:
-    """A class whose unknown keys are errors."""
-
-    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
-
-
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Entry(Strict):
     """A named item of one of the inventory's tables."""
 
@@ -111,11 +78,11 @@ class Entry(Strict):
     origins: Annotated[dict[str, Location], DERIVED] = field(default_factory=dict, compare=False, repr=False)
 
     def where(self, key: str = "") -> Location | None:
-        """Return the line that sets this key, or else the entry's own."""
-        return self.origins.get(key) or self.origins.get("")
+        """Return the line that sets this key, or else the entry's own. A flag's key is like args.jinja."""
+        return self.origins.get(key) or self.origins.get(key.partition(".")[0]) or self.origins.get("")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Runtime(Entry):
     """An engine, and exactly one of path, pip, git and image."""
 
@@ -129,7 +96,7 @@ class Runtime(Entry):
     ref: GitName | None = None
     """The tag or commit of `git`."""
     program: Annotated[str, matching(r"\w[\w.+-]*", "a program's name, with no folder")] | None = None
-    """Which of the programs of `pip` or `git` to run, where it is not the usual one."""
+    """Which program of `pip` or `git` to run. The default is the engine's, or for a `command` the project's name."""
     image: Line | None = None
     """A container image."""
     container_engine: Annotated[str, one_of("podman", "docker")] | None = None
@@ -146,7 +113,7 @@ class Runtime(Entry):
     """False for an image whose entrypoint ignores arguments."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Model(Entry):
     """Exactly one of path and hf."""
 
@@ -165,7 +132,7 @@ class Model(Entry):
     extra_files: tuple[Line, ...] = ()
     """Patterns for more files of the repository to download."""
     exclude: tuple[Line, ...] = ()
-    """Patterns for files to leave out of a whole repository."""
+    """Patterns for files to leave out of a whole repository, like Mistral's consolidated*."""
     revision: GitName | None = None
     sha256: Annotated[str, matching("[0-9a-f]{64}", "64 hexadecimal digits", lower=True)] | None = None
     checksums: Annotated[str, Parsed(values.repository_path, STRING)] | None = None
@@ -190,7 +157,7 @@ class Model(Entry):
         return None if self.chooses_projector else self.projector
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Gpu(Entry):
     """A card that services may use. With several of one vendor, each needs pci or uuid."""
 
@@ -217,7 +184,7 @@ class Gpu(Entry):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Pipeline(Strict):
     """One model across hosts. Rank 0 is the head."""
 
@@ -231,23 +198,25 @@ class Pipeline(Strict):
     """The network interface that leads to the other ranks."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Container(Strict):
     """Settings for a runtime that is an image."""
 
     network: Line | None = None
+    """It is created if it is missing. Other containers on it reach the service by its name."""
     port: Annotated[int, whole_number(1, 65535)] | None = None
     """The port inside, where its neighbours reach it, if that is not the service's."""
     shm_size: SizeMib | None = None
     ipc: Line | None = None
     volumes: tuple[Line, ...] = ()
     entrypoint: Text | None = None
+    """The engine's program in the image. It is given the same words as a `path` runtime."""
     publish: bool = True
-    """Whether the port is published on `listen`."""
+    """Whether the port is published on `listen`. If not, only containers and the host itself can reach it."""
     run_args: tuple[Word, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Evidence:
     """What was read or measured of a service, as against what the inventory says."""
 
@@ -260,13 +229,14 @@ class Evidence:
     """Whether its settings are still those of that start."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Service(Entry):
     """One systemd unit, named by its key."""
 
     host: Annotated[str, DERIVED] = ""
     evidence: Annotated[Evidence, DERIVED] = field(default_factory=Evidence, compare=False, repr=False)
     state: Annotated[str, one_of(*STATES)]
+    """A disabled service gets its unit, switched off, once its runtime is there. A retired one needs no other key."""
     start: Annotated[str, one_of(BOOT, ON_DEMAND)] = BOOT
     """Whether it starts at boot, or when the gateway gets a request for it."""
     idle_timeout: SecondsOrNever = 900.0
@@ -285,7 +255,8 @@ class Service(Entry):
     """Behind a gateway, hostctl picks one if this is left out."""
     port_is_picked: Annotated[bool, DERIVED] = False
     listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
-    api_key: SecretText | None = None
+    api_key: ApiKeys | None = None
+    """What clients must send, or a list of keys that are all accepted."""
     args: Arguments = ()
     """A mapping of flags, or a list of words that are passed as they are."""
     env: Environment = field(default_factory=dict)
@@ -298,14 +269,19 @@ class Service(Entry):
     memory: SizeMib | None = None
     """What it needs on each GPU. Overrides the prediction."""
     ignore: tuple[Annotated[str, one_of(*FINDING_CODES)], ...] = ()
+    """Findings to overrule, in `check` and in a deploy."""
     start_timeout: PositiveSeconds = 900.0
+    """How long a start may take, up to its first real answer. The default is 15 min."""
     drain_timeout: Seconds = 60.0
+    """How long a stop waits for open requests. The default is 60 s."""
     watchdog: SecondsOrOff | None = None
     """How long it may be unresponsive before it is restarted, or off. The default is 2 min for a model server."""
     pipeline: Pipeline | None = None
     container: Container | None = None
     unit: Directives = field(default_factory=dict)
     """Extra systemd directives, by section."""
+    nearest_unit: Annotated[Directives | None, DERIVED] = field(default=None, compare=False, repr=False)
+    """With `extends`, its `unit` less what was merged in from other services. Its revision counts only this."""
     managed: bool = True
     """False for a hand-written unit, which hostctl starts, stops and guards, and never rewrites."""
     page: Line | None = None
@@ -325,6 +301,13 @@ class Service(Entry):
     @property
     def on_demand(self) -> bool:
         return self.start == ON_DEMAND
+
+    @property
+    def api_keys(self) -> tuple[Secret, ...]:
+        """Every key that it accepts. hostctl itself sends the first."""
+        if isinstance(self.api_key, SeveralSecrets):
+            return self.api_key.each
+        return (self.api_key,) if self.api_key else ()
 
     @property
     def uses_host_network(self) -> bool:
@@ -347,82 +330,7 @@ class Service(Entry):
         return self.container is None or self.container.publish or self.uses_host_network
 
 
-@dataclass(frozen=True, kw_only=True)
-class Connection:
-    """How Ansible would reach the host. Passwords are set only where the inventory was read with its secrets."""
-
-    address: str
-    kind: str = "ssh"
-    port: int | None = None
-    user: str | None = None
-    key_file: str | None = None
-    ssh_executable: str = "ssh"
-    ssh_args: tuple[str, ...] = ()
-    host_key_checking: bool = True
-    timeout: int = 10
-    python: str | None = None
-    password: Secret | None = None
-    become_method: str = "sudo"
-    become_password: Secret | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Notify(Strict):
-    """Where a host says that a service is down, or back: exactly one of url and command."""
-
-    url: SecretText | None = None
-    """Each message is posted to it."""
-    command: tuple[SecretText, ...] = ()
-    """A program and its arguments. It runs as root, with the message on stdin."""
-    format: Annotated[str, one_of("text", "json")] = "text"
-
-    def __post_init__(self) -> None:
-        if (self.url is None) == (not self.command):
-            raise ValueError("give it exactly one of url and command")
-        if self.url and self.url.value and not re.fullmatch(r"https?://[!-~]+", self.url.value, re.IGNORECASE):
-            raise ValueError("its url must be like https://ntfy.example/homelab, in ASCII and with no spaces")
-
-
-@dataclass(frozen=True, kw_only=True)
-class HostSettings(Strict):
-    """The variables of a host that are single values. Each is written with hostctl_ before it."""
-
-    version: Annotated[int, whole_number(1, 10**6)] = FORMAT_VERSION
-    """The version of the inventory's format."""
-    wiki: Line = "docs/wiki"
-    """Relative to the inventory's folder, or to its parent if that is named inventory."""
-    hf_home: HostPath | None = None
-    """The Hugging Face cache that downloads go into."""
-    hf_endpoint: Annotated[str, matching(r"https?://[^\s/@]+(/\S*)?", "an address, like https://hub.lan")] | None = None
-    """A mirror of the Hugging Face hub."""
-    hf_token: SecretText | None = None
-    mounts: tuple[HostPath, ...] = ()
-    """Nothing is downloaded or started while one of these is not mounted."""
-    notify: Notify | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Gateway(Strict):
-    """One address for the fleet's models. Each host that has this variable runs a gateway."""
-
-    port: Annotated[int, whole_number(1, 65535)] = 4000
-    listen: Annotated[str, Parsed(values.address, STRING)] = "127.0.0.1"
-    """Beyond loopback it needs api_keys, or open: true."""
-    api_keys: dict[Line, SecretText] = field(default_factory=dict)
-    """By a name of your choice, which the metrics show."""
-    open: bool = False
-    """Whether other machines may use it without a key."""
-    address: Annotated[str, matching(r"[\w.-]+|[0-9a-fA-F.]*(:[0-9a-fA-F.]*){2,}", "a host, with no port")] | None = (
-        None
-    )
-    """Where other gateways reach this one, if not at ansible_host."""
-
-    @property
-    def is_on_loopback(self) -> bool:
-        return ipaddress.ip_address(self.listen).is_loopback
-
-
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Host:
     name: str
     connection: Connection
@@ -434,6 +342,8 @@ class Host:
     templates: Path | None = None
     """The folder for the user's unit templates, which need not exist."""
     gateway: Gateway | None = None
+    default_settings: tuple[tuple[str, ...], ...] = ()
+    """The path of each setting in its hostctl_service_defaults, like ("user",) or ("args", "jinja")."""
 
     def gateway_url(self) -> str | None:
         """Return where clients reach its gateway, without /v1. A loopback address works on the host alone."""
@@ -461,10 +371,11 @@ class Host:
         return f"{scheme}://{address}:{service.port}{prefix}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Fleet:
     hosts: dict[str, Host]
     wiki: Path | None = None
+    timezone: str = "UTC"
     sources: tuple[str, ...] = ()
     """The inventory as Ansible takes it. Empty where there is none, and the fleet is this machine."""
 
@@ -474,21 +385,41 @@ class Fleet:
 
     def host(self, name: str) -> Host:
         if name not in self.hosts:
+            self._explain_if_no_inventory(f"host named {name}")
             raise InvalidInput(f"the fleet has no host named {name}; {suggestion(name, self.hosts)}")
         return self.hosts[name]
 
     def service(self, reference: str) -> Service:
         """Return the service that a user means by `name` or `host/name`."""
-        host, _, name = reference.removesuffix(".service").rpartition("/")
+        host, name = split_reference(reference)
         candidates = list(self.host(host).services.values() if host else self.services())
         matches = [service for service in candidates if service.name == name]
         if len(matches) > 1:
             labels = ", ".join(service.label for service in matches)
             raise InvalidInput(f"{name} is on several hosts; say which: {labels}")
         if not matches:
+            self._explain_if_no_inventory(f"service named {name}")
             known = [service.name for service in candidates]
             raise InvalidInput(f"there is no service named {name}; {suggestion(name, known)}")
         return matches[0]
+
+    def with_service(self, service: Service) -> "Fleet":
+        """Return the fleet with this service added to its host, or in place of its namesake there."""
+        host = self.hosts[service.host]
+        host = replace(host, services={**host.services, service.name: service})
+        return replace(self, hosts={**self.hosts, host.name: host})
+
+    def require_inventory(self) -> None:
+        if not self.sources:
+            raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
+
+    def _explain_if_no_inventory(self, sought: str) -> None:
+        is_this_machine_alone = [host.connection.kind for host in self.hosts.values()] == ["local"]
+        if is_this_machine_alone and not self.sources:
+            raise InvalidInput(
+                f"no inventory was found here or in a folder above, so there is no {sought}. "
+                "Go to its folder, name it with -i, or start one with `hostctl init HOST`"
+            )
 
     def members(self, service: Service) -> list[Service]:
         """Return the services of its pipeline in rank order, or itself alone."""
@@ -500,3 +431,9 @@ class Fleet:
             if other.pipeline and other.pipeline.name == service.pipeline.name
         ]
         return [member for _, member in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """Return the host and the name in `name` or `host/name`, which may end in .service. The host may be empty."""
+    host, _, name = reference.removesuffix(".service").rpartition("/")
+    return host, name

@@ -8,8 +8,9 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
+from hostctl.agent.frozen import frozen
 from hostctl.agent.redact import SURE_NAME
 
 PREFIX = "hostctl_"
@@ -26,7 +27,13 @@ QUANTITY = re.compile(r"\s*(\d{1,15}(?:\.\d+)?)\s*([a-z]*)\s*")
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-@dataclass(frozen=True)
+class Strict:
+    """A class whose unknown keys are errors."""
+
+    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
+
+
+@frozen
 class Secret:
     """A value that is never printed. It is None where the inventory was read without its secrets."""
 
@@ -37,7 +44,14 @@ class Secret:
         return self.value
 
 
-@dataclass(frozen=True)
+@frozen
+class SeveralSecrets(Secret):
+    """Secrets of which any will do. Its own value is that of the first."""
+
+    each: tuple[Secret, ...] = ()
+
+
+@frozen
 class Location:
     file: str
     line: int | None = None
@@ -230,6 +244,16 @@ def address(value: Any) -> str:
         raise ValueError(f"{given} is not an IP address; write one like 127.0.0.1 or 0.0.0.0, with no port") from None
 
 
+def time_zone(value: Any) -> str:
+    import zoneinfo  # Few inventories name a zone, and every command must start quickly.
+
+    given = line(value)
+    zones = {zone.lower(): zone for zone in ("UTC", *zoneinfo.available_timezones())}
+    if given.lower() not in zones:
+        raise ValueError(f"{given} is not a time zone; write one like Europe/Berlin")
+    return zones[given.lower()]
+
+
 def pci_address(value: Any) -> str:
     match = re.fullmatch(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", text(value).lower())
     if not match:
@@ -271,6 +295,15 @@ def secret(value: Any) -> Secret:
         raise ValueError("a secret must be text, and not empty; put it in quotes")
     # `ansible-vault encrypt_string` keeps the line end of what was typed or piped into it.
     return Secret(str(value).rstrip("\r\n"))
+
+
+def one_or_more_secrets(value: Any) -> Secret:
+    if not isinstance(value, list):
+        return secret(value)
+    if not value:
+        raise ValueError("lists no key; give it one, or write null to leave the service open")
+    each = tuple(secret(item) for item in value)
+    return each[0] if len(each) == 1 else SeveralSecrets(each[0].value, each)
 
 
 def plain_variable(value: Any) -> str:
@@ -361,6 +394,7 @@ SecondsOrOff = Annotated[
     float, Parsed(seconds_or_off, {"type": ["string", "number", "boolean"], "examples": ["2 min", "off"]})
 ]
 SecretText = Annotated[Secret, Parsed(secret, STRING)]
+ApiKeys = Annotated[Secret, Parsed(one_or_more_secrets, {"type": ["string", "array"], "items": STRING})]
 Environment = dict[Annotated[str, Parsed(plain_variable, STRING)], Word]
 Arguments = Annotated[
     dict[str, Any] | tuple[Any, ...],

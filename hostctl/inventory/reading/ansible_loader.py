@@ -4,6 +4,7 @@ import codecs
 import shlex
 import socket
 import warnings
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,12 +22,15 @@ from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
 from hostctl.errors import InvalidInput
-from hostctl.inventory.model.fleet import Connection, Fleet, Host
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.values import Secret
 from hostctl.inventory.reading.options import InventoryOptions
-from hostctl.inventory.reading.origins import find_location
+from hostctl.inventory.reading.origins import find_location, with_origin
 from hostctl.inventory.reading.read import address_only, byte_order_mark_error, fleet_members, read_fleet
+from hostctl.inventory.reading.repeated_keys import InventoryLoader
+from hostctl.inventory.reading.search import default_inventory
 from hostctl.inventory.reading.vars_files import check_vars_files, load_file
 
 
@@ -39,6 +43,21 @@ class WatchedPassword(VaultSecret):  # type: ignore[misc]
     def bytes(self) -> Any:
         self.used = True
         return self._bytes
+
+
+class UnsavedFilesLoader(InventoryLoader):
+    """Reads these texts in place of the files at their real paths."""
+
+    def __init__(self, unsaved: Mapping[Path, str]) -> None:
+        super().__init__()
+        self._unsaved = unsaved
+
+    def _get_file_contents(self, file_name: str) -> Any:
+        path = self.path_dwim(file_name)
+        text = self._unsaved.get(Path(path).resolve())
+        if text is None:
+            return super()._get_file_contents(file_name)
+        return with_origin(text.encode(errors="surrogateescape"), path), True
 
 
 class StrictInventory(InventoryManager):  # type: ignore[misc]
@@ -62,10 +81,10 @@ class StrictInventory(InventoryManager):  # type: ignore[misc]
 
 
 def find_sources(options: InventoryOptions) -> tuple[str, ...]:
-    """Return the inventory's sources as Ansible would find them, or else ./inventory, or else none."""
+    """Return the inventory's sources as Ansible would find them, or else the nearest named inventory, or else none."""
     configured, origin = constants.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
     if not options.sources and origin == "default":
-        for source in (*configured, "inventory"):
+        for source in (*configured, default_inventory()):
             if Path(source).exists():
                 return (str(Path(source).absolute()),)
         return ()
@@ -89,14 +108,24 @@ def read_only_plain_files() -> bool:
     return list(constants.VARIABLE_PLUGINS_ENABLED) == ["host_group_vars"]
 
 
-def read(options: InventoryOptions, sources: tuple[str, ...], *, with_secrets: bool) -> Fleet:
-    """Return the fleet of these sources. With none, the fleet is this machine alone."""
+def read(
+    options: InventoryOptions,
+    sources: tuple[str, ...],
+    *,
+    with_secrets: bool,
+    unsaved: Mapping[Path, str] | None = None,
+    added: Mapping[str, Mapping[str, Any]] | None = None,
+) -> Fleet:
+    """Return the fleet of these sources. With none, the fleet is this machine alone.
+
+    `added` has variables that no file defines, by host.
+    """
     if not sources:
         name = socket.gethostname()
         connection = Connection(address="localhost", kind="local", become_password=options.become_password)
         return Fleet(hosts={name: Host(name=name, connection=connection)})
     try:
-        hostvars, groups, loader = open_inventory(options, sources)
+        hostvars, groups, loader = open_inventory(options, sources, unsaved, added)
         connect = partial(read_connection, options, with_secrets)
         names = fleet_members(hostvars, groups)
         return read_fleet(names, hostvars, loader, sources, with_secrets=with_secrets, read_connection=connect)
@@ -107,16 +136,22 @@ def read(options: InventoryOptions, sources: tuple[str, ...], *, with_secrets: b
 
 
 def open_inventory(
-    options: InventoryOptions, sources: tuple[str, ...]
+    options: InventoryOptions,
+    sources: tuple[str, ...],
+    unsaved: Mapping[Path, str] | None = None,
+    added: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> tuple[HostVars, dict[str, list[str]], DataLoader]:
     _load_plugins()
     # Ansible remembers which vars files exist, and one may have been written since.
     host_group_vars.FOUND.clear()
     host_group_vars.NAK.clear()
     host_group_vars.CANONICAL_PATHS.clear()
-    loader = DataLoader()
+    loader = UnsavedFilesLoader(unsaved) if unsaved else InventoryLoader()
     loader.set_vault_secrets(_unlock_vault(options))
     inventory = StrictInventory(loader=loader, sources=list(sources))
+    for name, variables in (added or {}).items():
+        for variable, value in variables.items():
+            inventory.get_host(name).set_variable(variable, value)
     groups = inventory.get_groups_dict()
     check_vars_files(sources, groups, loader)
     manager = VariableManager(loader, inventory)

@@ -14,7 +14,8 @@ from hostctl.agent.frozen import frozen
 from hostctl.engines.ports import with_picked_ports
 from hostctl.engines.rules import fleet_problems
 from hostctl.inventory.model.build import HostBuilder, is_known_variable, table_for_variable
-from hostctl.inventory.model.fleet import Connection, Fleet, Host
+from hostctl.inventory.model.fleet import Fleet, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.problems import InvalidInventory, Problem
 from hostctl.inventory.model.validation import UNKNOWN_KEY
 from hostctl.inventory.model.values import Location
@@ -86,11 +87,16 @@ def read_fleet(
     if len(set(wikis.values())) > 1:
         where = ", ".join(f"{folder} for {name}" for name, folder in wikis.items())
         misread.append(Problem(f"the fleet has one wiki, and this gives {where}; set one full path", "hostctl_wiki"))
+    zones = sorted({reading.host.settings.timezone for reading in readings if reading.host.settings.timezone})
+    if len(zones) > 1:
+        message = f"the fleet has one wiki, and this gives it {' and '.join(zones)}; set one, in group_vars/all.yml"
+        misread.append(Problem(message, "hostctl_timezone"))
     misread += _yaml_traps(readings, loader)
 
     fleet = Fleet(
         hosts={reading.host.name: reading.host for reading in readings},
         wiki=next(iter(wikis.values()), None),
+        timezone=zones[0] if zones else "UTC",
         sources=tuple(map(str, sources)),
     )
     problems = _first_causes(misread, invalid) + fleet_problems(fleet, whole=not invalid)
@@ -130,14 +136,15 @@ def _read_host(
 def _yaml_traps(readings: list[HostReading], loader: Any) -> list[Problem]:
     """Look through the text of every file that gave a value to hostctl."""
     borrowed = {}
-    files: set[str] = set()
+    default_keys: dict[str, set[str]] = defaultdict(set)  # By file, those of the hosts that read it.
     for reading in readings:
         borrowed.update(reading.variables.borrowed)
-        files.update(location.file for location in reading.variables.origins.values())
-    files.update(location.file for location, _ in borrowed)
+        for file in {location.file for location in reading.variables.origins.values()}:
+            default_keys[file].update(path[0] for path in reading.host.default_settings)
+    files = default_keys.keys() | {location.file for location, _ in borrowed}
     problems = []
     for file in sorted(files):
-        problems += traps_in(file, read_text(str(Path(file).absolute()), loader), borrowed)
+        problems += traps_in(file, read_text(str(Path(file).absolute()), loader), borrowed, default_keys[file])
     return problems
 
 

@@ -5,15 +5,16 @@ from typing import Any
 
 from hostctl.agent.messages.discover import Discovery
 from hostctl.agent.messages.service import State
-from hostctl.errors import HostctlError, InvalidInput, Unreadable
+from hostctl.errors import HostctlError, Unreadable
 from hostctl.inventory.editing.yaml_text import VaultReference
-from hostctl.inventory.model.fleet import Fleet, Host, Service
+from hostctl.inventory.model.fleet import Fleet, Host, Service, split_reference
 from hostctl.inventory.model.problems import InvalidInventory
 from hostctl.inventory.reading.load import load_fleet
 from hostctl.inventory.reading.options import InventoryOptions
 from hostctl.onboard.adopt.difference import DiffLine, compare, is_edited_since_start
 from hostctl.onboard.adopt.entry import draft_from_unit, stated_service
 from hostctl.onboard.discovery import HandWrittenUnit, HostFiles, read_units
+from hostctl.onboard.entries.defaults import describe_shielding
 from hostctl.onboard.entries.devices import HostCards
 from hostctl.onboard.entries.draft import Draft
 from hostctl.onboard.entries.preview import preview_fleet
@@ -61,9 +62,8 @@ class Adoption:
 def propose_adoption(options: InventoryOptions, reference: str, *, as_command: bool) -> Adoption | None:
     """Return the adoption of `HOST/UNIT`, or None if that unit has been adopted already."""
     fleet = load_fleet(options)
-    if not fleet.sources:
-        raise InvalidInput("there is no inventory here. Name one with -i, or start one with `hostctl init HOST`")
-    host_name, _, name = reference.removesuffix(".service").rpartition("/")
+    fleet.require_inventory()
+    host_name, name = split_reference(reference)
     host = fleet.host(host_name or fleet.service(name).host)
     try:
         return _propose(HostEditor.open(options, fleet, host.name), name, as_command)
@@ -193,8 +193,11 @@ def _with_new_entry(
     state = _choose_state(unit, listed)
     tables = Tables(host)
     tables.add(draft, state=state.value)
+    draft.warnings += describe_shielding(tables.services[unit.name], host)
     if listed:
-        editor.rewrite(listed, _replacement_keys(listed, tables.services.pop(unit.name)))
+        written = editor.written_keys(listed)
+        entry = _without_nulls_over(written, tables.services.pop(unit.name))
+        editor.rewrite(listed, _replacement_keys(listed, entry, inherits_ignore="ignore" not in written))
     editor.add(tables)
     undefined = editor.encrypt(draft.references)
     return Adoption(
@@ -208,10 +211,15 @@ def _with_new_entry(
     )
 
 
-def _replacement_keys(listed: Service, entry: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls_over(written: list[str], entry: dict[str, Any]) -> dict[str, Any]:
+    """A null is there to keep a default off, and must not take the place of what the owner wrote."""
+    return {key: value for key, value in entry.items() if value is not None or key not in written}
+
+
+def _replacement_keys(listed: Service, entry: dict[str, Any], *, inherits_ignore: bool) -> dict[str, Any]:
     """Return the keys to set in a `managed: false` entry, with None for those to remove. The owner's others stay."""
     keys = entry | {key: None for key in _DESCRIBING_KEYS if key not in entry}
-    if "api_key" in entry and listed.ignore == ("open-endpoint",):
+    if entry.get("api_key") and listed.ignore == ("open-endpoint",) and not inherits_ignore:
         keys["ignore"] = None
     return keys
 

@@ -62,6 +62,9 @@ def compares_with_fallback(node):
 
 def lines_that_name(engine, source):
     pattern = word_pattern(engine)
+    may_compare = engine == FALLBACK_ENGINE and "engine" in source.lower()
+    if not may_compare and not pattern.search(source):
+        return []  # Parsing every file for every engine takes seconds.
     lines = set()
     for parent in ast.walk(ast.parse(source)):
         for node in ast.iter_child_nodes(parent):
@@ -80,7 +83,7 @@ def test_no_code_outside_its_folder_names_an_engine(engine):
         if path != LIST_OF_ENGINES and not path.startswith(f"engines/{engine}/"):
             found += [f"hostctl/{path}:{line}" for line in lines_that_name(engine, file.read_text())]
 
-    assert not found, "\n".join(["Let the engine declare what these need (docs/adding-an-engine.md):", *found])
+    assert not found, "\n".join(["Let the engine declare what these need (docs/internals/extending.md):", *found])
 
 
 @pytest.mark.parametrize(

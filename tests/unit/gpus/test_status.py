@@ -12,18 +12,23 @@ from hostctl.agent.context import Context
 from hostctl.agent.gpus import occupancy
 from hostctl.agent.gpus.drivers import Reading
 from hostctl.agent.messages.cards import Card, GpuState
-from hostctl.agent.messages.observation import Actual
+from hostctl.agent.messages.observation import ORPHAN_REMARK, Actual
+from hostctl.agent.messages.outcome import ChangeResult, Outcome, RecentChanges
+from hostctl.agent.messages.relocation import Relocation, ServicePlace
 from hostctl.agent.messages.service import State
 from hostctl.agent.messages.status import GpuStatus, HostInventory, ServiceStatus, StatusReply
 from hostctl.agent.reports.status import report_status
 from hostctl.agent.state.paths import Paths
 from hostctl.errors import InvalidInput
 from hostctl.gpus import status
+from hostctl.gpus.attention import describe_attention
 from hostctl.gpus.status import HostStatus, exit_code, read_status
 from hostctl.gpus.status_json import status_json
-from hostctl.inventory.model.fleet import Connection, Fleet, Gpu, Host
+from hostctl.inventory.model.fleet import Fleet, Gpu, Host
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.targets import parse_targets
 from hostctl.transport.errors import Unreachable
+from tests.unit.deploy.hosts import box, fleet_of, llama
 
 GPUS = {name: Gpu(name=name, vendor="amd") for name in ("a", "b")}
 FLEET = Fleet(
@@ -104,13 +109,50 @@ def test_the_json_shows_a_pending_service_and_a_host_that_gave_no_answer(monkeyp
             "actual": "ready",
             "drift": False,
             "pending": True,
+            "until": None,
+            "displaced_by": None,
             "uptime_s": 9,
             "remarks": [],
             "url": "http://one:8000",
+            "model": None,
+            "names": [],
+            "base_url": "http://one:8000",
+            "key": None,
+            "open": False,
         }
     ]
     assert (two["reachable"], two["problems"]) == (False, ["no route"])
     assert [(each["name"], each["state"]) for each in two["gpus"]] == [("a", "unknown"), ("b", "unknown")]
+
+
+def test_a_trial_needs_attention_only_when_it_is_down_and_a_line_that_enables_it_is_named(monkeypatch):
+    fleet = box(old=llama(), new=llama(port=8001))
+    shared = {"managed": True, "listen": "127.0.0.1", "port": 8000, "gpus": ()}
+    old = ServiceStatus(name="old", wanted=State.ENABLED, actual=Actual.STOPPED, displaced_by="new", **shared)
+
+    def read(wanted, actual):
+        new = ServiceStatus(name="new", wanted=wanted, actual=actual, until="2030-01-01T12:00:00Z", **shared)
+        monkeypatch.setattr(status, "_ask_hosts", lambda *_: {"box": StatusReply(gpus=(), services=(old, new))})
+        return read_status(fleet)
+
+    assert describe_attention(read(State.DISABLED, Actual.READY)) == []
+    (line,) = describe_attention(read(State.DISABLED, Actual.FAILED))
+    assert line.startswith("box/new is on trial and failed")
+    assert "try --keep new" in read(State.ENABLED, Actual.READY)[0].services[1].remarks[-1]
+
+
+def test_a_move_that_was_cut_between_its_hosts_is_to_be_finished_and_not_retired(monkeypatch):
+    relocation = Relocation(ServicePlace("a", "chat"), ServicePlace("b", "chat"), "hostctl move a/chat b")
+    last = ChangeResult(id="1", action="move", by="me", time="now", outcome=Outcome.DONE, relocation=relocation)
+    shared = {"name": "chat", "managed": True, "listen": "127.0.0.1", "port": 8000, "gpus": ()}
+    arrived = ServiceStatus(wanted=None, actual=Actual.READY, remarks=(ORPHAN_REMARK,), **shared)
+    reply = StatusReply(gpus=(), services=(arrived,), changes=RecentChanges(last=last))
+    monkeypatch.setattr(status, "_ask_hosts", lambda *_: {"b": reply})
+
+    (line,) = describe_attention(read_status(fleet_of(a={"chat": llama()}, b={}), ["b"]))
+
+    assert "Run `hostctl move a/chat b` again" in line
+    assert "retire" not in line
 
 
 def test_with_no_inventory_this_machine_is_read_and_a_drivers_noise_is_not_printed(monkeypatch, tmp_path, capfd):
@@ -146,6 +188,7 @@ def test_without_root_only_a_machine_with_no_inventory_is_called_free(
     ("module", "heavy"),
     [
         ("hostctl.cli.status", {"ansible", "pydantic", "jinja2", "hostctl.engines", "hostctl.history"}),
+        ("hostctl.agent.reports.gateway_health", {"http.client", "ssl", "shutil"}),
         ("hostctl.agent.reports.status", {"http.client", "pynvml", "hostctl.agent.transaction"}),
     ],
 )

@@ -1,7 +1,7 @@
 import asyncio
 
 from hostctl.agent.messages.failure import Failure
-from tests.unit.agent.gateway.fake_fleet import KEY
+from tests.unit.agent.gateway.fake_fleet import KEY, until
 
 
 async def two_hosts(fleet):
@@ -68,6 +68,25 @@ async def test_a_replica_stands_in_for_one_that_fails_to_load(fleet):
     assert await one.ask("chat") == "two/chat"
 
 
+async def test_a_replica_stands_in_for_one_that_is_loading_again(fleet):
+    one, two = await two_hosts(fleet)
+    near = await one.add("chat", model="m")
+    far = await two.add("chat", model="m")
+    await listed(one)
+    long_answer = await one.post("chat", "/slow")
+
+    far.is_loading = True
+    assert await one.ask("chat") == "one/chat"
+    assert len(far.requests) == 1
+    near.finish.set()
+    await long_answer.read()
+
+    near.is_loading = True
+    assert await one.ask("chat") == (503, "Loading model")
+    far.is_loading = False
+    assert await one.ask("chat") == "two/chat"
+
+
 async def test_gateways_that_each_think_the_other_has_a_model_do_not_loop(fleet):
     one, two = await two_hosts(fleet)
     for host in (one, two):
@@ -89,3 +108,17 @@ async def test_an_address_that_leads_back_offers_nothing(fleet):
     await listed(one)
 
     assert (await one.ask("two/chat"))[0] == 404
+
+
+async def test_a_gateway_that_has_never_been_heard_is_soon_asked_again(fleet, monkeypatch):
+    monkeypatch.setattr("hostctl.agent.gateway.peers._UNHEARD_PEER_S", 0.01)
+    one = await fleet.host("one")
+    two = await fleet.host("two")
+    await two.add("far")
+    await two.stop()
+    one.configure(peers=[two])
+    await until(lambda: "two" in one.app.peers.down)
+
+    await two.start()
+
+    await asyncio.wait_for(until(lambda: one.app.peers.offers({"two": two.url})), 10)

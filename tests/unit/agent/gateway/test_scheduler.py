@@ -1,8 +1,12 @@
 import asyncio
 import os
+from types import SimpleNamespace
 
 from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.routing.usage import claim_if_quiet, last_used
+from hostctl.agent.state.documents import write_document
+from hostctl.agent.state.start_status import StartOutcome, StartStatus
+from hostctl.agent.state.trials import TrialEnding, forget_trial, write_ending
 from tests.unit.agent.gateway.fake_fleet import until
 
 
@@ -84,11 +88,50 @@ async def test_a_failed_load_is_not_retried_until_a_change_and_the_others_work(f
     assert await host.ask("a") == "box/a"
 
 
+async def test_the_rest_after_a_missing_mount_stays_short(fleet):
+    host = await on_demand(fleet, "a")
+    host.failures["a"] = Failure("/mnt/models is not mounted", FailureCode.NOT_MOUNTED)
+
+    async with host.post("a") as response:
+        assert 1 < int(response.headers["Retry-After"]) <= 15
+
+
+async def test_requests_wait_for_the_end_of_a_trial_which_has_no_journal(fleet):
+    host = await fleet.host()
+    await host.add("a")
+    trial = SimpleNamespace(id="1")
+    write_ending(host.paths, trial, TrialEnding("me", "the trial was ended"))
+    host.publish(paused=["a"])
+    host.paths.journal.unlink()
+
+    asking = host.ask_later("a")
+    await until(lambda: host.waiting("a") or asking.done())
+    assert not asking.done()
+
+    forget_trial(host.paths, trial)
+    assert await asking == "box/a"
+
+
+async def test_a_shutdown_that_cuts_a_change_off_ends_the_wait_for_it(fleet):
+    host = await fleet.host()
+    await host.add("a")
+    host.publish(paused=["a"])
+    (host.paths.root / "run/nologin").touch()
+    asking = host.ask_later("a")
+    await until(lambda: host.waiting("a"))
+
+    await host.stop()
+
+    assert await asking == (503, "a is not available: its host is shutting down.")
+
+
 async def test_a_missing_helper_is_an_error_and_not_a_wait(fleet):
     host = await on_demand(fleet, "a")
     host.files.helper_socket.unlink(missing_ok=True)
 
     assert "helper did not answer" in (await host.ask("a"))[1]
+    async with host.post("a") as response:
+        assert int(response.headers["Retry-After"]) <= 2
 
 
 async def test_the_queue_is_limited_and_a_client_that_leaves_frees_its_place(fleet, monkeypatch):
@@ -199,3 +242,19 @@ async def test_an_idle_that_meets_the_lock_is_tried_again_without_a_new_timeout(
 
     await until(lambda: host.engines["a"].server is None)
     assert host.idle_refusals == []
+
+
+async def test_a_program_that_takes_the_port_of_a_service_that_is_down_gets_nothing(fleet):
+    host = await fleet.host()
+    stranger = await host.add("chat", is_own=True, api_key="secret")
+    start_file = host.paths.starts / "chat.json"
+    no_such_pid = 2**22 + 1
+    write_document(start_file, StartStatus(StartOutcome.PROVED, "proved", pid=no_such_pid))
+
+    status, message = await host.ask("chat")
+    polled = await host.get("/upstream/chat/health")
+
+    assert (status, polled.status, stranger.requests) == (503, 503, [])
+    assert "it is not running" in message
+    write_document(start_file, StartStatus(StartOutcome.PROVED, "proved", pid=os.getpid()))
+    assert await host.ask("chat") == "box/chat"

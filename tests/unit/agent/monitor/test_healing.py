@@ -9,7 +9,7 @@ import pytest
 
 from hostctl.agent.errors import Unknown
 from hostctl.agent.messages.change import StepKind
-from hostctl.agent.messages.failure import Failure
+from hostctl.agent.messages.failure import Failure, FailureCode
 from hostctl.agent.messages.holds import Hold
 from hostctl.agent.messages.service import Receiver
 from hostctl.agent.monitor.hangs import Sample
@@ -162,6 +162,21 @@ def test_the_engines_error_is_found_behind_the_help_that_follows_it(host, chat, 
     assert "It printed: error: failed to open file 't.jinja'" in remarks(host, chat)
 
 
+def test_a_model_that_has_gone_is_named_as_the_cause(host, tmp_path):
+    model = tmp_path / "weights.bin"
+    model.touch()
+    record = replace(own("chat"), files=(str(model),))
+    host.apply((StepKind.START, record))
+    host.systemd.crash("chat.service")
+    failure = Failure("its process exited", FailureCode.EXITED)
+    announce_start(host.paths, "chat", StartStatus(StartOutcome.FAILED, failure.message, failure, began=1.0))
+    assert "its process exited" in remarks(host, record)
+
+    model.unlink()
+
+    assert f"{model} does not exist" in remarks(host, record)
+
+
 @pytest.mark.parametrize("hangs", [False, True])
 def test_the_owner_is_told_even_if_the_cause_cannot_be_read(host, chat, monkeypatch, hangs):
     test_has_ended = threading.Event()
@@ -234,3 +249,23 @@ def test_a_model_that_hangs_after_each_load_is_restarted_at_once_and_then_ever_l
     assert waits == pytest.approx([30, 30 + 120, 30 + 240, 30 + 480], abs=16)
     monkeypatch.setattr("hostctl.agent.services.endpoint.Endpoint.health_problem", lambda *_: "no answer")
     assert "its host will try again in" in remarks(host, chat)
+
+
+@pytest.mark.parametrize(("problem", "expected"), [("refused", [300, 600]), (None, [0, 0])])
+def test_a_hand_written_unit_waits_as_long_as_it_loaded_in_vain(host, monkeypatch, problem, expected):
+    host.write_by_hand("mine")
+    host.apply((StepKind.UPDATE, hand_written("mine")))
+    monkeypatch.setattr("hostctl.agent.monitor.examine.take_sample", lambda *_, **__: Sample(problem=problem))
+    host.systemd.crash("mine.service")
+    rounds(host, 1)
+
+    waits = []
+    for _ in expected:
+        rounds(host, 20)
+        host.systemd.crash("mine.service")
+        crashed = host.clock.monotonic()
+        while not rounds(host, 1):
+            pass
+        waits.append(host.clock.monotonic() - crashed)
+
+    assert waits == pytest.approx(expected, abs=31)

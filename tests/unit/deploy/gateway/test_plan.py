@@ -11,7 +11,8 @@ from hostctl.check.rules.run import check_fleet
 from hostctl.deploy.gateway import package
 from hostctl.deploy.gateway.plan import plan_gateway
 from hostctl.inventory.model.build import HostBuilder
-from hostctl.inventory.model.fleet import Connection, Fleet
+from hostctl.inventory.model.fleet import Fleet
+from hostctl.inventory.model.host_settings import Connection
 from hostctl.inventory.model.values import Secret
 from hostctl.transport import bundle
 from tests.unit.deploy.hosts import CATALOGUE, Pretend, llama
@@ -75,6 +76,7 @@ def test_a_deploy_says_what_differs():
     assert summary(settings=None) == "install it at http://a.example:4000"
     assert summary(keys_match=False, is_running=False) == "change its keys, start it"
     assert summary(settings=replace(settings, package="old", peers={})) == "upgrade it, update its list of hosts"
+    assert summary(settings=replace(settings, is_open=True)) == "set open to false"
 
 
 def test_only_a_whole_deploy_changes_the_gateway_and_its_change_holds_no_key():
