@@ -64,10 +64,10 @@ def _build(service: Service, run: BenchResult | None) -> str:
     runtime = service.runtime
     if runtime is None:
         return ""
-    pin = runtime.version or runtime.ref or runtime.pip or runtime.image
-    if pin is None and run:
-        pin = run.build
-    return f"{text(runtime.name)} {code(mask_likely_secrets(pin))}" if pin else text(runtime.name)
+    pin = usage.runtime_pin(runtime)
+    if pin is None and run and run.build:
+        pin = mask_likely_secrets(run.build)
+    return f"{text(runtime.name)} {code(pin)}" if pin else text(runtime.name)
 
 
 def _speed(run: BenchResult, is_current: bool) -> str:

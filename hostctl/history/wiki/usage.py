@@ -14,7 +14,7 @@ from hostctl.engines.names import service_url
 from hostctl.errors import InvalidInput
 from hostctl.history import scrub
 from hostctl.history.wiki.markdown import code, fence, paragraphs, text
-from hostctl.inventory.model.fleet import Fleet, Service
+from hostctl.inventory.model.fleet import Fleet, Runtime, Service
 
 
 def command(fleet: Fleet, service: Service) -> str:
@@ -65,6 +65,11 @@ def pinned_build(fleet: Fleet, service: Service, revision: str | None) -> str | 
     runtime = service.runtime
     if runtime is None or differs(fleet, service, revision):
         return None
+    return runtime_pin(runtime)
+
+
+def runtime_pin(runtime: Runtime) -> str | None:
+    """Return the version, ref, requirement or image that names its build, with any secret masked."""
     pin = runtime.version or runtime.ref or runtime.pip or runtime.image
     return mask_likely_secrets(pin) if pin else None
 
